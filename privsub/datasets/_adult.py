@@ -1,0 +1,146 @@
+"""UCI Adult, also known as Census Income."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import Bunch
+
+from privsub.datasets._bunch import check_option, private_columns, table_bunch
+from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
+from privsub.datasets._home import StrPath
+from privsub.datasets._text import numbered_lines
+
+_COLUMNS = {
+    "age": int,
+    "workclass": str,
+    "fnlwgt": int,
+    "education": str,
+    "education-num": int,
+    "marital-status": str,
+    "occupation": str,
+    "relationship": str,
+    "race": str,
+    "sex": str,
+    "capital-gain": int,
+    "capital-loss": int,
+    "hours-per-week": int,
+    "native-country": str,
+}
+_INCOMES = ["<=50K", ">50K"]
+_MAX_FIELD = 60
+_DESCR = """\
+UCI Adult (Census Income)
+
+48,842 people from the 1994 US census database. Utility label: income above $50,000.
+Private label: sex, or any other column. The other columns still tell much about it:
+`relationship` has the classes Husband and Wife. Missing answers are the class "Unknown".
+
+Credit: Barry Becker and Ronny Kohavi, 1996; UCI Machine Learning Repository.
+"""
+
+
+def _read_row(line: str) -> list[int | str]:
+    *fields, income = (field.strip() for field in line.split(","))
+    if len(fields) != len(_COLUMNS):
+        raise ValueError(f"{len(fields) + 1} fields in place of {len(_COLUMNS) + 1}")
+    if (income := income.removesuffix(".")) not in _INCOMES:
+        raise ValueError(f"the income {income[:_MAX_FIELD]!r} in place of one of {_INCOMES}")
+    for (column, kind), field in zip(_COLUMNS.items(), fields, strict=True):
+        valid = field.isdecimal() and len(field) < 16 if kind is int else field.isprintable()
+        if not (valid and 0 < len(field) <= _MAX_FIELD):
+            raise ValueError(f"{field[:_MAX_FIELD]!r} as its {column}")
+    typed = zip(_COLUMNS.values(), fields, strict=True)
+    return [*("Unknown" if f == "?" else kind(f) for kind, f in typed), _INCOMES.index(income)]
+
+
+def _parse(files: dict[str, bytes]) -> Arrays:
+    rows = []
+    for part, name in (("train", "adult.data"), ("test", "adult.test")):
+        # A bar starts a comment, such as the first line of adult.test.
+        lines = [item for item in numbered_lines(files[name]) if not item[1].startswith("|")]
+        if not lines:
+            raise ValueError(f"{name} is empty")
+        for number, line in lines:
+            try:
+                rows.append([*_read_row(line), part])
+            except ValueError as error:
+                raise ValueError(f"line {number} of {name} has {error}") from None
+    columns = zip([*_COLUMNS, "income", "part"], zip(*rows, strict=True), strict=True)
+    arrays: Arrays = {}
+    for column, values in columns:
+        arrays[column] = np.array(values)
+        if _COLUMNS.get(column) is str:
+            names, arrays[column] = np.unique(arrays[column], return_inverse=True)
+            arrays[f"{column} names"] = names
+    return arrays
+
+
+_FOLDER = "https://archive.ics.uci.edu/ml/machine-learning-databases/adult/"
+ADULT = Remote(
+    name="adult",
+    title="UCI Adult",
+    urls=(_FOLDER + "adult.data", _FOLDER + "adult.test"),
+    files={
+        "adult.data": "5b00264637dbfec36bdeaab5676b0b309ff9eb788d63554ca0a249491c86603d",
+        "adult.test": "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
+    },
+    parse=_parse,
+    max_bytes=50_000_000,
+    hints=("census",),
+)
+
+
+def fetch_adult(
+    source: StrPath | None = None,
+    *,
+    data_home: StrPath | None = None,
+    download_if_missing: bool = True,
+    private: str | Sequence[str] = "sex",
+    subset: str = "all",
+    as_frame: bool = False,
+) -> Bunch:
+    """Load UCI Adult: predict income, hide sex or any other column.
+
+    Parameters
+    ----------
+    source, data_home, download_if_missing
+        As in :func:`fetch_har`.
+    private : str or list of str, default="sex"
+        The column or columns to hide, such as ``"race"`` or ``"age"``. They are left out of
+        ``data``.
+    subset : {"all", "train", "test"}, default="all"
+        The published parts, of 32,561 and 16,281 rows.
+    as_frame : bool, default=False
+        If True, ``data`` is a frame of integer and categorical columns. If False, it is an array
+        of floats with the categories one-hot encoded. The numbers are not scaled in either.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        ``data``; ``target``, 1 for an income above $50,000; ``target_names``;
+        ``sensitive_features``, an index into ``sensitive_names``, or the number itself where
+        that is None; ``feature_names``; ``frame``; and ``DESCR``. ``groups`` is None.
+    """
+    check_option("subset", subset, ("all", "train", "test"))
+    hidden = private_columns(private, _COLUMNS, "income")
+    arrays = fetch_arrays(ADULT, source, data_home, download_if_missing)
+    keep = (arrays["part"] == subset) | (subset == "all")
+    codes = pd.DataFrame({column: arrays[column][keep] for column in [*_COLUMNS, "income"]})
+    names = {c: arrays[f"{c} names"].tolist() for c, kind in _COLUMNS.items() if kind is str}
+    data = codes.drop(columns=[*hidden, "income"])
+    for column in data.columns.intersection(list(names)):
+        data[column] = pd.Categorical.from_codes(data[column], names[column])
+    if not as_frame:
+        data = pd.get_dummies(data)
+    single = isinstance(private, str)
+    return table_bunch(
+        data if as_frame else np.ascontiguousarray(data.to_numpy(dtype=np.float64)),
+        codes["income"],
+        codes[private if single else hidden],
+        feature_names=data.columns,
+        as_frame=as_frame,
+        target_names=list(_INCOMES),
+        sensitive_names=names.get(hidden[0]) if single else [names.get(n) for n in hidden],
+        DESCR=_DESCR,
+    )

@@ -1,0 +1,52 @@
+"""What the loaders share on the way in and out: checks of options, and the ``Bunch``."""
+
+from collections.abc import Collection, Hashable, Sequence
+from typing import Any
+
+import pandas as pd
+from sklearn.utils import Bunch
+
+
+def check_option(argument: str, value: Any, options: Collection[Any]) -> None:
+    """Refuse a value that is not one of the options."""
+    if not isinstance(value, Hashable) or value not in options:
+        raise ValueError(f"{argument} must be one of {list(options)}; got {value!r}.")
+
+
+def private_columns(private: Any, options: Collection[str], utility: str) -> list[str]:
+    """Check ``private=``, which is one name or several, and return it as a list."""
+    names = list(private) if isinstance(private, list | tuple) and private else [private]
+    for name in names:
+        check_option("private", name, options)
+    if len({utility, *names}) <= len(names):
+        raise ValueError(
+            f"The utility label {utility!r} and private={private!r} must all be different: "
+            "a label cannot be both kept and hidden."
+        )
+    return names
+
+
+def table_bunch(
+    data: Any,
+    target: pd.Series,
+    private: pd.Series | pd.DataFrame,
+    *,
+    feature_names: Sequence[str],
+    as_frame: bool,
+    groups: pd.Series | None = None,
+    **extra: Any,
+) -> Bunch:
+    """Gather a table and its named labels, as pandas objects or as arrays."""
+    labels = {"target": target, "sensitive_features": private, "groups": groups}
+    if as_frame:
+        data = pd.DataFrame(data, columns=list(feature_names))
+        extra["frame"] = pd.concat([data, target, private], axis=1)
+    else:
+        labels = {k: v if v is None else v.to_numpy(copy=True) for k, v in labels.items()}
+        extra["frame"] = None
+    return Bunch(data=data, **labels, feature_names=list(feature_names), **extra)
+
+
+def pixel_names(height: int, width: int) -> list[str]:
+    """Feature names for flattened images, in the manner of scikit-learn's digits."""
+    return [f"pixel_{row}_{column}" for row in range(height) for column in range(width)]

@@ -1,0 +1,49 @@
+"""Reading the plain text files of the small data sets."""
+
+import codecs
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def decode(content: bytes) -> str:
+    """Decode UTF-8, UTF-16 with a byte order mark, or else Windows-1252."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+
+
+def numbered_lines(content: bytes) -> list[tuple[int, str]]:
+    """The lines that are not blank, stripped, each with its number from 1."""
+    lines = enumerate(map(str.strip, decode(content).splitlines()), start=1)
+    return [(number, line) for number, line in lines if line]
+
+
+def read_matrix(name: str, content: bytes, n_columns: int) -> NDArray[Any]:
+    """Read rows of ``n_columns`` finite numbers, split by white space."""
+    lines = numbered_lines(content)
+    if not lines:
+        raise ValueError(f"{name} is empty")
+    matrix = _parse([line for _, line in lines], n_columns)
+    if matrix is None:
+        number, line = next(item for item in lines if _parse([item[1]], n_columns) is None)
+        n_found = len(line.split())
+        problem = (
+            "a value that is not a finite number"
+            if n_found == n_columns
+            else f"{n_found} values in place of {n_columns}, so it may be truncated"
+        )
+        raise ValueError(f"line {number} of {name} has {problem}")
+    return matrix
+
+
+def _parse(lines: list[str], n_columns: int) -> NDArray[Any] | None:
+    try:
+        matrix = np.loadtxt(lines, ndmin=2, comments=None)
+    except ValueError:
+        return None
+    return matrix if matrix.shape[1] == n_columns and np.isfinite(matrix).all() else None
