@@ -1,0 +1,114 @@
+"""Serving whole batches, since collating them row by row costs more than a small network does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import DTypeLike, NDArray
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from privsub.datasets import ImageArray
+
+_NO_LABEL = np.empty(0, dtype=np.intp)
+
+
+def read_batch(X: Any, positions: NDArray[np.intp], dtype: DTypeLike) -> NDArray[Any]:
+    """Copy some rows of an array, or read them from an ``ImageArray``."""
+    batch = np.asarray(X[positions], dtype=dtype)
+    # Arrays were checked whole; lazy images can only be checked as they are read.
+    if isinstance(X, ImageArray) and not np.isfinite(batch).all():
+        bad = positions[~np.isfinite(batch).all(axis=(1, 2, 3))]
+        raise ValueError(
+            f"Input X contains NaN or infinity, in the images at positions {bad[:5].tolist()}. "
+            "Repair or drop them."
+        )
+    return batch
+
+
+@dataclass(eq=False, repr=False)
+class Rows(Dataset[Any]):
+    """Some rows of ``X`` with their labels, indexed by a whole batch at a time.
+
+    A batch is ``({"X": ..., "private": ...}, target)``: skorch slices nothing but the data set,
+    so the private label travels beside ``X``.
+    """
+
+    X: Any
+    target: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
+    private: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
+    positions: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
+    dtype: DTypeLike = np.float32
+    draw_weights: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        if not len(self.positions):
+            self.positions = np.arange(len(self.X))
+
+    def take(self, rows: NDArray[np.intp]) -> "Rows":
+        """A subset that shares ``X``."""
+        labels = {"target": self.target[rows], "private": self.private[rows]}
+        return replace(self, positions=self.positions[rows], **labels)
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, rows: Any) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+        inputs = {"X": torch.from_numpy(read_batch(self.X, self.positions[rows], self.dtype))}
+        if not len(self.target):
+            return inputs, torch.empty(0)
+        inputs["private"] = torch.from_numpy(self.private[rows])
+        return inputs, torch.from_numpy(self.target[rows])
+
+
+def batch_starts(n_rows: int, batch_size: int) -> range:
+    """Where batches begin. A lone last row, which batch norm refuses, joins the batch before."""
+    return range(0, max(n_rows - 1, 1), batch_size)
+
+
+class _BatchOrder(Sampler[NDArray[np.intp]]):
+    def __init__(self, rows: Rows, batch_size: int, shuffle: bool) -> None:
+        self.rows, self.shuffle = rows, shuffle
+        self.starts = batch_starts(len(rows), batch_size)
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    def __iter__(self) -> Iterator[NDArray[np.intp]]:
+        order, weights = np.arange(len(self.rows)), self.rows.draw_weights
+        if self.shuffle:
+            random = np.random.default_rng(int(torch.randint(2**62, ())))
+            if weights is not None:
+                # Systematic sampling draws each row within one of its expected number of times.
+                points = (order + random.random()) * weights.mean()
+                order = np.searchsorted(np.cumsum(weights)[:-1], points)
+            random.shuffle(order)
+        yield from np.split(order, self.starts[1:])
+
+
+def _as_it_is(batch: Any) -> Any:
+    return batch
+
+
+def batch_loader(
+    rows: Rows, batch_size: int, *, shuffle: bool, device: torch.device, num_workers: int = 0
+) -> DataLoader[Any]:
+    """Iterate over ``rows``, from pinned memory if the batches are bound for a GPU."""
+    return DataLoader(
+        rows,
+        batch_size=None,
+        sampler=_BatchOrder(rows, batch_size, shuffle),
+        collate_fn=_as_it_is,
+        num_workers=num_workers,
+        pin_memory=device.type == "cuda",
+        # Without a generator of its own, even an unshuffled pass draws from the global one.
+        generator=torch.Generator().manual_seed(0),
+    )
+
+
+def progress_bar(batches: Any = None) -> Any:
+    """A tqdm bar over batches, drawn as a widget in a notebook."""
+    from tqdm.auto import tqdm  # Importing it warns in a notebook that lacks ipywidgets.
+
+    return tqdm(batches, unit="batch")

@@ -1,0 +1,102 @@
+"""Saving a run after each epoch, so that the same call takes it up again."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import joblib
+import numpy as np
+import torch
+from skorch.callbacks import Callback
+from skorch.history import History
+from torch import nn
+
+from privsub._base import FORMAT_VERSION, check_format_version
+from privsub.datasets import ImageArray
+from privsub.datasets._home import atomic_path
+from privsub.deep._batches import Rows
+from privsub.deep._callbacks import KeepBest
+
+# These say where and how visibly a run happens, not which run it is.
+_INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
+_N_SAMPLED_IMAGES = 32
+
+
+def checkpoint_path(params: dict[str, Any], data: list[Rows | None], groups: Any) -> Path:
+    """The file of this run, so that the folds and candidates of a search never share one."""
+    # One cycle is shaped by its length; under the other schedules, a run can be made longer.
+    ignored = _INCIDENTAL if params["schedule"] == "one_cycle" else (*_INCIDENTAL, "max_epochs")
+    settings = {name: _describe(value) for name, value in params.items() if name not in ignored}
+    digest = joblib.hash((settings, [rows and _summarise(rows) for rows in data], groups))
+    return Path(params["checkpoint"]).expanduser() / f"dispnet-{digest[:16]}.pt"
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """The saved state, which is empty if the run has not begun."""
+    if not path.exists():
+        return {}
+    try:
+        state = torch.load(path, map_location="cpu", weights_only=True)
+        version = state["format_version"]
+    except Exception as error:
+        raise ValueError(f"The checkpoint {path} is damaged. Delete it to start anew.") from error
+    check_format_version(version, "checkpoint")
+    return state
+
+
+class Resume(Callback):
+    """Take up the run in ``saved``, and write its file again after each epoch."""
+
+    def __init__(self, path: Path, saved: dict[str, Any], best: KeepBest) -> None:
+        self.path = path
+        self.saved = saved
+        self.best = best
+
+    def load(self, net: Any) -> None:
+        """Put the saved state into an initialised net."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # A longer run cannot be wound back: train anew, and leave its file alone.
+        if 0 < len(self.saved.get("history", ())) <= net.max_epochs:
+            net.history = History(self.saved["history"])
+            self.best.best_ = self.saved["best"]
+            for name in ("module", "criterion", "optimizer"):
+                getattr(net, f"{name}_").load_state_dict(self.saved[name])
+            if self.saved["scaler"]:
+                net.scaler_.load_state_dict(self.saved["scaler"])
+            net.finished = self.saved["finished"]
+        self.n_saved_ = len(self.saved.get("history", ()))
+
+    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+        if len(net.history) <= self.n_saved_:
+            return
+        parts = ("module", "criterion", "optimizer", "scaler")
+        state = {name: getattr(net, f"{name}_").state_dict() for name in parts} | {
+            "format_version": FORMAT_VERSION,
+            "seed": net.seed,
+            "finished": net.finished,
+            "best": self.best.best_,
+            "history": [{**epoch_record(epoch), "batches": []} for epoch in net.history],
+        }
+        with atomic_path(self.path) as scratch:
+            torch.save(state, scratch)
+
+
+def epoch_record(epoch: dict[str, Any]) -> dict[str, Any]:
+    """An epoch of a skorch history as plain numbers and text, without its batches."""
+    plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in epoch.items()}
+    return {k: v for k, v in plain.items() if isinstance(v, int | float | str)}
+
+
+def _describe(value: Any) -> Any:
+    text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
+    if not isinstance(value, nn.Module):
+        return text
+    tensors = [t for t in value.state_dict().values() if not nn.parameter.is_lazy(t)]
+    return text, [tensor.float().cpu().numpy() for tensor in tensors]
+
+
+def _summarise(rows: Rows) -> tuple[Any, ...]:
+    X = rows.X
+    if isinstance(X, ImageArray):
+        X = X[:: -(-len(X) // _N_SAMPLED_IMAGES)]
+    return np.asarray(X), rows.target, rows.private

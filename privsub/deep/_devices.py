@@ -1,0 +1,79 @@
+"""Choosing a device and a precision, and seeding without touching the caller's generators."""
+
+import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import nn
+
+
+def training_device(requested: Any) -> torch.device:
+    """Resolve ``device=``, and refuse one that this machine lacks."""
+    device = _parse(requested)
+    if not _is_present(device):
+        raise ValueError(
+            f"device={requested!r} was asked for, but PyTorch sees {_count_gpus()} CUDA GPU(s). "
+            "Pass device='auto' or 'cpu', or install a CUDA build of PyTorch and its driver."
+        )
+    return device
+
+
+def inference_device(requested: Any) -> torch.device:
+    """Resolve ``device=`` for a fitted model, which runs on the CPU where its GPU is absent."""
+    device = _parse(requested)
+    return device if _is_present(device) else torch.device("cpu")
+
+
+def autocast_dtype(mixed_precision: bool | str, device: torch.device) -> torch.dtype | None:
+    """The half-precision type to train in, or None for float32."""
+    if device.type != "cuda":
+        return torch.bfloat16 if mixed_precision and mixed_precision != "auto" else None
+    if not mixed_precision:
+        return None
+    with torch.cuda.device(device):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.bfloat16 if native else torch.float16
+
+
+def seed_generators(seed: int, device: torch.device) -> None:
+    """Seed the CPU and ``device``; ``torch.manual_seed`` would reseed every other GPU too."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        with torch.cuda.device(device):
+            torch.cuda.manual_seed(seed)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Run a block from ``seed``, then put PyTorch's generators back as they were."""
+    device = device or torch.device("cpu")
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+        seed_generators(seed, device)
+        yield
+
+
+def portable(value: Any) -> Any:
+    """A module as a copy on the CPU, so that its pickle loads anywhere; else the value itself."""
+    return copy.deepcopy(value).cpu() if isinstance(value, nn.Module) else value
+
+
+def _parse(requested: Any) -> torch.device:
+    if requested == "auto":
+        return torch.device("cuda" if _count_gpus() else "cpu")
+    try:
+        device = torch.device(requested)
+    except (RuntimeError, TypeError):
+        device = None
+    if device is None or device.type not in ("cpu", "cuda"):
+        raise ValueError(f"device must be 'auto', 'cpu', 'cuda' or 'cuda:N'; got {requested!r}.")
+    return device
+
+
+def _count_gpus() -> int:
+    return torch.cuda.device_count() if torch.cuda.is_available() else 0
+
+
+def _is_present(device: torch.device) -> bool:
+    return device.type == "cpu" or (device.index or 0) < _count_gpus()

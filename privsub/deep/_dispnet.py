@@ -1,0 +1,384 @@
+"""The estimator that trains a network with the DisP penalty."""
+
+import copy
+import os
+from collections.abc import Callable, Sequence
+from operator import itemgetter
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import log_softmax
+from sklearn.base import ClassifierMixin
+from sklearn.utils import Bunch
+from sklearn.utils.validation import check_is_fitted
+from torch import nn
+
+from privsub._base import BaseDesensitizer, fresh_fit, numbered_names, public
+from privsub.datasets._bunch import check_option
+from privsub.deep._checkpoint import epoch_record
+from privsub.deep._devices import portable
+from privsub.deep._inference import run_module
+from privsub.deep._inputs import check_X, training_rows
+from privsub.deep._params import check_params
+from privsub.deep._presets import PRESETS
+from privsub.deep._saving import pack_net, unpack_net
+from privsub.deep._training import inference_net, train
+from privsub.deep._weights import Weights
+
+_BOOKKEEPING = ("train_batch_count", "valid_batch_count", "train_loss_best", "valid_loss_best")
+
+
+@public("privsub")
+class DisPNet(ClassifierMixin, BaseDesensitizer):
+    """A neural classifier trained with the DisP penalty, whose bottleneck is its ``transform``.
+
+    The penalty (Tartaglione, Gennari and Grangetto, 2022) makes features of one private class
+    orthogonal across utility classes, so that the classifier stops leaning on the private label.
+    It does not make private classes look alike: audit the features before you release them.
+
+    The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch``.
+
+    Parameters
+    ----------
+    encoder : str or torch.nn.Module, default="mlp"
+        ``"mlp"``, ``"conv"``, ``"small_conv"``, ``"resnet18"`` or ``"densenet121"`` (see
+        :func:`privsub.deep.make_encoder`), or a module that maps a float32 batch to features. A
+        module is copied, and its width is found by calling it. Only ``"mlp"`` standardises ``X``.
+    gamma : float, default=0.1
+        The weight of both terms of the penalty. At 0 they are still measured.
+    gamma_mem, gamma_batch : float, default=None
+        The weight of the memory term and of the batch term, each in place of ``gamma``.
+    eta : float, default=1.0
+        The weight of the cross-entropy.
+    beta : float, default=0.1
+        The weight of the newest batch in the penalty's memory.
+    balance : bool, default=False
+        Add ``log P(utility class | private class)`` to the logits in training, so that reading
+        the private class gains the network nothing (Hong and Yang, 2021).
+    oversample : float, default=0.0
+        Draw rare (utility, private) cells more often: a cell of ``n`` rows in proportion to
+        ``n ** (1 - oversample)``. 0 draws each row once an epoch, and 1 draws all cells alike.
+    augment : callable or torch.nn.Module, default=None
+        Applied to each training batch, on the device, such as :class:`privsub.deep.RandomWarp`.
+    weights : str or path, default=None
+        The encoder's first weights: a file, or a name such as ``"timm/resnet18.a1_in1k"``.
+    logit_scale : float, default=8.0
+        Multiplies the logits, since features of norm 1 train slowly without it.
+    max_epochs : int, default=30
+        The most passes over the training rows.
+    batch_size : int or "auto", default="auto"
+        ``"auto"`` is a sixteenth of the rows, between 16 and 128.
+    optimizer : {"adamw", "adam", "sgd"} or callable, default="adamw"
+        A callable, such as ``torch.optim.RMSprop`` or a ``functools.partial`` of it, is called
+        as ``optimizer(parameters, lr=lr)``; ``momentum`` and ``weight_decay`` are then unused.
+    lr : float, default=0.003
+        The learning rate: the peak of one cycle, or else the first.
+    momentum : float, default=0.9
+        SGD's momentum, or Adam's first beta.
+    weight_decay : float, default=0.05
+        It suits AdamW; SGD and Adam need far less, such as 1e-4.
+    schedule : {"one_cycle", "plateau", "constant"}, default="one_cycle"
+        ``"plateau"`` divides the learning rate by 10 whenever the validation loss, or without
+        one the training loss, has not fallen for ``patience`` epochs.
+    patience : int, default=10
+        See ``schedule``.
+    min_lr : float, default=1e-5
+        With ``schedule="plateau"``, training stops when the learning rate drops below this.
+    validation_fraction : float, default=None
+        The share of rows, or of ``groups``, held out for validation unless ``fit`` gets ``X_val``.
+    restore_best : bool, default=True
+        With a validation set, end with the weights of the epoch of lowest validation loss.
+    callbacks : list of skorch callbacks, default=None
+        They are copied; the copies are in ``net_.callbacks_``.
+    checkpoint : str or path, default=None
+        A folder where the run is saved after each epoch. A later ``fit`` with the same
+        parameters and data resumes it; any other run gets a file of its own.
+    sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
+        The type of each private column. A continuous one is cut into five quantile bins.
+    device : str, default="auto"
+        ``"cpu"``, ``"cuda"`` or ``"cuda:N"``; ``"auto"`` takes a GPU if there is one. A fitted
+        model falls back to the CPU where its GPU is absent.
+    mixed_precision : bool or "auto", default="auto"
+        Train in bfloat16, or in scaled float16 on older GPUs. ``"auto"`` does so on CUDA only.
+    num_workers : int, default=0
+        The number of processes that read batches ahead, for images that are slow to decode.
+    verbose : bool, default=False
+        Show a progress bar, in a terminal or a notebook.
+    random_state : int, RandomState or None, default=None
+        An integer gives one result on the CPU, for a given machine and number of threads.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The utility classes.
+    history_ : list of dict
+        One entry for each epoch, for ``pandas.DataFrame``: ``epoch``, ``lr``, ``dur`` (seconds),
+        ``train_loss``, ``train_accuracy``, ``train_r_mem``, ``train_r_batch``, their unweighted
+        sum ``train_r``, the same with ``valid_``, and whatever callbacks record.
+    best_epoch_ : int
+        The epoch whose weights the model has, counted from 1.
+    net_ : skorch.NeuralNetClassifier
+        The trained net. Its ``module_`` maps a batch to ``(logits, bottleneck)``.
+    input_shape_ : tuple of int
+        The shape of one row of ``X``.
+    n_features_in_ : int
+        ``X.shape[1]``, which for images is the number of channels.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        The column names, where ``X`` had them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from privsub import DisPNet
+    >>> random = np.random.default_rng(0)
+    >>> y, private = random.integers(2, size=(2, 300))
+    >>> X = random.normal(size=(300, 2)) + 8 * np.column_stack([y, private])
+    >>> model = DisPNet(max_epochs=5, random_state=0).fit(X, y, sensitive_features=private)
+    >>> model.score(X, y)
+    1.0
+    >>> model.transform(X).shape
+    (300, 64)
+    """
+
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "groups": True}
+
+    input_shape_: tuple[int, ...]
+
+    def __init__(
+        self,
+        encoder: str | nn.Module = "mlp",
+        *,
+        gamma: float = 0.1,
+        gamma_mem: float | None = None,
+        gamma_batch: float | None = None,
+        eta: float = 1.0,
+        beta: float = 0.1,
+        balance: bool = False,
+        oversample: float = 0.0,
+        augment: Callable[[Any], Any] | None = None,
+        weights: Weights = None,
+        logit_scale: float = 8.0,
+        max_epochs: int = 30,
+        batch_size: int | str = "auto",
+        optimizer: str | Callable[..., Any] = "adamw",
+        lr: float = 3e-3,
+        momentum: float = 0.9,
+        weight_decay: float = 0.05,
+        schedule: str = "one_cycle",
+        patience: int = 10,
+        min_lr: float = 1e-5,
+        validation_fraction: float | None = None,
+        restore_best: bool = True,
+        callbacks: Sequence[Any] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        sensitive_type: str | Sequence[str] = "auto",
+        device: str = "auto",
+        mixed_precision: bool | str = "auto",
+        num_workers: int = 0,
+        verbose: bool = False,
+        random_state: int | np.random.RandomState | None = None,
+    ) -> None:
+        self.encoder = encoder
+        self.gamma = gamma
+        self.gamma_mem = gamma_mem
+        self.gamma_batch = gamma_batch
+        self.eta = eta
+        self.beta = beta
+        self.balance = balance
+        self.oversample = oversample
+        self.augment = augment
+        self.weights = weights
+        self.logit_scale = logit_scale
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.optimizer = optimizer
+        self.lr = lr
+        self.momentum = momentum
+        self.weight_decay = weight_decay
+        self.schedule = schedule
+        self.patience = patience
+        self.min_lr = min_lr
+        self.validation_fraction = validation_fraction
+        self.restore_best = restore_best
+        self.callbacks = callbacks
+        self.checkpoint = checkpoint
+        self.sensitive_type = sensitive_type
+        self.device = device
+        self.mixed_precision = mixed_precision
+        self.num_workers = num_workers
+        self.verbose = verbose
+        self.random_state = random_state
+
+    @classmethod
+    def from_preset(cls, name: str, **params: Any) -> Self:
+        """Make an unfitted model from a named recipe.
+
+        Parameters
+        ----------
+        name : str
+            The paper's ``"biased_mnist"``, ``"celeba"`` or ``"sfr"``, which need a GPU;
+            ``"biased_mnist_cpu"``, a small stand-in for the first; or ``"biased_mnist_balanced"``,
+            the most accurate recipe that we have for it.
+        **params
+            Parameters that replace the recipe's.
+
+        Returns
+        -------
+        DisPNet
+
+        Examples
+        --------
+        >>> from privsub import DisPNet
+        >>> DisPNet.from_preset("sfr", gamma=0.2).encoder
+        'densenet121'
+        """
+        check_option("name", name, PRESETS)
+        return cls(**copy.deepcopy(PRESETS[name]) | params)
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sensitive_features: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        sensitive_features_val: Any = None,
+    ) -> Self:
+        """Train a new network.
+
+        Parameters
+        ----------
+        X : array-like or ImageArray
+            A table of shape (n_rows, n_features), or images of shape (n_rows, n_channels,
+            height, width) or (n_rows, height, width). An ``ImageArray`` is read batch by batch.
+        y : array-like of shape (n_rows,)
+            The utility classes.
+        sensitive_features : array-like of shape (n_rows,) or (n_rows, n_labels)
+            The private label, which is required. With several columns, the penalty is the mean
+            of theirs.
+        groups : array-like of shape (n_rows,), default=None
+            Rows of one group, such as a patient, stay on one side of the validation split.
+        X_val, y_val, sensitive_features_val : array-like, default=None
+            A validation set, in place of ``validation_fraction``.
+
+        Returns
+        -------
+        self
+        """
+        with fresh_fit(self):
+            params = Bunch(**self.get_params(deep=False))
+            check_params(params)
+            rows, valid, self.classes_, groups = training_rows(
+                self, X, y, sensitive_features, groups, (X_val, y_val, sensitive_features_val)
+            )
+            self.net_, self._layout_, self.best_epoch_ = train(params, rows, valid, groups)
+            self.history_ = [
+                {key: value for key, value in record.items() if key not in _BOOKKEEPING}
+                for record in map(epoch_record, self.net_.history)
+            ]
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.floating[Any]]:
+        """Compute the normalised bottleneck.
+
+        Parameters
+        ----------
+        X : array-like or ImageArray
+            Rows of the shape seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_outputs)
+            Rows of norm 1: float32 for images and float32 tables, and otherwise float64.
+        """
+        return self._run(X, itemgetter(1))
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Predict the utility class.
+
+        Parameters
+        ----------
+        X : array-like or ImageArray
+            Rows of the shape seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        codes = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[codes]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """Estimate the probability of each utility class.
+
+        Parameters
+        ----------
+        X : array-like or ImageArray
+            Rows of the shape seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            In the order of ``classes_``. With ``balance=True``, they are the probabilities in a
+            population where all utility classes are equally common in each private class.
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+        """Compute the logarithm of :meth:`predict_proba`, without underflow.
+
+        Parameters
+        ----------
+        X : array-like or ImageArray
+            Rows of the shape seen in ``fit``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
+        return log_softmax(self._run(X, itemgetter(0)).astype(np.float64), axis=1)
+
+    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the output columns ``dispnet0``, ``dispnet1`` and so on."""
+        check_is_fitted(self)
+        return numbered_names(self, self._layout_["module"]["n_features"], input_features)
+
+    def _run(self, X: Any, pick: Callable[[Any], Any]) -> NDArray[Any]:
+        check_is_fitted(self)
+        module = self.net_.module_
+        output = run_module(
+            module,
+            check_X(self, X, reset=False),
+            pick,
+            device=self.device,
+            batch_size=self.net_.batch_size,
+            num_workers=self.num_workers,
+            standardizes=self._layout_["encoder"] == "mlp",
+        )
+        self.net_.device = str(module.head.weight.device)
+        return output
+
+    def _drop_class_statistics(self) -> None:
+        self.net_ = inference_net(self.net_.module_, nn.Identity(), self.net_.batch_size)
+        self._layout_["criterion"] = None
+        self.history_ = []
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: portable(value) for name, value in super().__getstate__().items()}
+        if "net_" in state:
+            state["net_"] = pack_net(self.net_, self._layout_)
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "net_" in state:
+            self.net_ = unpack_net(state["net_"], self._layout_, self.input_shape_)

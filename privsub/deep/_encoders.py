@@ -1,0 +1,183 @@
+"""The networks that map a row to the bottleneck."""
+
+import copy
+import math
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from privsub._base import public
+from privsub._optional import require
+from privsub.deep._weights import Weights, load_weights
+
+_IMAGENET_MEAN = (0.485, 0.456, 0.406)
+_IMAGENET_STD = (0.229, 0.224, 0.225)
+_TORCHVISION_HEADS = {"resnet18": "fc", "densenet121": "classifier"}
+
+ENCODERS = ("mlp", "conv", "small_conv", *_TORCHVISION_HEADS)
+
+
+@public("privsub.deep")
+def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = None) -> nn.Module:
+    """Build one of the encoders that :class:`~privsub.DisPNet` knows by name.
+
+    Parameters
+    ----------
+    name : {"mlp", "conv", "small_conv", "resnet18", "densenet121"}
+        - ``"mlp"``: one hidden layer of 256 units and 64 outputs, for standardised tables.
+        - ``"conv"``: the DisP paper's four 7 x 7 convolutions, with 128 outputs. It needs a GPU.
+        - ``"small_conv"``: four small strided convolutions, with 128 outputs, for CPUs.
+        - ``"resnet18"``, ``"densenet121"``: torchvision's networks up to their last pooling,
+          with 512 and 1,024 outputs. They take grey or RGB images in [0, 1], and apply
+          ImageNet's mean and standard deviation themselves.
+    input_shape : sequence of int
+        The shape of one row: ``(n_features,)``, ``(n_channels, height, width)``, or
+        ``(height, width)`` for grey images.
+    weights : str or path, default=None
+        A file with a ``state_dict`` (safetensors or ``torch.save``), a repository on the
+        Hugging Face Hub such as ``"timm/resnet18.a1_in1k"``, or torchvision's
+        ``"IMAGENET1K_V1"``. By default the weights are random.
+
+    Returns
+    -------
+    torch.nn.Module
+        It maps a batch to a tensor of shape ``(n_rows, n_outputs)``.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from privsub.deep import make_encoder
+    >>> make_encoder("small_conv", (3, 28, 28))(torch.zeros(5, 3, 28, 28)).shape
+    torch.Size([5, 128])
+    """
+    if name not in ENCODERS:
+        raise ValueError(f"encoder must be one of {ENCODERS} or a torch.nn.Module; got {name!r}.")
+    encoder: nn.Module
+    if name == "mlp":
+        encoder = MLPEncoder(math.prod(input_shape))
+    elif name in _TORCHVISION_HEADS:
+        if (n_channels := _count_channels(name, input_shape)) not in (1, 3):
+            raise ValueError(
+                f"The encoder {name!r} takes grey or RGB images, and X has {n_channels} "
+                "channels. Keep one or three of them, or use encoder='small_conv'."
+            )
+        return TorchvisionEncoder(name, weights)
+    else:
+        encoder = ConvEncoder(_count_channels(name, input_shape), small=name == "small_conv")
+    return load_weights(encoder, weights)
+
+
+def fresh_encoder(encoder: Any, input_shape: Sequence[int], weights: Weights) -> nn.Module:
+    """Build a named encoder, or copy the user's module to the CPU so that theirs never changes."""
+    if isinstance(encoder, nn.Module):
+        return load_weights(copy.deepcopy(encoder).to("cpu", torch.float32), weights)
+    if not isinstance(encoder, str):
+        raise TypeError(
+            f"encoder must be one of {ENCODERS} or an instance of torch.nn.Module; "
+            f"got {encoder!r}. If it is a class, call it first."
+        )
+    return make_encoder(encoder, input_shape, weights=weights)
+
+
+def output_width(encoder: nn.Module, input_shape: Sequence[int]) -> int:
+    """The number of values that ``encoder`` gives for a row. It also sizes lazy layers."""
+    try:
+        with torch.no_grad():
+            output = encoder.eval()(torch.zeros(2, *input_shape))
+    except RuntimeError as error:
+        raise ValueError(
+            f"The encoder cannot read rows of shape {tuple(input_shape)}: {error} "
+            "Reshape or resize X, or choose an encoder that fits it."
+        ) from error
+    if not isinstance(output, Tensor) or output.ndim < 2 or len(output) != 2:
+        found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+        raise TypeError(
+            "encoder must return one tensor of shape (n_rows, n_features); for 2 rows it "
+            f"returned {found}. Wrap it in a module that picks out the features."
+        )
+    return output[0].numel()
+
+
+def _count_channels(name: str, input_shape: Sequence[int]) -> int:
+    if len(input_shape) not in (2, 3):
+        raise ValueError(
+            f"The encoder {name!r} takes images, of shape (n_rows, n_channels, height, width), "
+            f"and X has rows of shape {tuple(input_shape)}. Reshape X, or use encoder='mlp'."
+        )
+    if len(input_shape) == 2:
+        return 1
+    if input_shape[2] <= 4 < input_shape[0]:
+        raise ValueError(
+            f"X has images of shape {tuple(input_shape)}, which seem to have their channels "
+            "last. Put them first: X.transpose(0, 3, 1, 2)."
+        )
+    return input_shape[0]
+
+
+def _channels_last(images: Tensor) -> Tensor:
+    images = images[:, None] if images.ndim == 3 else images
+    return images.contiguous(memory_format=torch.channels_last)
+
+
+def _with_channels_last(module: Any) -> None:
+    module.to(memory_format=torch.channels_last)
+
+
+class MLPEncoder(nn.Module):
+    """The ``"mlp"`` encoder; :func:`make_encoder` builds it."""
+
+    def __init__(self, n_features: int) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Flatten(), nn.Linear(n_features, 256), nn.ReLU(), nn.Dropout(0.3), nn.Linear(256, 64)
+        )
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """Encode a batch."""
+        return self.layers(rows)
+
+
+class ConvEncoder(nn.Module):
+    """The ``"conv"`` and ``"small_conv"`` encoders; :func:`make_encoder` builds them."""
+
+    def __init__(self, n_channels: int, *, small: bool) -> None:
+        super().__init__()
+        shapes = [(5, 2), (3, 1), (3, 2), (3, 2)] if small else [(7, 1)] * 4
+        widths = pairwise((n_channels, 16, 32, 64, 128))
+        self.layers = nn.Sequential()
+        for (n_in, n_out), (size, stride) in zip(widths, shapes, strict=True):
+            self.layers.append(nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False))
+            self.layers.append(nn.BatchNorm2d(n_out)).append(nn.ReLU(inplace=True))
+        self.layers.append(nn.AdaptiveAvgPool2d(1)).append(nn.Flatten())
+        _with_channels_last(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Encode a batch."""
+        return self.layers(_channels_last(images))
+
+
+class TorchvisionEncoder(nn.Module):
+    """The ``"resnet18"`` and ``"densenet121"`` encoders; :func:`make_encoder` builds them."""
+
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, name: str, weights: Weights = None) -> None:
+        super().__init__()
+        models = require("torchvision.models", extra="torch")
+        official = weights in ("DEFAULT", "IMAGENET1K_V1")
+        self.network = models.get_model(name, weights=weights if official else None)
+        head = _TORCHVISION_HEADS[name]
+        setattr(self.network, head, nn.Identity())
+        if not official:
+            load_weights(self.network, weights, head=head)
+        for key, values in (("mean", _IMAGENET_MEAN), ("std", _IMAGENET_STD)):
+            self.register_buffer(key, torch.tensor(values).view(3, 1, 1), persistent=False)
+        _with_channels_last(self)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """Encode a batch; a grey image is broadcast to three channels."""
+        return self.network(_channels_last((_channels_last(images) - self.mean) / self.std))

@@ -1,0 +1,51 @@
+"""Running a fitted module over rows."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from privsub.deep._batches import Rows, batch_loader, progress_bar
+from privsub.deep._devices import inference_device
+from privsub.deep._inputs import output_dtype
+
+
+def run_module(
+    module: nn.Module,
+    X: Any,
+    pick: Callable[[Any], torch.Tensor],
+    *,
+    device: Any,
+    batch_size: int,
+    num_workers: int,
+    standardizes: bool = False,
+    verbose: bool = False,
+) -> NDArray[Any]:
+    """Stack what ``pick`` takes from the module's output for each batch of checked rows.
+
+    A module that ``standardizes`` is small, and reads a float64 table in float64 throughout, so
+    that a row's output does not depend on the batch that it came in.
+    """
+    where, dtype = inference_device(device), output_dtype(X)
+    module = module.to(where).eval()
+    rows = Rows(X, dtype=dtype if standardizes else np.float32)
+    if rows.dtype == np.float64:
+        module = copy.deepcopy(module).double()
+    batches: Any = batch_loader(
+        rows, batch_size, shuffle=False, device=where, num_workers=num_workers
+    )
+    if verbose:
+        batches = progress_bar(batches)
+    with torch.no_grad():
+        parts = [pick(module(x["X"].to(where, non_blocking=True))).cpu() for x, _ in batches]
+    output = torch.cat(parts).numpy().astype(dtype, copy=False)
+    if (bad := np.flatnonzero(~np.isfinite(output).all(axis=1))).size:
+        raise ValueError(
+            f"The network gave NaN or infinity for {len(bad)} rows of X, first at positions "
+            f"{bad[:5].tolist()}. Scale them as the training rows were scaled."
+        )
+    return output

@@ -1,0 +1,162 @@
+"""The skorch net that trains a ``DisPModule``."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+import numpy as np
+import torch
+from skorch import NeuralNetClassifier
+from skorch.callbacks import EarlyStopping, EpochTimer, PassthroughScoring
+from torch import Tensor
+
+from privsub.deep._batches import Rows, batch_loader
+from privsub.deep._devices import seed_generators
+
+METRICS = ("accuracy", "r_mem", "r_batch", "r")
+
+
+class _Finished(Exception):
+    """Ends the loop over epochs."""
+
+
+class DisPNeuralNet(NeuralNetClassifier):
+    """Trains on ``Rows``, a batch at a time, and records the penalty for each epoch.
+
+    ``max_epochs`` counts the epochs of a history that a callback has loaded, too. A callback ends
+    training after the current epoch by setting ``net.finished = True``.
+    """
+
+    def __init__(
+        self,
+        *args: Any,
+        seed: int = 0,
+        augment: Callable[[Tensor], Tensor] | None = None,
+        half_dtype: torch.dtype | None = None,
+        num_workers: int = 0,
+        **kwargs: Any,
+    ) -> None:
+        self.seed = seed
+        self.augment = augment
+        self.half_dtype = half_dtype
+        self.num_workers = num_workers
+        self.finished = False
+        super().__init__(*args, **kwargs)
+
+    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+        return [
+            ("epoch_timer", EpochTimer()),
+            ("train_loss", PassthroughScoring("train_loss", on_train=True)),
+            ("valid_loss", PassthroughScoring("valid_loss")),
+        ]
+
+    def initialize_optimizer(self, *args: Any, **kwargs: Any) -> Self:
+        scaled = self.half_dtype == torch.float16
+        self.scaler_ = torch.amp.GradScaler(torch.device(self.device).type, enabled=scaled)
+        self.optimizer_ = self.optimizer(self.module_.parameters(), lr=self.lr)
+        return self
+
+    def check_data(self, X: Any, y: Any = None) -> None:
+        """DisPNet has checked the data."""
+
+    def get_dataset(self, X: Any, y: Any = None) -> Rows:
+        return X if isinstance(X, Rows) else Rows(X, dtype=np.result_type(X.dtype, np.float32))
+
+    def get_iterator(self, dataset: Rows, training: bool = False) -> Any:
+        return batch_loader(
+            dataset,
+            self.batch_size,
+            shuffle=training,
+            device=torch.device(self.device),
+            num_workers=self.num_workers,
+        )
+
+    def partial_fit(self, X: Rows, y: Any = None, **fit_params: Any) -> Self:
+        """Train as skorch does, but let Ctrl-C through."""
+        self.notify("on_train_begin", X=X, y=y)
+        if not self.finished:
+            with suppress(_Finished):
+                self.fit_loop(X, y, epochs=self.max_epochs - len(self.history))
+        self.notify("on_train_end", X=X, y=y)
+        return self
+
+    def notify(self, method_name: str, **kwargs: Any) -> None:
+        getattr(self, method_name)(self, **kwargs)
+        for _, callback in self.callbacks_:
+            try:
+                getattr(callback, method_name)(self, **kwargs)
+            except KeyboardInterrupt:
+                # This is how skorch's EarlyStopping speaks; from anywhere else, it is the user.
+                if not isinstance(callback, EarlyStopping):
+                    raise
+                self.finished = True
+        if self.finished and method_name == "on_epoch_end":
+            raise _Finished
+
+    def on_epoch_begin(self, net: Any, *args: Any, **kwargs: Any) -> None:
+        super().on_epoch_begin(net, *args, **kwargs)
+        # An epoch's randomness follows from its number, so a resumed run repeats an unbroken one.
+        seed = np.random.SeedSequence([self.seed, len(self.history)]).generate_state(1)[0]
+        seed_generators(int(seed), torch.device(self.device))
+        self.history.record("lr", float(self.optimizer_.param_groups[0]["lr"]))
+
+    def run_single_epoch(
+        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+    ) -> None:
+        if iterator is None:
+            return
+        self.sums_ = torch.zeros(3, dtype=torch.float64, device=self.device)
+        super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
+        accuracy, r_mem, r_batch = (self.sums_ / len(iterator.dataset)).tolist()
+        for name, value in zip(METRICS, (accuracy, r_mem, r_batch, r_mem + r_batch), strict=True):
+            self.history.record(f"{prefix}_{name}", value)
+
+    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        if not self.scaler_.is_enabled():
+            step = super().train_step(batch)
+        else:  # A gradient scaler cannot take the closure that skorch hands to the optimiser.
+            self.optimizer_.zero_grad()
+            step = self.train_step_single(batch)
+            self.scaler_.unscale_(self.optimizer_)
+            parameters = list(self.get_all_learnable_params())
+            self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+            self.scaler_.step(self.optimizer_)
+            self.scaler_.update()
+        self.sums_ += step.pop("sums")
+        return step
+
+    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        step = self._forward_step(batch, training=True)
+        self.scaler_.scale(step["loss"]).backward()
+        return step
+
+    @torch.no_grad()
+    def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+        step = self._forward_step(batch, training=False)
+        self.sums_ += step.pop("sums")
+        return step
+
+    def infer(self, x: dict[str, Tensor], **fit_params: Any) -> tuple[Tensor, Tensor]:
+        return self.module_(x["X"].to(self.device, non_blocking=True))
+
+    def _forward_step(self, batch: Any, training: bool) -> dict[str, Any]:
+        if self.module_.training != training or self.criterion_.training != training:
+            self.module_.train(training)
+            self.criterion_.train(training)
+        inputs, target = batch
+        X, private, target = (
+            tensor.to(self.device, non_blocking=True)
+            for tensor in (inputs["X"], inputs["private"], target)
+        )
+        if training and self.augment is not None:
+            X = self.augment(X)
+        if self.half_dtype is None:
+            logits, v_hat = self.module_(X)
+        else:
+            with torch.autocast(X.device.type, self.half_dtype):
+                logits, v_hat = self.module_(X)
+        loss, r = self.criterion_(logits, v_hat, target, private)
+        n_right = (logits.argmax(dim=1) == target).sum()
+        sums = torch.cat([n_right[None], r * len(target)])
+        # Scoring callbacks keep every batch's output, which must not keep its graph alive.
+        return {"loss": loss, "y_pred": (logits.detach(), v_hat.detach()), "sums": sums}

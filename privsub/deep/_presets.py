@@ -1,0 +1,52 @@
+"""Named sets of DisPNet's parameters."""
+
+from typing import Any
+
+from privsub.deep._augment import RandomWarp
+
+_PAPER: dict[str, Any] = {"optimizer": "sgd", "lr": 0.1, "logit_scale": 1.0}
+# The paper trains until the learning rate is too small; max_epochs is only a backstop.
+_UNTIL_PLATEAU: dict[str, Any] = _PAPER | {
+    "momentum": 0.9,
+    "schedule": "plateau",
+    "min_lr": 1e-3,
+    "max_epochs": 1000,
+}
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "biased_mnist": {
+        **_PAPER,
+        "encoder": "conv",
+        "momentum": 0.0,
+        "weight_decay": 1e-4,
+        "batch_size": 100,
+        "schedule": "constant",
+        "max_epochs": 50,
+    },
+    "celeba": {
+        **_UNTIL_PLATEAU,
+        "encoder": "resnet18",
+        "weight_decay": 1e-5,
+        "batch_size": 100,
+        "patience": 10,
+        "validation_fraction": 0.11,
+    },
+    "sfr": {
+        **_UNTIL_PLATEAU,
+        "encoder": "densenet121",
+        "weight_decay": 1e-4,
+        "batch_size": 16,
+        "patience": 5,
+        "validation_fraction": 0.057,
+    },
+    "biased_mnist_cpu": {"encoder": "small_conv", "batch_size": 100, "max_epochs": 4},
+    "biased_mnist_balanced": {
+        "encoder": "small_conv",
+        "batch_size": 100,
+        "max_epochs": 12,
+        "lr": 1e-2,
+        "balance": True,
+        "oversample": 0.5,
+        "augment": RandomWarp(),
+    },
+}

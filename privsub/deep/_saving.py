@@ -1,0 +1,64 @@
+"""A fitted net as plain data, so that a pickle depends on neither skorch nor a GPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+
+from privsub.deep._devices import portable, seeded
+from privsub.deep._encoders import make_encoder
+from privsub.deep._module import DisPModule, DisPObjective
+from privsub.deep._net import DisPNeuralNet
+from privsub.deep._training import inference_net
+
+
+def pack_encoder(encoder: nn.Module, name: str | None) -> Any:
+    """A named encoder's weights, or the user's own module on the CPU."""
+    return portable(encoder) if name is None else _to_arrays(encoder)
+
+
+def unpack_encoder(packed: Any, name: str | None, input_shape: Sequence[int]) -> nn.Module:
+    """Undo ``pack_encoder``, without downloading any weights."""
+    if name is None:
+        return packed
+    with seeded(0):
+        return _from_arrays(make_encoder(name, input_shape), packed)
+
+
+def pack_net(net: DisPNeuralNet, layout: dict[str, Any]) -> dict[str, Any]:
+    """The weights, and the memory and prior unless they were dropped."""
+    return {
+        "encoder": pack_encoder(net.module_.encoder, layout["encoder"]),
+        "standardize": _to_arrays(net.module_.standardize),
+        "head": _to_arrays(net.module_.head),
+        "criterion": _to_arrays(net.criterion_),
+        "batch_size": net.batch_size,
+    }
+
+
+def unpack_net(
+    packed: dict[str, Any], layout: dict[str, Any], input_shape: Sequence[int]
+) -> DisPNeuralNet:
+    """Undo ``pack_net``, on the CPU."""
+    encoder = unpack_encoder(packed["encoder"], layout["encoder"], input_shape)
+    with seeded(0):
+        module = DisPModule(encoder, **layout["module"]).eval()
+    _from_arrays(module.standardize, packed["standardize"])
+    _from_arrays(module.head, packed["head"])
+    criterion: nn.Module = nn.Identity()
+    if layout["criterion"] is not None:
+        criterion = _from_arrays(DisPObjective(**layout["criterion"]), packed["criterion"])
+    return inference_net(module, criterion, packed["batch_size"])
+
+
+def _to_arrays(module: nn.Module) -> dict[str, NDArray[Any]]:
+    return {key: tensor.cpu().numpy().copy() for key, tensor in module.state_dict().items()}
+
+
+def _from_arrays(module: nn.Module, arrays: dict[str, NDArray[Any]]) -> nn.Module:
+    # np.array copies, since joblib may hand over read-only maps.
+    module.load_state_dict({key: torch.from_numpy(np.array(a)) for key, a in arrays.items()})
+    return module.eval()

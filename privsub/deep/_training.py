@@ -1,0 +1,188 @@
+"""From DisPNet's parameters and checked rows to a trained skorch net."""
+
+import copy
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from sklearn.utils import Bunch, check_random_state
+from skorch.helper import predefined_split
+from torch import nn
+
+from privsub.deep._balance import cell_counts, draw_weights, log_prior
+from privsub.deep._batches import Rows, progress_bar
+from privsub.deep._callbacks import DecayOnPlateau, KeepBest, OneCycle, Progress, RefuseNonFinite
+from privsub.deep._checkpoint import Resume, checkpoint_path, read_checkpoint
+from privsub.deep._devices import autocast_dtype, seeded, training_device
+from privsub.deep._encoders import fresh_encoder, output_width
+from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
+from privsub.deep._module import DisPModule, DisPObjective
+from privsub.deep._net import DisPNeuralNet
+from privsub.deep._params import batch_size_for, optimizer_factory
+
+_MAX_MEMORY_BYTES = 2**31
+
+
+def train(
+    params: Bunch, rows: Rows, valid: Rows | None, groups: NDArray[np.intp] | None
+) -> tuple[DisPNeuralNet, dict[str, Any], int]:
+    """Return the net, the arguments that build its modules again, and the epoch that it kept."""
+    device = training_device(params.device)
+    seed = int(check_random_state(params.random_state).randint(2**31 - 1))
+    best, resume = KeepBest(), None
+    if params.checkpoint is not None:
+        path = checkpoint_path(params, [rows, valid], groups)
+        resume = Resume(path, read_checkpoint(path), best)
+        seed = resume.saved.get("seed", seed)
+    if valid is None and params.validation_fraction is not None:
+        rows, valid = hold_out(rows, params.validation_fraction, groups, seed)
+
+    with seeded(seed, device), ExitStack() as stack:
+        module, criterion, layout = _build_modules(params, rows, valid)
+        rows = _rebalance(params, rows, criterion, layout)
+        if params.encoder == "mlp":
+            rows.dtype = output_dtype(rows.X)
+            valid = valid and replace(valid, dtype=output_dtype(valid.X))
+        bar = stack.enter_context(progress_bar()) if params.verbose else None
+        augment = copy.deepcopy(params.augment)
+        net = DisPNeuralNet(
+            module,
+            criterion=criterion,
+            classes=np.arange(layout["module"]["n_targets"]),
+            optimizer=optimizer_factory(
+                params.optimizer, momentum=params.momentum, weight_decay=params.weight_decay
+            ),
+            lr=float(params.lr),
+            max_epochs=int(params.max_epochs),
+            batch_size=batch_size_for(params.batch_size, len(rows)),
+            train_split=valid and predefined_split(valid),
+            callbacks=_callbacks(params, best, resume, bar),
+            predict_nonlinearity=_softmax,
+            verbose=int(bool(params.verbose)),
+            device=str(device),
+            seed=seed,
+            augment=augment.to(device).train() if isinstance(augment, nn.Module) else augment,
+            half_dtype=autocast_dtype(params.mixed_precision, device),
+            num_workers=int(params.num_workers),
+        )
+        net.initialize()
+        if resume is not None:
+            # It loads before any other callback looks at the history, and saves after them all.
+            resume.load(net)
+        net.partial_fit(rows)
+
+    kept = best.best_["epoch"] if best.best_ else len(net.history)
+    _release(net)
+    return net, layout, kept
+
+
+def inference_net(module: DisPModule, criterion: nn.Module, batch_size: int) -> DisPNeuralNet:
+    """A net around loaded modules, for inference."""
+    net = DisPNeuralNet(
+        module,
+        criterion=criterion,
+        classes=np.arange(module.head.out_features),
+        batch_size=batch_size,
+        train_split=None,
+        predict_nonlinearity=_softmax,
+        verbose=0,
+    )
+    return net.initialize()
+
+
+def _softmax(logits: torch.Tensor) -> torch.Tensor:
+    return logits.softmax(dim=-1)
+
+
+def _build_modules(
+    params: Bunch, rows: Rows, valid: Rows | None
+) -> tuple[DisPModule, DisPObjective, dict[str, Any]]:
+    input_shape = rows.X.shape[1:]
+    encoder = fresh_encoder(params.encoder, input_shape, params.weights)
+    sizes = {
+        "n_features": output_width(encoder, input_shape),
+        "n_targets": int(rows.target.max()) + 1,
+    }
+    private = rows.private if valid is None else np.vstack([rows.private, valid.private])
+    n_private = (private.max(axis=0) + 1).tolist()
+    _check_memory_fits(sum(n_private), **sizes)
+    statistics = mean_and_scale(rows) if params.encoder == "mlp" else ()
+    layout: dict[str, Any] = {
+        "encoder": params.encoder if isinstance(params.encoder, str) else None,
+        "module": {
+            **sizes,
+            "logit_scale": float(params.logit_scale),
+            "n_standardized": len(statistics[0]) if statistics else 0,
+        },
+        "criterion": {
+            **sizes,
+            "n_private": n_private,
+            "n_priors": int(joint_private(rows.private).max()) + 1 if params.balance else 0,
+            "beta": float(params.beta),
+            "eta": float(params.eta),
+            "gamma_mem": float(params.gamma if params.gamma_mem is None else params.gamma_mem),
+            "gamma_batch": float(
+                params.gamma if params.gamma_batch is None else params.gamma_batch
+            ),
+        },
+    }
+    module = DisPModule(encoder, **layout["module"]).train()
+    for buffer, values in zip(module.standardize.buffers(), statistics, strict=True):
+        buffer.copy_(torch.from_numpy(values))
+    return module, DisPObjective(**layout["criterion"]), layout
+
+
+def _check_memory_fits(n_private: int, n_targets: int, n_features: int) -> None:
+    if (size := 4 * n_targets * n_private * n_features) > _MAX_MEMORY_BYTES:
+        raise ValueError(
+            f"DisP's memory would take {size / 2**30:.1f} GiB, all rewritten at each step: "
+            f"{n_targets:,} utility classes x {n_private:,} private classes x {n_features:,} "
+            "features. Merge classes, or end the encoder with pooling or a narrower layer."
+        )
+
+
+def _rebalance(params: Bunch, rows: Rows, criterion: DisPObjective, layout: dict[str, Any]) -> Rows:
+    joint = joint_private(rows.private)
+    counts = cell_counts(rows.target, joint, layout["module"]["n_targets"])
+    if params.oversample:
+        weights = draw_weights(counts, rows.target, joint, params.oversample)
+        rows = replace(rows, draw_weights=weights)
+    if params.balance:
+        criterion.log_prior.copy_(torch.from_numpy(log_prior(counts, params.oversample)))
+        rows = replace(rows, private=np.column_stack([rows.private, joint]))
+    return rows
+
+
+def _callbacks(params: Bunch, best: KeepBest, resume: Resume | None, bar: Any) -> list[Any]:
+    own: dict[str, Any] = {
+        "one_cycle": OneCycle() if params.schedule == "one_cycle" else None,
+        "plateau": (
+            DecayOnPlateau(int(params.patience), params.min_lr)
+            if params.schedule == "plateau"
+            else None
+        ),
+        "best": best if params.restore_best else None,
+        "checkpoint": resume,
+        "progress": None if bar is None else Progress(bar),
+    }
+    return [
+        ("privsub_finite", RefuseNonFinite()),
+        *copy.deepcopy(params.callbacks or []),
+        *((f"privsub_{name}", callback) for name, callback in own.items() if callback is not None),
+    ]
+
+
+def _release(net: DisPNeuralNet) -> None:
+    """Let go of the rows, and of all that only training needed."""
+    net.train_split = net.callbacks = None
+    net.callbacks_ = [item for item in net.callbacks_ if not item[0].startswith("privsub_")]
+    vars(net)["augment"] = None
+    net.optimizer_.zero_grad()
+    net.optimizer_.state.clear()
+    net.module_.eval()
+    net.criterion_.eval()
+    for epoch in net.history:
+        epoch["batches"] = []
