@@ -6,6 +6,8 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
+PARTITIONS = ("train", "validation", "test")
+
 
 def check_option(argument: str, value: Any, options: Collection[Any]) -> None:
     """Refuse a value that is not one of the options."""
@@ -13,11 +15,14 @@ def check_option(argument: str, value: Any, options: Collection[Any]) -> None:
         raise ValueError(f"{argument} must be one of {list(options)}; got {value!r}.")
 
 
-def private_columns(private: Any, options: Collection[str], utility: str) -> list[str]:
+def private_columns(private: Any, options: Collection[str] | None, utility: str) -> list[str]:
     """Check ``private=``, which is one name or several, and return it as a list."""
     names = list(private) if isinstance(private, list | tuple) and private else [private]
     for name in names:
-        check_option("private", name, options)
+        if not isinstance(name, str):
+            raise TypeError(f"private must be a name or a list of names; got {private!r}.")
+        if options is not None:
+            check_option("private", name, options)
     if len({utility, *names}) <= len(names):
         raise ValueError(
             f"The utility label {utility!r} and private={private!r} must all be different: "

@@ -3,7 +3,6 @@
 import codecs
 import hashlib
 import tempfile
-import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from numpy.typing import NDArray
 
 from privsub.datasets._archive import Search, matches
 from privsub.datasets._home import StrPath, atomic_path, cache_folder
+from privsub.datasets._problems import warn
 
 Arrays = dict[str, NDArray[Any]]
 
@@ -117,12 +117,10 @@ def _from_source(remote: Remote, source: Path, published: Path) -> Arrays:
         if not verified or _save(published, arrays):
             _save(note_path, {**own, "_stamp": np.array(stamp), "_altered": np.array(altered)})
     if altered:
-        warnings.warn(
+        warn(
             f"In {source}, the checksum of {', '.join(altered)} is not that of the published "
             f"{remote.title}. The data is loaded as it is, but may be incomplete or edited. "
-            f"The original is at {' and '.join(remote.urls)}",
-            UserWarning,
-            stacklevel=4,
+            f"The original is at {' and '.join(remote.urls)}"
         )
     return arrays
 
@@ -212,11 +210,9 @@ def _save(path: Path, arrays: Arrays) -> bool:
         with atomic_path(path) as scratch, scratch.open("wb") as file:
             np.savez(file, **arrays)  # type: ignore[arg-type]
     except OSError as error:
-        warnings.warn(
+        warn(
             f"Could not write the cache in {path.parent} ({error}), so the next call will parse "
-            "the files again. Pass another data_home=, or set PRIVSUB_DATA.",
-            UserWarning,
-            stacklevel=2,
+            "the files again. Pass another data_home=, or set PRIVSUB_DATA."
         )
         return False
     return True

@@ -1,0 +1,218 @@
+"""Any folder of DICOM files with a table of labels."""
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.utils import Bunch
+
+from privsub.datasets._bunch import private_columns
+from privsub.datasets._dicom import is_keyword
+from privsub.datasets._home import StrPath
+from privsub.datasets._pixels import Size
+from privsub.datasets._problems import Problems, warn
+from privsub.datasets._scans import Scans
+from privsub.datasets._table import Table, as_numbers, frame_table, read_table
+
+_REMEDY = "Pass the folder that holds the DICOM files, at any depth."
+_SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+
+
+def _key(text: str) -> str:
+    return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./").casefold()
+
+
+def _path_keys(file: Path, root: Path) -> list[str]:
+    """What a table may call a file, the most specific first: its path, its name, a folder."""
+    relative = file.relative_to(root)
+    folders = [parent for parent in relative.parents if parent.name]
+    names = [file, root.name / relative, relative, relative.with_suffix(""), file.name, file.stem]
+    return [_key(str(name)) for name in (*names, *folders, *(f.name for f in folders))]
+
+
+def _match_rows(scans: Scans, table: Table, ids: pd.Series, match: str) -> dict[Path, int]:
+    """Each labelled file's line in the table. Whatever is left over on either side is reported."""
+    if match == "path":
+        keys = {file: _path_keys(file, scans.folder.root) for file in scans.files}
+    else:
+        values = scans.fields(scans.files, [match], required=False)[match]
+        keys = {file: [_key(value)] for file, value in values.items()}
+    lines = dict(zip(ids, ids.index, strict=True))
+    matched = {}
+    for file, names in keys.items():
+        if (name := next((name for name in names if name in lines), None)) is not None:
+            matched[file] = lines[name]
+    absent = ids[~ids.index.isin(list(matched.values()))]
+    unlabelled = [file for file in keys if file not in matched]
+
+    numbers = {_as_number(name) for file in unlabelled for name in keys[file]} - {None}
+    mangled = absent[[bool(_SCIENTIFIC.fullmatch(i)) or _as_number(i) in numbers for i in absent]]
+    if len(mangled):
+        message = table.describe(mangled, "an id was mangled by being read as a number") + (
+            ". Export the table again with its ids as text; in pandas, read it with dtype=str."
+        )
+        if not scans.problems.skip:
+            raise ValueError(f"{message} Or pass errors='skip' to leave those rows out.")
+        warn(message)
+    if not matched:
+        raise ValueError(
+            f"No id in {table.name}, such as {ids.iloc[0]!r}, matches a file by "
+            f"match={match!r}, such as {scans.files[0]}. Check id_column=, or pass as match= the "
+            "DICOM field that holds the ids, such as 'AccessionNumber'."
+        )
+    notes = []
+    if len(absent):
+        notes.append(f"{len(absent)} rows have no file, such as {absent.iloc[0]!r}")
+    if unlabelled:
+        notes.append(f"{len(unlabelled)} files have no row, such as {unlabelled[0]}")
+    if notes:
+        warn(f"Loading {len(matched)} images of {table.name}: {', and '.join(notes)}.")
+    return matched
+
+
+def _as_number(name: str) -> float | None:
+    """What a spreadsheet would make of an id."""
+    return float(name) if re.fullmatch(r"\d+(\.0+|e\d+)?", name) else None
+
+
+def _refuse_blanks(table: Table, cells: pd.Series, files: pd.Index, problems: Problems) -> None:
+    for file, line, cell in zip(files, cells.index, cells, strict=True):
+        if cell.casefold() in _NO_VALUE:
+            problems.add(
+                file,
+                f"In {table.name}, {table.unit} {line} has no {cells.name} for {file} ({cell!r}).",
+            )
+
+
+def _encode(text: pd.Series) -> tuple[NDArray[Any], list[str] | None]:
+    """Numbers as they are, and anything else as an index into its sorted names."""
+    if (numbers := as_numbers(text)) is not None:
+        return numbers.to_numpy(copy=True), None
+    names, codes = np.unique([unicodedata.normalize("NFC", t) for t in text], return_inverse=True)
+    if len({name.casefold() for name in names}) < len(names):
+        warn(
+            f"{text.name} has classes that differ only in case, among {names[:10].tolist()}. "
+            "They count as different classes; clean the table if they are one."
+        )
+    elif all(re.fullmatch(r"-?\d+([.,]\d+)*", name) for name in names):
+        example = next(name for name in names.tolist() if not re.fullmatch(r"-?\d+", name))
+        raise ValueError(
+            f"{text.name} holds numbers such as {example!r}, whose separator is ambiguous. Read "
+            "the table yourself, as with pandas.read_csv(decimal=','), and pass it as labels=."
+        )
+    return codes, names.tolist()
+
+
+def load_dicom_folder(
+    path: StrPath,
+    labels: StrPath | pd.DataFrame,
+    *,
+    utility: str,
+    private: str | Sequence[str] = "PatientSex",
+    groups: str | None = "PatientID",
+    id_column: str = "id",
+    match: str | None = None,
+    size: Size = 448,
+    errors: str = "raise",
+    n_jobs: int | None = None,
+    data_home: StrPath | None = None,
+) -> Bunch:
+    """Load a folder of DICOM images with a table of labels.
+
+    Images are read by :func:`read_dicom` into a memory-mapped cache, which holds pixels only.
+    Later calls decode only the files that are new or changed. Rows without a file and files
+    without a row are left out, with one warning.
+
+    Parameters
+    ----------
+    path : path
+        The folder. DICOM files are found at any depth, with or without an extension.
+    labels : path or DataFrame
+        The table, with one row for each image, series, study or patient.
+    utility : str
+        The label to predict: a column of the table, or else a DICOM keyword.
+    private : str or list of str, default="PatientSex"
+        The label or labels to hide, likewise. ``"PatientAge"`` is read as years.
+    groups : str or None, default="PatientID"
+        What marks the images of one patient, likewise.
+    id_column : str, default="id"
+        The column that says which files a row is about. Ids are compared as text, in any case.
+    match : str, optional
+        What the ids are. ``"path"`` is a file's relative path, its name with or without the
+        extension, or a folder above it. A DICOM keyword, such as ``"AccessionNumber"``, is that
+        field. The default is ``id_column`` if that is a DICOM keyword, and otherwise ``"path"``.
+    size : int or (height, width), default=448
+        The size to stretch images to. The cache takes two bytes a pixel.
+    errors : {"raise", "skip"}, default="raise"
+        What to do about a file that is corrupt, has no pixels or lacks a label: raise an error
+        that names it, or leave it out and list it in ``skipped``.
+    n_jobs : int, optional
+        The number of decoding processes. By default all cores, or none for a few files.
+    data_home : path, optional
+        The cache folder. By default ``$PRIVSUB_DATA``, or else the user's cache folder.
+
+    Returns
+    -------
+    sklearn.utils.Bunch
+        ``data``, an :class:`ImageArray` of shape (n, 1, height, width) in [0, 1]; ``target`` and
+        ``sensitive_features``, indexes into ``target_names`` and ``sensitive_names``, or the
+        numbers themselves where those are None; ``groups``, a number for each patient;
+        ``filenames``; ``skipped``, the reason for each file that was left out; and ``DESCR``.
+    """
+    single = not isinstance(private, list | tuple)
+    hidden = private_columns(private, None, utility)
+    wanted = list(dict.fromkeys([utility, *hidden, *([] if groups is None else [groups])]))
+    scans = Scans(path, _REMEDY, size, errors)
+    match = match or (id_column if is_keyword(id_column) else "path")
+    if match != "path" and not is_keyword(match):
+        raise ValueError(
+            f"match must be 'path' or a DICOM keyword, such as 'StudyInstanceUID'; got {match!r}."
+        )
+    if isinstance(labels, str | os.PathLike):
+        file = Path(labels).expanduser()
+        file = file if file.exists() else scans.folder.root / file
+        table = read_table(file, [id_column, *wanted])
+    elif hasattr(labels, "columns"):
+        frame = labels if isinstance(labels, pd.DataFrame) else pd.DataFrame(labels.to_dict())
+        table = frame_table(frame, "labels")
+    else:
+        raise TypeError(f"labels must be a path or a DataFrame; got a {type(labels).__name__}.")
+    keywords = [name for name in wanted if not table.find(name) and is_keyword(name)]
+    columns = [name for name in wanted if name not in keywords]
+    ids = table.text(id_column).map(_key)
+    if ids.empty:
+        raise ValueError("labels has no rows. Give one for each image, study or patient.")
+    table.refuse(ids[ids == ""], f"each row needs its {id_column}")
+    for name in columns:
+        table.text(name)
+    # Ids that a spreadsheet rounded can collide, and are reported as mangled further on.
+    table = table.unique_by(ids.where(~ids.str.fullmatch(_SCIENTIFIC), ids.index), columns)
+
+    lines = _match_rows(scans, table, ids[table.cells.index], match)
+    rows = scans.fields(lines, keywords)
+    for name in columns:
+        cells = table.text(name)[[lines[file] for file in rows.index]]
+        _refuse_blanks(table, cells, rows.index, scans.problems)
+        rows[name] = cells.to_numpy()
+    rows = rows.loc[[file not in scans.problems for file in rows.index]]
+    rows, images = scans.load(rows, data_home, n_jobs)
+
+    target, target_names = _encode(rows[utility])
+    values, names = zip(*(_encode(rows[name]) for name in hidden), strict=True)
+    return Bunch(
+        **images,
+        target=target,
+        sensitive_features=values[0] if single else np.column_stack(values),
+        groups=None if groups is None else pd.factorize(rows[groups])[0],
+        target_names=target_names,
+        sensitive_names=names[0] if single else list(names),
+        DESCR=f"{len(rows)} DICOM images in [0, 1]. Utility label: {utility}. "
+        f"Private label: {', '.join(hidden)}.",
+    )
