@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
+from privsub.subspace._identity import NoDesensitizer
+from privsub.subspace._rdca import RDCA, RDCADesensitizer
+
 if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
 
 __version__ = "0.1.0"
 
-__all__: list[str] = []
+__all__ = ["RDCA", "NoDesensitizer", "RDCADesensitizer"]
 
 
 def __getattr__(name: str) -> Any:

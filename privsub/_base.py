@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
-from sklearn.base import BaseEstimator, TransformerMixin
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 FORMAT_VERSION = 1
@@ -65,6 +66,14 @@ class BaseDesensitizer(Versioned, TransformerMixin, BaseEstimator):
 
     def _drop_class_statistics(self) -> None:
         """Delete, in place, whatever ``transform`` does not need."""
+
+
+def numbered_names(estimator: BaseEstimator, count: int, input_features: Any) -> Any:
+    """Output names made of the class's name and a number, once ``input_features`` is checked."""
+    if input_features is not None:
+        OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
+    prefix = type(estimator).__name__.lower()
+    return np.array([f"{prefix}{number}" for number in range(count)], dtype=object)
 
 
 def _forget(estimator: BaseEstimator) -> None:

@@ -1,0 +1,1 @@
+"""Closed-form desensitizers: rows -> moments -> solver -> estimators."""

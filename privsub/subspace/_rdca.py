@@ -1,0 +1,314 @@
+"""The RDCA estimators."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from privsub._base import BaseDesensitizer, Versioned, fresh_fit, numbered_names, public
+from privsub._labels import Label, check_hideable
+from privsub._limits import check_choice, check_count, check_number
+from privsub.subspace._moments import Moments, gather, merge
+from privsub.subspace._projection import erase, project
+from privsub.subspace._rows import Array
+from privsub.subspace._solver import Subspaces
+from privsub.subspace._tables import Table, open_table
+
+# Up to this width, a sparse table is quicker to solve through its covariance matrix.
+_NARROW = 1000
+
+
+def _moments_of(table: Table, labels: Sequence[Label], n_components: int | None) -> Moments:
+    iterative = (
+        table.is_sparse
+        and n_components is not None
+        and table.n_columns > _NARROW
+        and 4 * n_components < min(table.n_rows, table.n_columns)
+    )
+    return table.summarise(partial(gather, form="diagonal" if iterative else "auto"), labels, merge)
+
+
+def _subspaces(moments: Moments, estimator: Any, table: Table | None) -> Subspaces:
+    contrasts = np.vstack([label.contrasts() for label in moments.labels])
+    subspaces = Subspaces(moments, contrasts, estimator.ridge)
+    if table is not None and moments.scatter is None and moments.factor is None:
+        with_signal = isinstance(estimator, RDCA)
+        subspaces.restrict_to_sparse(
+            table.rows.data, estimator.n_components, with_signal=with_signal
+        )
+    return subspaces
+
+
+def _leading(components: Array, n_components: int | None) -> Array:
+    if n_components is not None and n_components > components.shape[1]:
+        raise ValueError(
+            f"n_components={n_components} is more than the {components.shape[1]} component(s) "
+            "that these rows have. Lower it, or pass None to keep them all."
+        )
+    return np.array(components[:, :n_components].T, order="K")
+
+
+def _linear_tags(tags: Tags) -> Tags:
+    tags.input_tags.sparse = True
+    tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+    return tags
+
+
+@public("privsub")
+class RDCA(Versioned, TransformerMixin, BaseEstimator):
+    """Ridge discriminant component analysis.
+
+    The components solve ``S_B w = power * (S + rho I) w``, where ``S`` is the covariance of
+    ``X`` and ``S_B`` that of its class means. The first ``n_signal_`` span the signal subspace
+    of ``y``, and the others its noise subspace, in order of variance. This estimator hides
+    nothing: see :class:`RDCADesensitizer`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many components to keep. By default, one for each direction in which ``X`` varies.
+    ridge : float, default=1.0
+        ``rho`` as a multiple of the columns' mean variance.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    discriminant_power_ : ndarray of shape (n_components,)
+        The eigenvalue of each component, which is 0 in the noise subspace.
+    n_signal_ : int
+        The dimension of the signal subspace: at most one less than the number of classes.
+    mean_ : ndarray of shape (n_features,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from privsub import RDCA
+    >>> RDCA(ridge=0).fit(*load_iris(return_X_y=True)).discriminant_power_.round(2)
+    array([0.97, 0.22, 0.  , 0.  ])
+    """
+
+    def __init__(self, n_components: int | None = None, *, ridge: float = 1.0) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the discriminant components of ``y``."""
+        with fresh_fit(self):
+            check_count("n_components", self.n_components, optional=True)
+            check_number("ridge", self.ridge)
+            table = open_table(self, X, reset=True)
+            moments = _moments_of(table, table.read_utility(y, self), self.n_components)
+            if min(label.n_distinct for label in moments.labels) < 2:
+                raise ValueError(
+                    f"y holds one class in {moments.n_rows} sample(s); RDCA needs at least two."
+                )
+            if not moments.squares.any():
+                raise ValueError("Every column of X is constant, so it has no components.")
+            subspaces = _subspaces(moments, self, table)
+            signal, power = subspaces.signal(np.vstack([x.between() for x in moments.labels]))
+            if self.n_components is None or self.n_components > len(power):
+                signal = np.hstack([signal, subspaces.noise()])
+            self.components_ = _leading(signal, self.n_components)
+            self.discriminant_power_ = np.pad(power, (0, len(self.components_)))[
+                : len(self.components_)
+            ]
+            self.n_signal_, self.mean_ = len(power), moments.mean
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Project the centred rows on the components."""
+        check_is_fitted(self)
+        function = partial(project, mean=self.mean_, weights=self.components_.T)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out())
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """Name the components ``rdca0``, ``rdca1`` and so on."""
+        check_is_fitted(self)
+        return numbered_names(self, len(self.components_), input_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = _linear_tags(super().__sklearn_tags__())
+        tags.target_tags.required = True
+        return tags
+
+
+@public("privsub")
+class RDCADesensitizer(BaseDesensitizer):
+    """Project on the noise subspace of the private label.
+
+    Afterwards every private class has the same mean on the fitting rows, and a continuous label
+    is uncorrelated with every column. **That stops linear attackers only.** The utility label
+    is never read, so the features stay general.
+
+    Parameters
+    ----------
+    ridge : float, default=1.0
+        A multiple of the columns' mean variance. It scales the output, from whitened at 0 to
+        Euclidean when large: that matters to the model behind it, and buys no privacy.
+    n_components : int, optional
+        Keep only this many components, those of most variance. Wide sparse input needs it.
+    output : {"components", "features"}, default="components"
+        Coordinates in the noise subspace, or the input's own columns with the signal taken out.
+        At ``ridge=0``, ``"features"`` is LEACE.
+    sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
+        How to read each private column. ``"auto"`` reads floats as continuous unless they are
+        all whole numbers.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        With ``output="components"`` only.
+    n_signal_ : int
+        The number of directions removed.
+    mean_ : ndarray of shape (n_features,)
+    n_samples_seen_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from privsub import RDCADesensitizer
+    >>> X, grower = load_wine(return_X_y=True)
+    >>> Z = RDCADesensitizer().fit_transform(X, sensitive_features=grower)
+    >>> Z.shape
+    (178, 11)
+    >>> np.allclose(Z[grower == 0].mean(axis=0), Z[grower == 1].mean(axis=0))
+    True
+    """
+
+    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+    _SOLVED = ("mean_", "n_signal_", "components_", "_eraser_")
+
+    def __init__(
+        self,
+        *,
+        ridge: float = 1.0,
+        n_components: int | None = None,
+        output: str = "components",
+        sensitive_type: str | Sequence[str] = "auto",
+    ) -> None:
+        self.ridge = ridge
+        self.n_components = n_components
+        self.output = output
+        self.sensitive_type = sensitive_type
+
+    def fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Find the noise subspace of ``sensitive_features``. ``y`` is ignored."""
+        with fresh_fit(self):
+            self._check_parameters()
+            table = open_table(self, X, reset=True)
+            labels = table.read_private(sensitive_features, sensitive_type=self.sensitive_type)
+            moments = _moments_of(table, labels, self.n_components)
+            self._solve(moments, table)
+            self.n_samples_seen_ = moments.n_rows
+            if moments.scatter is not None or moments.factor is not None:
+                self._moments_ = moments.to_state()
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Self:
+        """Add a chunk of rows. Nothing is solved until the model is next used."""
+        first = "n_samples_seen_" not in vars(self)
+        with fresh_fit(self) if first else nullcontext():
+            self._check_parameters()
+            if not first and "_moments_" not in vars(self):
+                raise ValueError(
+                    "partial_fit cannot go on from this model, which keeps no covariance: it is "
+                    "a transform_only() copy, or was fitted on wide sparse rows. Call fit instead."
+                )
+            table = open_table(self, X, reset=first)
+            labels = table.read_private(
+                sensitive_features, sensitive_type=self.sensitive_type, chunk=True
+            )
+            moments = table.summarise(partial(gather, form="scatter"), labels, merge)
+            if not first:
+                moments = merge(Moments.from_state(self._moments_), moments)
+            for name in self._SOLVED:
+                vars(self).pop(name, None)
+            self._moments_, self.n_samples_seen_ = moments.to_state(), moments.n_rows
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, sensitive_features: Any = None) -> Any:
+        """Fit, then transform the fitting rows, with a warning if they give the classes away."""
+        transformed = self.fit(X, y, sensitive_features=sensitive_features).transform(X)
+        n_rows = self.n_samples_seen_
+        if n_rows <= self.n_features_in_ and 2 * (self.n_components or n_rows) >= n_rows:
+            warnings.warn(
+                f"With fewer rows than columns ({n_rows} x {self.n_features_in_}), the "
+                "transformed fitting rows give their private classes away, even to an attacker "
+                "with no labels. Release only rows that were not in the fit.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return transformed
+
+    def transform(self, X: Any) -> Any:
+        """Desensitize rows. No label is needed."""
+        names = self.get_feature_names_out()
+        if "components_" in vars(self):
+            function = partial(project, mean=self.mean_, weights=self.components_.T)
+        else:
+            function = partial(erase, mean=self.mean_, **self._eraser_)
+        return open_table(self, X, reset=False).map(function, names)
+
+    def get_feature_names_out(self, input_features: Any = None) -> Any:
+        """The input's names for ``output="features"``, and numbered names otherwise."""
+        self._solve_if_pending()
+        if "components_" in vars(self):
+            return numbered_names(self, len(self.components_), input_features)
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in self._SOLVED and "_moments_" in vars(self):
+            self._solve_if_pending()
+        return object.__getattribute__(self, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        return _linear_tags(super().__sklearn_tags__())
+
+    def _check_parameters(self) -> None:
+        check_number("ridge", self.ridge)
+        check_count("n_components", self.n_components, optional=True)
+        check_choice("output", self.output, ("components", "features"))
+        if self.output == "features" and self.n_components is not None:
+            raise ValueError(
+                "output='features' keeps every column, so n_components must be None; "
+                f"got {self.n_components}. To keep fewer, use output='components'."
+            )
+
+    def _solve_if_pending(self) -> None:
+        check_is_fitted(self)
+        if "mean_" not in vars(self):
+            moments = Moments.from_state(self._moments_)
+            try:
+                self._check_parameters()
+                for x in moments.labels:
+                    check_hideable(x.name, moments.n_rows, x.n_distinct, x.classes is None)
+                self._solve(moments, None)
+            except ValueError as error:
+                raise NotFittedError(f"The chunks seen so far are not enough. {error}") from None
+
+    def _solve(self, moments: Moments, table: Table | None) -> None:
+        subspaces = _subspaces(moments, self, table)
+        noise = subspaces.noise() if self.output == "components" else None
+        if not (subspaces.has_noise() if noise is None else noise.size):
+            raise ValueError(
+                f"Nothing is left of X: sensitive_features takes up all {subspaces.n_signal} "
+                f"direction(s) in which its {self.n_features_in_} feature(s) vary. Add columns or "
+                "rows, merge private classes, or pass sensitive_type='continuous' for a quantity."
+            )
+        if noise is None:
+            self._eraser_ = dict(zip(("directions", "filters"), subspaces.eraser(), strict=True))
+        else:
+            self.components_ = _leading(noise, self.n_components)
+        self.n_signal_, self.mean_ = subspaces.n_signal, moments.mean
+
+    def _drop_class_statistics(self) -> None:
+        self._solve_if_pending()
+        vars(self).pop("_moments_", None)
