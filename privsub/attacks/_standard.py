@@ -1,0 +1,122 @@
+"""The linear, nearest-neighbour and tree attacks, which users reach by name."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from sklearn import ensemble
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.neighbors import NearestNeighbors
+
+from privsub.attacks._base import Array, BaseAttack
+
+# Boosting grows a tree for each class over every column, and gets this many of those pairs.
+_BOOSTED_COLUMNS = 600
+
+
+class _Seeded(BaseAttack):
+    def __init__(self, *, random_state: Any = None) -> None:
+        self.random_state = random_state
+
+
+class _Linear(_Seeded):
+    def _fit(self, X: Array, y: Array, seed: int) -> None:
+        if self._continuous:
+            self._model_ = RidgeCV(np.logspace(-4, 5, 10)).fit(X, y)
+            return
+        X = X.astype(np.float32)
+        train, check = self._folds(y, 4, seed, len(y))[0]
+
+        def trained(cost: float, rows: Any) -> LogisticRegression:
+            model = LogisticRegression(C=cost, class_weight="balanced", max_iter=150)
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", ConvergenceWarning)
+                return model.fit(X[rows], y[rows])
+
+        def merit(cost: float) -> float:
+            return self._merit(y[check], trained(cost, train).predict(X[check]))
+
+        self._model_ = trained(max((0.01, 1.0, 100.0), key=merit), slice(None))
+
+    def _predict(self, X: Array) -> Array:
+        return self._model_.predict(X)
+
+
+class _Neighbours(_Seeded):
+    def _fit(self, X: Array, y: Array, seed: int) -> None:
+        # With the rows shuffled, ties between equal rows do not all go to one class.
+        order = np.random.default_rng(seed).permutation(len(y))
+        self._search_ = NearestNeighbors(n_neighbors=min(5, len(y))).fit(X[order])
+        self._y_, self._weights_ = y[order], self._weights(y)[order]
+
+    def _predict(self, X: Array) -> Array:
+        near = self._search_.kneighbors(X, return_distance=False)
+        if self._continuous:
+            return self._y_[near].mean(axis=1)
+        votes = np.zeros((len(X), len(self.classes_)))
+        nearer_wins_ties = 1 - 1e-3 * np.arange(near.shape[1])
+        weights = self._weights_[near] * nearer_wins_ties
+        np.add.at(votes, (np.arange(len(X))[:, None], self._y_[near]), weights)
+        return votes.argmax(axis=1)
+
+
+class _Trees(_Seeded):
+    """A random forest, and gradient boosting on the columns that the forest finds most telling."""
+
+    def _fit(self, X: Array, y: Array, seed: int) -> None:
+        kind, weights = "Regressor" if self._continuous else "Classifier", self._weights(y)
+        forest = getattr(ensemble, f"RandomForest{kind}")(
+            60, max_features="sqrt", min_samples_leaf=2, random_state=seed
+        )
+        n_trees = 1 if self._continuous or len(self.classes_) == 2 else len(self.classes_)
+        self._forest_, self._boosted_ = forest.fit(X, y), None
+        self._prior_ = None if self._continuous else np.bincount(y) / len(y)
+        if n_trees <= 40:
+            ranked = np.argsort(-forest.feature_importances_, kind="stable")
+            self._columns_ = np.sort(ranked[: _BOOSTED_COLUMNS // n_trees])
+            boosted = getattr(ensemble, f"HistGradientBoosting{kind}")(
+                max_iter=int(np.clip(600 // n_trees, 30, 100)),
+                learning_rate=0.1 if n_trees <= 6 else 0.2,
+                max_leaf_nodes=31 if n_trees <= 6 else 15,
+                min_samples_leaf=int(np.clip(len(y) // 100, 2, 20)),
+                l2_regularization=1.0,
+                early_stopping=False,
+                random_state=seed,
+            )
+            self._boosted_ = boosted.fit(X[:, self._columns_], y, sample_weight=weights)
+
+    def _predict(self, X: Array) -> Array:
+        if self._continuous:
+            assert self._boosted_ is not None
+            return (self._forest_.predict(X) + 3 * self._boosted_.predict(X[:, self._columns_])) / 4
+        belief = self._forest_.predict_proba(X) / self._prior_
+        belief /= belief.sum(axis=1, keepdims=True)
+        if self._boosted_ is not None:
+            belief += self._boosted_.predict_proba(X[:, self._columns_])
+        return belief.argmax(axis=1)
+
+
+class LinearAttack(ClassifierMixin, _Linear):
+    """Logistic regression with a tuned penalty."""
+
+
+class LinearRegression(RegressorMixin, _Linear):
+    """Ridge regression with a tuned penalty."""
+
+
+class NeighboursAttack(ClassifierMixin, _Neighbours):
+    """A vote of the five nearest rows."""
+
+
+class NeighboursRegression(RegressorMixin, _Neighbours):
+    """The mean of the five nearest rows."""
+
+
+class TreesAttack(ClassifierMixin, _Trees):
+    """Trees that vote on a class."""
+
+
+class TreesRegression(RegressorMixin, _Trees):
+    """Trees that estimate a quantity."""
