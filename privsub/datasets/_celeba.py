@@ -156,7 +156,7 @@ def load_celeba(
         A corrupt image raises an error that names it, when it is decoded. ``"skip"`` decodes
         every image now and leaves the corrupt ones out.
     n_jobs : int, optional
-        The number of decoding processes. By default all cores, or none for a few files.
+        The number of decoding processes. By default all cores, or one for a few files.
     data_home : path, optional
         The cache folder. By default ``$PRIVSUB_DATA``, or else the user's cache folder.
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from privsub._optional import require
 from privsub.datasets._home import StrPath
+from privsub.datasets._jpeg import check_jpeg_header
 from privsub.datasets._pixels import Size, check_claimed_size, read_size, resize
 
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
@@ -73,6 +74,15 @@ def read_fields(path: Path, keywords: Sequence[str]) -> dict[str, str]:
         return {key: "" if v is None else str(v).strip("\0 ") for key, v in values.items()}
 
 
+def is_compressed(path: Path) -> bool:
+    """Whether a native codec has to decode the file."""
+    try:
+        with _opened(path, stop_before_pixels=True, specific_tags=["Rows"]) as dataset:
+            return bool(dataset.file_meta.TransferSyntaxUID.is_compressed)
+    except ValueError:
+        return False
+
+
 def is_keyword(name: Any) -> bool:
     """Whether the DICOM standard has a field of this name, such as ``PatientSex``."""
     dictionary = require("pydicom.datadict", extra="images")
@@ -97,6 +107,7 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
 
 def _stored_pixels(dataset: Any, path: Path) -> NDArray[Any]:
     from pydicom import uid
+    from pydicom.encaps import get_frame
     from pydicom.pixels import get_decoder, pixel_array
 
     if "Rows" not in dataset or not any(dataset.get(field) for field in _PIXEL_FIELDS):
@@ -121,6 +132,9 @@ def _stored_pixels(dataset: Any, path: Path) -> NDArray[Any]:
             f"{path} is compressed as {syntax.name}, and no installed package decodes that. "
             f"Run: pip install {package}"
         )
+    if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
+        stream = get_frame(dataset.PixelData, 0, number_of_frames=1)
+        check_jpeg_header(stream, (dataset.Rows, dataset.Columns))
     return pixel_array(dataset, index=0)
 
 

@@ -154,7 +154,7 @@ def load_dicom_folder(
         What to do about a file that is corrupt, has no pixels or lacks a label: raise an error
         that names it, or leave it out and list it in ``skipped``.
     n_jobs : int, optional
-        The number of decoding processes. By default all cores, or none for a few files.
+        The number of decoding processes. By default all cores, or one for a few files.
     data_home : path, optional
         The cache folder. By default ``$PRIVSUB_DATA``, or else the user's cache folder.
 

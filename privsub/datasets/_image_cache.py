@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
@@ -33,12 +33,16 @@ _ABANDONED_AFTER_SECONDS = 3600
 
 @dataclass(frozen=True)
 class Decoder:
-    """Reads a file as unsigned integers of ``shape``, or raises a ValueError that names it."""
+    """Reads a file as unsigned integers of ``shape``, or raises a ValueError that names it.
+
+    Files for which ``may_crash`` is true are never decoded in the caller's own process.
+    """
 
     name: str
     read: Callable[[Path], NDArray[Any]]
     shape: tuple[int, int, int]
     dtype: type[np.uint8] | type[np.uint16]
+    may_crash: Callable[[Path], bool] | None = None
 
 
 def to_unit_range(pixels: NDArray[Any], out: NDArray[np.float32]) -> None:
@@ -180,11 +184,15 @@ def _outcomes(
     Native codecs can abort on a corrupt file and take the worker with them. The jobs then go
     one at a time until the culprit crashes alone.
     """
+    options: dict[str, Any] = {"n_jobs": n_jobs}
+    risky = decoder.may_crash
+    if effective_n_jobs(n_jobs) == 1 and risky and any(risky(path) for path, _ in jobs):
+        options = {"n_jobs": 2, "pre_dispatch": 1}  # One job at a time, but in a worker.
     done, searching = 0, False
     while done < len(jobs):
         batch = jobs[done : done + 1] if searching else jobs[done:]
         try:
-            parallel = Parallel(n_jobs, return_as="generator")
+            parallel = Parallel(**options, return_as="generator")
             for problem in parallel(delayed(_decode)(decoder, *job) for job in batch):
                 done += 1
                 yield problem

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from privsub._optional import require
-from privsub.datasets._dicom import read_dicom, read_fields
+from privsub.datasets._dicom import is_compressed, read_dicom, read_fields
 from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
 from privsub.datasets._image_array import ImageArray
@@ -63,7 +63,7 @@ class Scans:
         source = cache_images(
             self.folder.root,
             list(rows.index),
-            Decoder("dicom", read, (1, *self.size), np.uint16),
+            Decoder("dicom", read, (1, *self.size), np.uint16, may_crash=is_compressed),
             everything=self.files,
             problems=self.problems,
             data_home=data_home,
