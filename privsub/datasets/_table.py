@@ -164,7 +164,7 @@ def _rows(text: str, delimiter: str | None, path: Path | None = None) -> Iterato
     if delimiter is None:
         numbered: Iterable[_Row] = enumerate(map(str.split, lines), start=1)
     else:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
         numbered = ((reader.line_num, cells) for cells in reader)
     try:
         for number, raw in numbered:

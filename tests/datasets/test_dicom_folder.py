@@ -1,0 +1,107 @@
+import pandas as pd
+import pytest
+
+from privsub.datasets import load_dicom_folder
+from tests.datasets.images import sfr_study, write_scan
+
+pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.usefixtures("cache")]
+
+NAMES = ["007/a.dcm", "007/b.DCM", "12e3/1.2.840.5", "12e3/IM0001"]
+FINDINGS = ["clear", "mass", "mass", "clear"]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    for i, name in enumerate(NAMES):
+        write_scan(
+            tmp_path / "scans" / name, i, PatientAge=f"0{6 * i + 12}M", AccessionNumber=f"A{i}"
+        )
+    (tmp_path / "scans" / "notes.txt").write_text("not an image")
+    return tmp_path / "scans"
+
+
+def load(folder, ids, findings=FINDINGS, id_column="id", columns=None, **options):
+    labels = pd.DataFrame({id_column: ids, "finding": findings, **(columns or {})})
+    labels[::-1].to_csv(folder / "labels.csv", index=False)
+    options = {"utility": "finding", "size": 4, "id_column": id_column} | options
+    return load_dicom_folder(folder, folder / "labels.csv", **options)
+
+
+@pytest.mark.parametrize(
+    ("ids", "options"),
+    [
+        (NAMES, {}),
+        ([name.replace("/", "\\") for name in NAMES], {}),
+        (["A.dcm", "b", "1.2.840.5", "IM0001"], {}),
+        ([sfr_study(i) for i in range(4)], {"id_column": "StudyInstanceUID"}),
+        (["A0", "A1", "A2", "A3"], {"match": "AccessionNumber"}),
+    ],
+)
+def test_rows_find_their_files(folder, ids, options):
+    scans = load(folder, ids, **options)
+    assert scans.filenames.tolist() == [str(folder / name) for name in NAMES]
+    assert [scans.target_names[code] for code in scans.target] == FINDINGS
+    assert (scans.sensitive_features.tolist(), scans.sensitive_names) == ([0, 0, 1, 1], ["F", "M"])
+    assert scans.groups.tolist() == [0, 0, 1, 1]
+    assert scans.data.shape == (4, 1, 4, 4)
+
+
+def test_a_row_may_label_a_whole_folder_and_come_from_a_frame(folder):
+    labels = pd.DataFrame({"id": ["12e3", "007"], "grade": [3, 1]})
+    scans = load_dicom_folder(folder, labels, utility="grade", groups=None, size=4)
+    assert (scans.target.tolist(), scans.target_names, scans.groups) == ([1, 1, 3, 3], None, None)
+
+
+def test_labels_come_from_the_table_before_the_header(folder):
+    columns = {"PatientSex": list("MFFF"), "ward": ["01", "1", "1", "01"]}
+    scans = load(
+        folder, NAMES, columns=columns, private=["PatientSex", "PatientAge"], groups="ward"
+    )
+    assert scans.sensitive_features.tolist() == [[1, 1], [0, 1.5], [0, 2], [0, 2.5]]
+    assert scans.sensitive_names == [["F", "M"], None]
+    assert scans.groups.tolist() == [0, 1, 1, 0]
+
+
+def test_leftovers_on_both_sides_are_counted_in_one_warning(folder):
+    with pytest.warns(UserWarning, match="2 rows have no file.* 2 files have no row") as caught:
+        assert len(load(folder, ["a", "b", "x", "y"]).target) == 2
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize("ids", [["7", "12e3"], ["007", "1.20E+04"], ["007", "12000"]])
+def test_a_mangled_id_is_reported(folder, ids):
+    with pytest.raises(ValueError, match=r"mangled by being read as a number; line \d"):
+        load(folder, ids, ["clear", "mass"])
+    with pytest.warns(UserWarning, match="mangled|Loading 2 images"):
+        assert len(load(folder, ids, ["clear", "mass"], errors="skip").target) == 2
+
+
+@pytest.mark.parametrize("blank", ["", "N/A"])
+def test_a_missing_label_is_never_a_class(folder, blank):
+    findings = [blank, *FINDINGS[1:]]
+    with pytest.raises(ValueError, match=r"line 5 has no finding for .*a\.dcm"):
+        load(folder, NAMES, findings)
+    with pytest.warns(UserWarning, match="Skipped 1 of 4"):
+        assert load(folder, NAMES, findings, errors="skip").target_names == ["clear", "mass"]
+
+
+def test_doubtful_classes_are_pointed_out(folder):
+    with pytest.warns(UserWarning, match="differ only in case"):
+        load(folder, NAMES, ["Mass", *FINDINGS[1:]])
+    with pytest.raises(ValueError, match="'1,5', whose separator is ambiguous"):
+        load(folder, NAMES, ["1,5", "2", "2", "3"])
+
+
+@pytest.mark.parametrize(
+    ("ids", "options", "message"),
+    [
+        (list("wxyz"), {}, "No id in .* pass as match="),
+        (["a", "a", "b", "b"], {}, "repeated with other labels"),
+        (["a", "", "b", "c"], {}, "each row needs its id"),
+        (NAMES, {"private": "sex"}, "no column 'sex'"),
+        (NAMES, {"match": "accession"}, "match must be"),
+    ],
+)
+def test_bad_input_is_refused(folder, ids, options, message):
+    with pytest.raises(ValueError, match=message):
+        load(folder, ids, **options)
