@@ -1,7 +1,7 @@
 """Serving whole batches, since collating them row by row costs more than a small network does."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,7 @@ class Rows(Dataset[Any]):
 
     def take(self, rows: NDArray[np.intp]) -> "Rows":
         """A subset that shares ``X``."""
-        labels = {"target": self.target[rows], "private": self.private[rows]}
-        return replace(self, positions=self.positions[rows], **labels)
+        return Rows(self.X, self.target[rows], self.private[rows], self.positions[rows], self.dtype)
 
     def __len__(self) -> int:
         return len(self.positions)

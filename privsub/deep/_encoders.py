@@ -145,7 +145,7 @@ class ConvEncoder(nn.Module):
 
     def __init__(self, n_channels: int, *, small: bool) -> None:
         super().__init__()
-        shapes = [(5, 2), (3, 1), (3, 2), (3, 2)] if small else [(7, 1)] * 4
+        shapes = [(5, 2), (3, 2), (3, 2), (3, 2)] if small else [(7, 1)] * 4
         widths = pairwise((n_channels, 16, 32, 64, 128))
         self.layers = nn.Sequential()
         for (n_in, n_out), (size, stride) in zip(widths, shapes, strict=True):

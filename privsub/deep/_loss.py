@@ -90,6 +90,7 @@ class DisPLoss(nn.Module):
     """
 
     memory: Tensor
+    beta: float
 
     def __init__(
         self, n_targets: int, n_private: int, n_features: int, *, beta: float = 0.1

@@ -16,7 +16,7 @@ from privsub.datasets._bunch import check_option
 _Rule = tuple[Callable[[Any], bool], str]
 
 
-def _number(test: Callable[[Any], bool], words: str, kind: type = Real) -> _Rule:
+def _number(test: Callable[[Any], bool], words: str, kind: Any = Real) -> _Rule:
     return (
         lambda v: isinstance(v, kind) and not isinstance(v, bool) and v < math.inf and test(v),
         words,

@@ -177,9 +177,8 @@ def _callbacks(params: Bunch, best: KeepBest, resume: Resume | None, bar: Any) -
 
 def _release(net: DisPNeuralNet) -> None:
     """Let go of the rows, and of all that only training needed."""
-    net.train_split = net.callbacks = None
+    net.train_split = net.callbacks = net.augment = None
     net.callbacks_ = [item for item in net.callbacks_ if not item[0].startswith("privsub_")]
-    vars(net)["augment"] = None
     net.optimizer_.zero_grad()
     net.optimizer_.state.clear()
     net.module_.eval()
