@@ -18,7 +18,7 @@ from privsub.datasets._image_array import ImageArray
 from privsub.datasets._image_cache import Decoder, cache_images, check_images
 from privsub.datasets._pixels import Size, _PhotoFiles, read_photo, read_size
 from privsub.datasets._problems import Problems, warn
-from privsub.datasets._table import Table, as_numbers, read_table
+from privsub.datasets._table import Table, as_number, read_table
 
 _REMEDY = (
     "Get CelebA from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html or Kaggle, and put "
@@ -34,8 +34,8 @@ Credit: Ziwei Liu, Ping Luo, Xiaogang Wang and Xiaoou Tang, "Deep Learning Face 
 the Wild", ICCV 2015.
 Terms: non-commercial research only, and no redistribution.
 """
-_YES_OR_NO = {"1": 1, "-1": 0, "0": 0, "true": 1, "false": 0}
-_ID_COLUMNS = ("image_id", "id", "filename", "file", "image")
+_YES_OR_NO: dict[float, int] = {1: 1, -1: 0, 0: 0}
+_ID_COLUMNS = ("image_id", "image_name", "file_name", "image", "file", "name", "path", "id")
 _FIRST_OF_PARTITION = (162771, 182638)
 
 
@@ -57,8 +57,13 @@ def _by_image(table: Table, id_column: str, columns: Sequence[str]) -> tuple[Tab
 def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
     """The attributes as 0 or 1 by image id, and the file's own spelling of ``wanted``."""
     table = read_table(path, [*wanted, "image_id", "Male", "Young"])
-    id_column = next(filter(None, map(table.find, _ID_COLUMNS)), table.cells.columns[0])
+    id_column = next(filter(None, map(table.find, _ID_COLUMNS)), None)
     spelt = [str(table.text(name).name) for name in wanted]
+    if id_column is None or id_column in spelt:
+        raise ValueError(
+            f"{path} has no column of image names beside its attributes. Call that column "
+            "image_id; in the official text file, remove any extra word from the line of names."
+        )
     if table.title.isdecimal() and table.title != str(len(table.cells)):
         warn(
             f"{path} announces {table.title} images and lists {len(table.cells)}. If you did not "
@@ -77,15 +82,11 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, l
     return pd.DataFrame(attributes, index=pd.Index(ids, name="image_id")), spelt
 
 
-def _read_numbers(path: Path, column: str, ids: pd.Index, largest: float = np.inf) -> Any:
+def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] | None) -> Any:
     """Look up ``ids`` in a file that gives each image a whole number."""
     table = read_table(path, ["image_id", column], headerless=True)
     table, keys = _by_image(table, "image_id", [column])
-    text = table.text(column)
-    valid = text.str.fullmatch(r"\d{1,9}([.,]0+)?").astype(bool)
-    table.refuse(text[~valid], f"the {column} must be a whole number")
-    numbers = text.str.replace(",", ".").astype(float).astype(np.int64)
-    table.refuse(text[numbers > largest], f"the {column} must be at most {largest}")
+    numbers = table.codes(column, meanings) if meanings else table.whole_numbers(column)
     positions = pd.Index(keys).get_indexer(ids)
     if len(absent := ids[positions < 0]):
         raise ValueError(
@@ -97,8 +98,8 @@ def _read_numbers(path: Path, column: str, ids: pd.Index, largest: float = np.in
 
 def _read_partition(folder: Folder, ids: pd.Index) -> Any:
     if path := folder.table("list_eval_partition"):
-        codes = _read_numbers(path, "partition", ids, largest=2)
-    elif (numbers := as_numbers(ids.to_series())) is not None:
+        codes = _look_up(path, "partition", ids, {0: 0, 1: 1, 2: 2})
+    elif not (numbers := ids.map(as_number)).hasnans:
         codes = np.searchsorted(_FIRST_OF_PARTITION, numbers, side="right")
     else:
         raise folder.lacks("list_eval_partition.txt, which renamed images need")
@@ -196,7 +197,7 @@ def load_celeba(
         raise folder.lacks(f"image of subset={subset!r}")
     attributes, partition = attributes[keep], partition[keep]
     identities = folder.table("identity_CelebA")
-    groups = _read_numbers(identities, "identity", attributes.index) if identities else None
+    groups = _look_up(identities, "identity", attributes.index, None) if identities else None
 
     paths = [images[name] for name in attributes.index]
     shape = shape or _first_size(paths, problems)

@@ -18,11 +18,11 @@ from privsub.datasets._home import StrPath
 from privsub.datasets._pixels import Size
 from privsub.datasets._problems import Problems, warn
 from privsub.datasets._scans import Scans
-from privsub.datasets._table import Table, as_numbers, frame_table, read_table
+from privsub.datasets._table import Table, as_number, frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?")
+_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?", "#div/0!", "#value!", "#ref!")
 
 
 def _key(text: str) -> str:
@@ -52,8 +52,10 @@ def _match_rows(scans: Scans, table: Table, ids: pd.Series, match: str) -> dict[
     absent = ids[~ids.index.isin(list(matched.values()))]
     unlabelled = [file for file in keys if file not in matched]
 
-    numbers = {_as_number(name) for file in unlabelled for name in keys[file]} - {None}
-    mangled = absent[[bool(_SCIENTIFIC.fullmatch(i)) or _as_number(i) in numbers for i in absent]]
+    numbers = {_spreadsheet_value(name) for file in unlabelled for name in keys[file]} - {None}
+    mangled = absent[
+        [bool(_SCIENTIFIC.fullmatch(i)) or _spreadsheet_value(i) in numbers for i in absent]
+    ]
     if len(mangled):
         message = table.describe(mangled, "an id was mangled by being read as a number") + (
             ". Export the table again with its ids as text; in pandas, read it with dtype=str."
@@ -77,7 +79,7 @@ def _match_rows(scans: Scans, table: Table, ids: pd.Series, match: str) -> dict[
     return matched
 
 
-def _as_number(name: str) -> float | None:
+def _spreadsheet_value(name: str) -> float | None:
     """What a spreadsheet would make of an id."""
     return float(name) if re.fullmatch(r"\d+(\.0+|e\d+)?", name) else None
 
@@ -93,19 +95,26 @@ def _refuse_blanks(table: Table, cells: pd.Series, files: pd.Index, problems: Pr
 
 def _encode(text: pd.Series) -> tuple[NDArray[Any], list[str] | None]:
     """Numbers as they are, and anything else as an index into its sorted names."""
-    if (numbers := as_numbers(text)) is not None:
-        return numbers.to_numpy(copy=True), None
-    names, codes = np.unique([unicodedata.normalize("NFC", t) for t in text], return_inverse=True)
-    if len({name.casefold() for name in names}) < len(names):
-        warn(
-            f"{text.name} has classes that differ only in case, among {names[:10].tolist()}. "
-            "They count as different classes; clean the table if they are one."
-        )
-    elif all(re.fullmatch(r"-?\d+([.,]\d+)*", name) for name in names):
-        example = next(name for name in names.tolist() if not re.fullmatch(r"-?\d+", name))
+    numbers = text.map(as_number).to_numpy(dtype=float, copy=True)
+    if not (words := np.isnan(numbers)).any():
+        whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
+        return numbers.astype(np.int64) if whole else numbers, None
+    names, codes = np.unique([unicodedata.normalize("NFKC", t) for t in text], return_inverse=True)
+    example = text[words].iloc[0]
+    if all(re.fullmatch(r"-?\d+([.,' ]\d+)*", name) for name in names):
         raise ValueError(
             f"{text.name} holds numbers such as {example!r}, whose separator is ambiguous. Read "
             "the table yourself, as with pandas.read_csv(decimal=','), and pass it as labels=."
+        )
+    if words.mean() < 0.5:
+        warn(
+            f"{text.name} holds mostly numbers, but also {example!r}, so each of its values "
+            "counts as a class. Mend that cell if the label is a quantity."
+        )
+    elif len({name.casefold().rstrip(".") for name in names}) < len(names):
+        warn(
+            f"{text.name} has classes that differ only in case or a full stop, among "
+            f"{names[:10].tolist()}. They count as different classes; mend them if they are one."
         )
     return codes, names.tolist()
 

@@ -32,7 +32,6 @@ Terms: non-commercial research, under the rules of the Kaggle competition.
 """
 _CLASSES = ("Negative for Pneumonia", "Typical Appearance")
 _OTHER_CLASSES = ("Indeterminate Appearance", "Atypical Appearance")
-_MARKS = {"0": 0, "1": 1, "false": 0, "true": 1}
 # The DisP paper has 5,000 training scans, 300 for validation and 600 for testing.
 _SHARES = {"test": 600 / 5900, "validation": 300 / 5900}
 
@@ -52,7 +51,7 @@ def _read_studies(path: Path) -> dict[str, int]:
     table = read_table(path, ["id", *_CLASSES])
     columns = [*_CLASSES, *filter(table.find, _OTHER_CLASSES)]
     table = table.unique_by(_ids(table, "_study"), columns)
-    marks = np.column_stack([table.codes(column, _MARKS) for column in columns])
+    marks = np.column_stack([table.codes(column, {0: 0, 1: 1}) for column in columns])
     least = int(len(columns) == 4)
     wrong = (marks.sum(axis=1) > 1) | (marks.sum(axis=1) < least)
     table.refuse(table.text("id")[wrong], "a study must be marked with exactly one class")
@@ -103,7 +102,7 @@ def _label_files(scans: Scans) -> dict[Path, int]:
             f"{len(unlabelled)} DICOM files belong to no study of {study_table.name} and are left "
             f"out, such as {unlabelled[0]}. The table may be truncated, or its ids mangled."
         )
-    found = {image for _, image in seen}
+    found = {file.stem.casefold() for file in scans.files}
     absent = [i for i, study in images.items() if i not in found and studies.get(study, 0) >= 0]
     absent_studies = [s for s, label in studies.items() if label >= 0 and s not in seen_studies]
     if absent or absent_studies:

@@ -20,6 +20,7 @@ from privsub.datasets._text import decode
 _DELIMITERS = (",", ";", "\t", "|", None)  # None is any run of white space.
 _HEADER_WITHIN = 30
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
+_BOOLEANS = {"true": 1.0, "false": 0.0}
 _Row = tuple[int, list[str]]
 
 
@@ -53,14 +54,19 @@ class Table:
             )
         return self.cells[found]
 
-    def codes(self, column: str, meanings: Mapping[str, int]) -> pd.Series:
-        """Look up each cell in ``meanings``, in any case and with ``1.0`` read as ``1``."""
+    def codes(self, column: str, meanings: Mapping[float, int]) -> pd.Series:
+        """Look up the number in each cell. ``TRUE`` and ``FALSE`` count as 1 and 0."""
         text = self.text(column)
         positions, distinct = pd.factorize(text)
-        plain = [re.sub(r"[.,]0+$", "", _plain_sign(cell)).casefold() for cell in distinct]
-        known = np.array([cell in meanings for cell in plain])[positions]
-        self.refuse(text[~known], f"{column} must be one of {', '.join(meanings)}")
-        return pd.Series(np.array([meanings[cell] for cell in plain])[positions], text.index)
+        codes = np.array([meanings.get(_whole_number(cell), -1) for cell in distinct])[positions]
+        self.refuse(text[codes < 0], f"{column} must be one of {list(meanings)}")
+        return pd.Series(codes, text.index)
+
+    def whole_numbers(self, column: str) -> pd.Series:
+        """A column of whole numbers."""
+        numbers = self.text(column).map(_whole_number)
+        self.refuse(self.text(column)[numbers.isna()], f"{column} must be a whole number")
+        return numbers.astype(np.int64)
 
     def unique_by(self, keys: pd.Series, columns: Iterable[str]) -> "Table":
         """Drop rows that repeat a key, and refuse any that disagree in ``columns``."""
@@ -86,13 +92,13 @@ class Table:
 def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) -> Table:
     """Read a delimited text file whose header is the first row that best matches ``columns``.
 
-    Where that header has one name too few, the first column is called ``id``. A ``headerless``
+    A first column without a name is called ``id``. A ``headerless``
     file may also hold just ``columns``, in that order, under no header or an unknown one.
     """
     content = path.read_bytes()
     if content.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise ValueError(f"{path} is a workbook or an archive. Unpack it, or save it as CSV.")
-    text = decode(content).replace("\ufeff", "")
+    text = decode(content).replace("\ufeff", "").replace("\0", "")
     delimiter, position, n_matched = _find_header(text, columns)
     rows = list(_rows(text, delimiter, path))
     if not rows:
@@ -103,6 +109,8 @@ def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) 
     elif delimiter is None and body and len(body[0][1]) == len(header) + 1:
         header = ["id", *header]
     body = [row for row in body if row[1] != header]  # Joined files repeat their header.
+    if not header[0] and "id" not in map(_fold, header):
+        header = ["id", *header[1:]]
     width = max(i for i, name in enumerate(header) if name) + 1
     for number, cells in body:
         if len(cells) != width:
@@ -133,14 +141,16 @@ def frame_table(frame: pd.DataFrame, name: str) -> Table:
     return Table(name, cells.rename(columns=str), unit="row")
 
 
-def as_numbers(text: pd.Series) -> pd.Series | None:
-    """The cells as numbers, or None if any of them is not one."""
-    plain = text.map(_plain_sign)
-    if not all(_NUMBER.fullmatch(cell) and len(cell) < 25 for cell in plain):
-        return None
-    numbers = plain.astype(float)
-    whole = (numbers % 1 == 0).all() and (numbers.abs() < 2**53).all()
-    return numbers.astype(np.int64) if whole else numbers
+def as_number(cell: str) -> float:
+    """The number in a cell, or NaN if it holds anything else."""
+    plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    return float(plain) if len(plain) < 30 and _NUMBER.fullmatch(plain) else np.nan
+
+
+def _whole_number(cell: str) -> float:
+    # 1,000 might be a thousand, but 1,0 and 1,00 can only have a decimal comma.
+    number = _BOOLEANS.get(cell.casefold(), as_number(re.sub(",00?$", "", cell)))
+    return number if abs(number) < 2**53 and number % 1 == 0 else np.nan
 
 
 def _cell(value: Any) -> str:
@@ -148,10 +158,6 @@ def _cell(value: Any) -> str:
         return ""
     whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
     return str(int(value) if whole else value).strip()
-
-
-def _plain_sign(cell: str) -> str:
-    return cell.replace("\N{MINUS SIGN}", "-").removeprefix("+")
 
 
 def _fold(name: Any) -> str:

@@ -151,6 +151,12 @@ def test_bad_options_are_refused(folder, options, message):
         load_celeba(folder, **options)
 
 
+def test_an_extra_name_never_shifts_the_attributes(folder):
+    edit(folder / ATTRIBUTE_FILE, "Young", "Young Old")
+    with pytest.raises(ValueError, match="no column of image names"):
+        load_celeba(folder, utility="Eyeglasses")
+
+
 def test_an_incomplete_folder_says_what_it_lacks(folder):
     with pytest.raises(FileNotFoundError, match=r"does not exist\. Get CelebA"):
         load_celeba(folder / "typo")

@@ -88,6 +88,8 @@ def test_a_missing_label_is_never_a_class(folder, blank):
 def test_doubtful_classes_are_pointed_out(folder):
     with pytest.warns(UserWarning, match="differ only in case"):
         load(folder, NAMES, ["Mass", *FINDINGS[1:]])
+    with pytest.warns(UserWarning, match="mostly numbers, but also 'about 3'"):
+        load(folder, NAMES, ["1.5", "2", "2", "about 3"])
     with pytest.raises(ValueError, match="'1,5', whose separator is ambiguous"):
         load(folder, NAMES, ["1,5", "2", "2", "3"])
 

@@ -20,6 +20,8 @@ FORMS = {
     "quoted": QUOTED.encode(),
     "other spelling": TEXT.replace("id,Chest finding", "ID,chest_finding").encode(),
     "floats and booleans": TEXT.replace(",1,", ",1.0,").replace(",0,", ",FALSE,").encode(),
+    "exponents": TEXT.replace(",1,", ",1.00E+00,").encode(),
+    "an unnamed index": TEXT.removeprefix("id").encode(),
     "joined": (TEXT + TEXT).encode(),
 }
 
@@ -28,7 +30,7 @@ def read(tmp_path, content):
     (tmp_path / "labels.csv").write_bytes(content)
     table = read_table(tmp_path / "labels.csv", ["id", "Chest finding"])
     table = table.unique_by(table.text("id"), ["Chest finding"])
-    codes = table.codes("Chest finding", {"0": 0, "1": 1, "false": 0})
+    codes = table.codes("Chest finding", {0: 0, 1: 1})
     return list(zip(table.text("id"), codes, strict=True))
 
 
