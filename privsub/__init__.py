@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from privsub.evaluation._scorer import PrivacyAttackScorer
+from privsub.evaluation._selection import best_utility
 from privsub.subspace._identity import NoDesensitizer
 from privsub.subspace._rdca import RDCA, RDCADesensitizer
 
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-__all__ = ["RDCA", "NoDesensitizer", "RDCADesensitizer"]
+__all__ = ["RDCA", "NoDesensitizer", "PrivacyAttackScorer", "RDCADesensitizer", "best_utility"]
 
 
 def __getattr__(name: str) -> Any:

@@ -64,13 +64,12 @@ def read_private(
     for label in labels:
         _warn_of_misspelt_classes(label)
         if not chunk:
-            n_distinct = label.n_classes or 1 + int(np.ptp(label.values) > 0)
-            check_hideable(label.name, len(label.values), n_distinct, label.continuous)
+            check_varies(label)
     return labels
 
 
 def read_labels(
-    data: Any, X: Any = None, *, argument: str, label_type: str | Sequence[str] = "auto"
+    data: Any, X: Any = None, *, argument: str = PRIVATE, label_type: str | Sequence[str] = "auto"
 ) -> list[Label]:
     """Encode each column of ``data``; ``argument`` is its name in error messages."""
     columns = _split_columns(data, argument)
@@ -123,6 +122,12 @@ def count_rows(X: Any) -> int:
     if shape is None:
         return len(X) if hasattr(X, "__len__") else len(np.asarray(X))
     return int(shape[0])
+
+
+def check_varies(label: Label) -> None:
+    """``check_hideable`` for a label whose rows are all at hand."""
+    n_distinct = label.n_classes or 1 + int(np.ptp(label.values) > 0)
+    check_hideable(label.name, len(label.values), n_distinct, label.continuous)
 
 
 def check_hideable(name: str, n_rows: int, n_distinct: int, continuous: bool) -> None:

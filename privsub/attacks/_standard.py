@@ -1,5 +1,6 @@
 """The linear, nearest-neighbour and tree attacks, which users reach by name."""
 
+import copy
 import warnings
 from typing import Any
 
@@ -29,16 +30,15 @@ class _Linear(_Seeded):
         X = X.astype(np.float32)
         train, check = self._folds(y, 4, seed, len(y))[0]
 
-        def trained(cost: float, rows: Any) -> LogisticRegression:
-            model = LogisticRegression(C=cost, class_weight="balanced", max_iter=150)
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                return model.fit(X[rows], y[rows])
-
-        def merit(cost: float) -> float:
-            return self._merit(y[check], trained(cost, train).predict(X[check]))
-
-        self._model_ = trained(max((0.01, 1.0, 100.0), key=merit), slice(None))
+        model = LogisticRegression(class_weight="balanced", warm_start=True, max_iter=60)
+        best = -1.0
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            for cost in (0.01, 1.0, 100.0):
+                model.set_params(C=cost).fit(X[train], y[train])
+                if (merit := self._merit(y[check], model.predict(X[check]))) > best:
+                    best, self._model_ = merit, copy.deepcopy(model)
+            self._model_.set_params(max_iter=100).fit(X, y)
 
     def _predict(self, X: Array) -> Array:
         return self._model_.predict(X)
@@ -66,9 +66,13 @@ class _Trees(_Seeded):
     """A random forest, and gradient boosting on the columns that the forest finds most telling."""
 
     def _fit(self, X: Array, y: Array, seed: int) -> None:
+        # Ranks keep every order that a tree can use, whatever the scale, and spare boosting
+        # its slow search for weighted quantiles.
+        self._edges_ = [_bin_edges(column) for column in np.sort(X, axis=0).T]
+        X = self._binned(X)
         kind, weights = "Regressor" if self._continuous else "Classifier", self._weights(y)
         forest = getattr(ensemble, f"RandomForest{kind}")(
-            60, max_features="sqrt", min_samples_leaf=2, random_state=seed
+            50, max_features="sqrt", min_samples_leaf=2, random_state=seed
         )
         n_trees = 1 if self._continuous or len(self.classes_) == 2 else len(self.classes_)
         self._forest_, self._boosted_ = forest.fit(X, y), None
@@ -77,7 +81,7 @@ class _Trees(_Seeded):
             ranked = np.argsort(-forest.feature_importances_, kind="stable")
             self._columns_ = np.sort(ranked[: _BOOSTED_COLUMNS // n_trees])
             boosted = getattr(ensemble, f"HistGradientBoosting{kind}")(
-                max_iter=int(np.clip(600 // n_trees, 30, 100)),
+                max_iter=int(np.clip(500 // n_trees, 15, 100)),
                 learning_rate=0.1 if n_trees <= 6 else 0.2,
                 max_leaf_nodes=31 if n_trees <= 6 else 15,
                 min_samples_leaf=int(np.clip(len(y) // 100, 2, 20)),
@@ -87,7 +91,11 @@ class _Trees(_Seeded):
             )
             self._boosted_ = boosted.fit(X[:, self._columns_], y, sample_weight=weights)
 
+    def _binned(self, X: Array) -> Array:
+        return np.array(list(map(np.searchsorted, self._edges_, X.T)), dtype=np.float32).T
+
     def _predict(self, X: Array) -> Array:
+        X = self._binned(X)
         if self._continuous:
             assert self._boosted_ is not None
             return (self._forest_.predict(X) + 3 * self._boosted_.predict(X[:, self._columns_])) / 4
@@ -96,6 +104,14 @@ class _Trees(_Seeded):
         if self._boosted_ is not None:
             belief += self._boosted_.predict_proba(X[:, self._columns_])
         return belief.argmax(axis=1)
+
+
+def _bin_edges(ordered: Array) -> Array:
+    """At most 254 cuts between the distinct values of a sorted column."""
+    last = np.flatnonzero(np.diff(ordered))
+    if len(last) > 254:
+        last = last[np.linspace(0, len(last) - 1, 254).astype(int)]
+    return (ordered[last] + ordered[last + 1]) / 2
 
 
 class LinearAttack(ClassifierMixin, _Linear):

@@ -1,0 +1,1 @@
+"""Measuring what leaks. Nothing here imports a concrete desensitizer."""

@@ -1,0 +1,112 @@
+"""Finding, fitting and running the part of an estimator whose output would be released."""
+
+from typing import Any
+
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
+
+from privsub._base import BaseDesensitizer
+
+
+def released_steps(
+    estimator: Any, step: str | int | None = None, *, guess: bool = False
+) -> list[tuple[str, Any]]:
+    """The named steps that lead to the released features.
+
+    They end at ``step``, or at the last top-level step that is or contains a desensitizer.
+    Later steps are the recipient's business, and may well throw a leak away. With ``guess``,
+    a Pipeline without a desensitizer releases what its last transformer gives.
+    """
+    estimator = _unwrapped(estimator)
+    if not isinstance(estimator, Pipeline):
+        if step is not None:
+            raise ValueError(f"step={step!r} needs a Pipeline; got a {type(estimator).__name__}.")
+        if not hasattr(estimator, "transform"):
+            raise TypeError(
+                f"{type(estimator).__name__} has no transform, so it releases no features to "
+                "attack. Pass a transformer, or a Pipeline that holds one."
+            )
+        return [(type(estimator).__name__, estimator)]
+    *before, (name, last) = estimator.steps[: _last_position(estimator, step, guess) + 1]
+    inner = _unwrapped(last)
+    ends_in_model = isinstance(inner, Pipeline) and hasattr(inner, "predict")
+    if ends_in_model or not (_skipped(last) or hasattr(last, "transform")):
+        steps = before + [(f"{name}.{n}", s) for n, s in released_steps(last, guess=guess)]
+    else:
+        steps = [*before, (name, last)]
+    return [(name, step) for name, step in steps if not _skipped(step)]
+
+
+def run_steps(steps: list[tuple[str, Any]], X: Any) -> Any:
+    """What fitted steps make of ``X``."""
+    for _, step in steps:
+        X = step.transform(X)
+    return X
+
+
+def fit_clone(estimator: Any, X: Any, y: Any, **metadata: Any) -> Any:
+    """Fit a clone, handing each piece of metadata to whatever inside can take it.
+
+    This works whether or not the user has turned metadata routing on.
+    """
+    estimator = clone(estimator)
+    metadata = {name: value for name, value in metadata.items() if value is not None}
+    with config_context(enable_metadata_routing=True):
+        for part in _parts(estimator):
+            if hasattr(part, "set_fit_request"):
+                requests = getattr(get_routing_for_object(part), "fit", None)
+                unset = [
+                    name
+                    for name in metadata
+                    if getattr(requests, "requests", {}).get(name, 0) is None
+                ]
+                part.set_fit_request(**dict.fromkeys(unset, True))
+        wanted = get_routing_for_object(estimator).consumes("fit", metadata)
+        wanted = {*wanted, *(name for name in metadata if has_fit_parameter(estimator, name))}
+        estimator.fit(X, y, **{name: metadata[name] for name in wanted})
+    return estimator
+
+
+def _last_position(pipeline: Pipeline, step: str | int | None, guess: bool) -> int:
+    names = [name for name, _ in pipeline.steps]
+    if step is not None:
+        if step in names:
+            return names.index(step)
+        if isinstance(step, int) and -len(names) <= step < len(names):
+            return step % len(names)
+        raise ValueError(f"step={step!r} is not in the Pipeline, whose steps are {names}.")
+    for position in reversed(range(len(names))):
+        if any(isinstance(part, BaseDesensitizer) for part in _parts(pipeline.steps[position][1])):
+            return position
+    if not guess:
+        raise ValueError(
+            f"None of the steps {names} is a desensitizer, so it is not clear which output would "
+            "be released. Name it with step=, or use NoDesensitizer() for an unprotected baseline."
+        )
+    return len(names) - 1 - hasattr(pipeline, "predict")
+
+
+def _parts(estimator: Any) -> list[Any]:
+    """The estimator and everything nested in it."""
+    parts = [estimator]
+    if hasattr(estimator, "get_params") and not isinstance(estimator, type):
+        for value in estimator.get_params(deep=True).values():
+            parts += _parts(value) if isinstance(value, FrozenEstimator) else [value]
+    return parts
+
+
+def _unwrapped(estimator: Any) -> Any:
+    """The model that a fitted search chose."""
+    return (
+        _unwrapped(estimator.best_estimator_)
+        if hasattr(estimator, "best_estimator_")
+        else estimator
+    )
+
+
+def _skipped(step: Any) -> bool:
+    return step is None or (isinstance(step, str) and step == "passthrough")

@@ -1,0 +1,249 @@
+"""The scikit-learn scorer that attacks what an estimator would release."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
+from sklearn.utils.metadata_routing import UNUSED
+
+from privsub._base import public
+from privsub._labels import ROUTING_FIX, Label, check_varies, read_groups, read_labels
+from privsub._limits import check_choice, check_count
+from privsub._sampling import balanced_sample, split_rows
+from privsub._tabulate import as_matrix, take_rows
+from privsub.attacks._catalogue import attackers
+from privsub.attacks._views import Trial, make_trials, make_views
+from privsub.evaluation._leakage import (
+    Array,
+    Score,
+    attackable_rows,
+    privacy_of,
+    score_guesses,
+    shortlist,
+    strata_of,
+)
+from privsub.evaluation._release import released_steps, run_steps
+
+_METRICS = ("privacy", "neg_balanced_accuracy", "neg_accuracy")
+_N_FOLDS = 3
+
+
+class MissingPrivateLabel(BaseException):
+    """The scorer was not given the private label.
+
+    A search turns any ``Exception`` into a NaN score and then returns its first candidate, which
+    may be the unprotected one. This class is outside that family so that it stops the search.
+    """
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    score: Score
+    accuracy: float
+
+
+@public("privsub")
+class PrivacyAttackScorer(BaseEstimator):
+    """Score an estimator by attacking the features that it would release. Greater is more private.
+
+    Attackers are trained and tested by three-fold cross-fitting inside the rows being scored,
+    on three views: centred, standardised, and mapped back to ``X`` by least squares. The worst
+    attack on the worst private column counts. A high score is evidence, never proof.
+
+    Turn metadata routing on, and ``sensitive_features`` and ``groups`` reach the scorer unasked.
+
+    Parameters
+    ----------
+    attack : str, estimator or list of them, default="auto"
+        ``"linear"``, ``"svm"``, ``"mlp"``, ``"dbscan"``, ``"knn"`` or ``"trees"``. ``"auto"`` is
+        ``["svm", "trees"]``.
+    metric : {"privacy", "neg_balanced_accuracy", "neg_accuracy"}, default="privacy"
+        Privacy is ``1 - (leakage - chance) / (1 - chance)``, clipped to [0, 1]. Leakage is
+        balanced accuracy, or R squared for a continuous label.
+    step : str or int, optional
+        The Pipeline step whose output is released. By default, the last top-level step that is
+        or contains a desensitizer.
+    random_state : int, RandomState or None, default=0
+    sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
+    max_rows : int, default=4000
+        An attacker trains on at most this many rows, taken from the largest classes last, and
+        cross-fitting stops once as many have been tested. An attacker with more may do better.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from privsub import NoDesensitizer, PrivacyAttackScorer
+    >>> X, grower = load_wine(return_X_y=True)
+    >>> scorer = PrivacyAttackScorer("linear")
+    >>> scorer(NoDesensitizer().fit(X), X, sensitive_features=grower) < 0.1
+    True
+    """
+
+    __metadata_request__score: ClassVar = {
+        "sensitive_features": True,
+        "groups": True,
+        "estimator": UNUSED,
+    }
+
+    def __init__(
+        self,
+        attack: Any = "auto",
+        *,
+        metric: str = "privacy",
+        step: str | int | None = None,
+        random_state: Any = 0,
+        sensitive_type: str | Sequence[str] = "auto",
+        max_rows: int = 4000,
+    ) -> None:
+        self.attack = attack
+        self.metric = metric
+        self.step = step
+        self.random_state = random_state
+        self.sensitive_type = sensitive_type
+        self.max_rows = max_rows
+        # Inside a search, a mistake found only when scoring would become a NaN.
+        self._check_parameters()
+
+    def __call__(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        groups: Any = None,
+    ) -> float:
+        """The same as :meth:`score`."""
+        return self.score(estimator, X, y, sensitive_features=sensitive_features, groups=groups)
+
+    def score(
+        self,
+        estimator: Any,
+        X: Any,
+        y: Any = None,
+        *,
+        sensitive_features: Any = None,
+        groups: Any = None,
+    ) -> float:
+        """Attack a fitted estimator on rows that did not fit it.
+
+        With ``groups``, no attacker is tested on a group that it was trained on.
+        """
+        if sensitive_features is None:
+            raise MissingPrivateLabel(
+                f"PrivacyAttackScorer was not given sensitive_features. {ROUTING_FIX} "
+                "A prefixed name such as step__sensitive_features never reaches a scorer."
+            )
+        self._check_parameters()
+        labels = read_labels(sensitive_features, X, label_type=self.sensitive_type)
+        groups, steps = read_groups(groups, X), released_steps(estimator, self.step)
+        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        for label in labels:
+            check_varies(label)
+            if label.continuous and self.metric != "privacy":
+                raise ValueError(
+                    f"metric={self.metric!r} needs classes, and {label.name} is continuous. "
+                    "Use metric='privacy'."
+                )
+        outcomes = [x for label in labels for x in self._attack(steps, X, label, groups, seed)]
+        if self.metric == "privacy":
+            return min(privacy_of(x.score.leakage, x.score.chance) for x in outcomes)
+        if self.metric == "neg_accuracy":
+            return -max(x.accuracy for x in outcomes)
+        return -max(x.score.leakage for x in outcomes)
+
+    def _check_parameters(self) -> None:
+        attackers(self.attack)
+        check_choice("metric", self.metric, _METRICS)
+        check_count("max_rows", self.max_rows, 10)
+
+    def _attack(
+        self, steps: list[tuple[str, Any]], X: Any, label: Label, groups: Array | None, seed: int
+    ) -> list[_Outcome]:
+        folds = self._folds(label, groups, np.random.default_rng(seed))
+        # Only rows that an attacker will meet are transformed.
+        rows = np.unique(np.concatenate([part for fold in folds for part in fold]))
+        folds = [(np.searchsorted(rows, a), np.searchsorted(rows, b)) for a, b in folds]
+        shares = None if label.continuous else np.bincount(label.values)
+        X, label, groups = take_rows(X, rows), label.take(rows), take_rows(groups, rows)
+        released, raw = as_matrix(run_steps(steps, X)), as_matrix(X)
+
+        guesses: dict[Trial, list[Array]] = {}
+        scores: dict[Trial, Score] = {}
+        tested = np.zeros(0, dtype=np.intp)
+        for train, test in folds:
+            views = make_views(released, raw, train)
+            trials = shortlist(scores) or make_trials(attackers(self.attack), views)
+            tested = np.concatenate([tested, test])
+            scores = {}
+            for trial in trials:
+                own = guesses.setdefault(trial, [])
+                own.append(trial.guess(views[trial.view], label, train, test, seed))
+                scores[trial] = score_guesses(
+                    label.take(tested), np.concatenate(own), take_rows(groups, tested)
+                )
+        truth = label.take(tested)
+        _warn_if_unreliable(truth, list(scores.values()))
+        return [
+            _Outcome(score, _accuracy(truth, np.concatenate(guesses[trial]), shares))
+            for trial, score in scores.items()
+        ]
+
+    def _folds(
+        self, label: Label, groups: Array | None, rng: np.random.Generator
+    ) -> list[tuple[Array, Array]]:
+        rows, note = attackable_rows(label, groups)
+        if note:
+            warnings.warn(note, UserWarning, stacklevel=2)
+        strata = strata_of(label)
+        parts = split_rows(strata[rows], np.ones(_N_FOLDS), rng, take_rows(groups, rows))
+        folds: list[tuple[Array, Array]] = []
+        for part in parts:
+            train, test = (
+                own[balanced_sample(strata[own], self.max_rows, rng)]
+                for own in (np.delete(rows, part), rows[part])
+            )
+            if len(test) and len(np.unique(label.values[train])) > 1:
+                folds.append((train, test))
+            if sum(len(test) for _, test in folds) >= self.max_rows:
+                break
+        if not folds or len(rows) < 2 * _N_FOLDS:
+            raise ValueError(
+                f"There are too few rows ({len(rows)}) or groups to train and test an attacker on "
+                f"{label.name}. Use fewer folds or more data."
+            )
+        return folds
+
+
+def _accuracy(truth: Label, guess: Array, shares: Array | None) -> float:
+    """Plain accuracy, at the class shares of all the rows and not of those sampled."""
+    if shares is None:
+        return np.nan
+    weights = shares[truth.values] / np.bincount(truth.values)[truth.values]
+    return float(np.average(truth.values == guess, weights=weights))
+
+
+def _warn_if_unreliable(truth: Label, scores: list[Score]) -> None:
+    n_rows, n_units = len(truth.values), scores[0].n_units
+    rarest = n_rows if truth.continuous else np.unique(truth.values, return_counts=True)[1].min()
+    if n_rows < 100 or n_units < 20 or rarest < 10:
+        detail = f" in {n_units} groups" * (n_units < n_rows)
+        detail += f", {rarest} of them in the rarest class" * (not truth.continuous)
+        warnings.warn(
+            f"This fold is too small for its privacy score to mean much: {n_rows} rows{detail} "
+            f"of {truth.name}. A weakly trained attacker makes features look more private than "
+            "they are. Use fewer folds or more data.",
+            UserWarning,
+            stacklevel=2,
+        )
+    if any(score.far_below_chance for score in scores):
+        warnings.warn(
+            f"An attack on {truth.name} scored far below chance. That is a leak, and is counted "
+            "as one. It happens on the rows that fitted the desensitizer: score other rows.",
+            UserWarning,
+            stacklevel=2,
+        )
