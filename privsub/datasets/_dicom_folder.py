@@ -21,6 +21,7 @@ from privsub.datasets._scans import Scans
 from privsub.datasets._table import Table, as_number, frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
+_PATH_MATCHES = ("path", "file", "folder")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")
 _NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?", "#div/0!", "#value!", "#ref!")
 
@@ -29,25 +30,50 @@ def _key(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./").casefold()
 
 
-def _path_keys(file: Path, root: Path) -> list[str]:
-    """What a table may call a file, the most specific first: its path, its name, a folder."""
+def _file_keys(file: Path, root: Path) -> list[str]:
     relative = file.relative_to(root)
-    folders = [parent for parent in relative.parents if parent.name]
     names = [file, root.name / relative, relative, relative.with_suffix(""), file.name, file.stem]
-    return [_key(str(name)) for name in (*names, *folders, *(f.name for f in folders))]
+    return [_key(str(name)) for name in names]
+
+
+def _folder_keys(file: Path, root: Path) -> list[str]:
+    folders = file.relative_to(root).parents[:-1]
+    return [_key(name) for folder in folders for name in (str(folder), folder.name)]
+
+
+def _keys(scans: Scans, match: str) -> dict[Path, list[str]]:
+    """What the table may call each file."""
+    if match not in _PATH_MATCHES:
+        values = scans.fields(scans.files, [match], required=False)[match]
+        return {file: [_key(value)] for file, value in values.items()}
+    kinds = {"file": [_file_keys], "folder": [_folder_keys], "path": [_file_keys, _folder_keys]}
+    return {
+        file: [key for kind in kinds[match] for key in kind(file, scans.folder.root)]
+        for file in scans.files
+    }
 
 
 def _match_rows(scans: Scans, table: Table, ids: pd.Series, match: str) -> dict[Path, int]:
     """Each labelled file's line in the table. Whatever is left over on either side is reported."""
-    if match == "path":
-        keys = {file: _path_keys(file, scans.folder.root) for file in scans.files}
-    else:
-        values = scans.fields(scans.files, [match], required=False)[match]
-        keys = {file: [_key(value)] for file, value in values.items()}
+    keys = _keys(scans, match)
     lines = dict(zip(ids, ids.index, strict=True))
-    matched = {}
+    matched: dict[Path, int] = {}
+    named: dict[str, Path] = {}
     for file, names in keys.items():
-        if (name := next((name for name in names if name in lines), None)) is not None:
+        found = sorted(lines.keys() & names)
+        if len(found) > 1:
+            raise ValueError(
+                f"{file} matches the ids {found} of {table.name}. Say what the ids are with "
+                "match='file' or match='folder', or give relative paths."
+            )
+        if found:
+            (name,) = found
+            by_name = match in ("path", "file") and name in map(_key, (file.name, file.stem))
+            if by_name and named.setdefault(name, file).parent != file.parent:
+                raise ValueError(
+                    f"The id {name!r} of {table.name} names both {named[name]} and {file}. Give "
+                    "relative paths, or pass match='folder' if the ids are names of folders."
+                )
             matched[file] = lines[name]
     absent = ids[~ids.index.isin(list(matched.values()))]
     unlabelled = [file for file in keys if file not in matched]
@@ -154,9 +180,10 @@ def load_dicom_folder(
     id_column : str, default="id"
         The column that says which files a row is about. Ids are compared as text, in any case.
     match : str, optional
-        What the ids are. ``"path"`` is a file's relative path, its name with or without the
-        extension, or a folder above it. A DICOM keyword, such as ``"AccessionNumber"``, is that
-        field. The default is ``id_column`` if that is a DICOM keyword, and otherwise ``"path"``.
+        What the ids are: ``"file"``, a file's relative path or its name, with or without the
+        extension; ``"folder"``, a folder above it; ``"path"``, either of those; or a DICOM
+        keyword, such as ``"AccessionNumber"``. The default is ``id_column`` if that is a DICOM
+        keyword, and otherwise ``"path"``. A file that matches two rows is an error.
     size : int or (height, width), default=448
         The size to stretch images to. The cache takes two bytes a pixel.
     errors : {"raise", "skip"}, default="raise"
@@ -180,17 +207,19 @@ def load_dicom_folder(
     wanted = list(dict.fromkeys([utility, *hidden, *([] if groups is None else [groups])]))
     scans = Scans(path, _REMEDY, size, errors)
     match = match or (id_column if is_keyword(id_column) else "path")
-    if match != "path" and not is_keyword(match):
+    if match not in _PATH_MATCHES and not is_keyword(match):
         raise ValueError(
-            f"match must be 'path' or a DICOM keyword, such as 'StudyInstanceUID'; got {match!r}."
+            f"match must be one of {_PATH_MATCHES} or a DICOM keyword, such as "
+            f"'StudyInstanceUID'; got {match!r}."
         )
     if isinstance(labels, str | os.PathLike):
         file = Path(labels).expanduser()
         file = file if file.exists() else scans.folder.root / file
         table = read_table(file, [id_column, *wanted])
-    elif hasattr(labels, "columns"):
-        frame = labels if isinstance(labels, pd.DataFrame) else pd.DataFrame(labels.to_dict())
-        table = frame_table(frame, "labels")
+    elif isinstance(labels, pd.DataFrame):
+        table = frame_table(labels, "labels")
+    elif hasattr(labels, "to_dicts"):  # a polars frame
+        table = frame_table(pd.DataFrame(labels.to_dicts()), "labels")
     else:
         raise TypeError(f"labels must be a path or a DataFrame; got a {type(labels).__name__}.")
     keywords = [name for name in wanted if not table.find(name) and is_keyword(name)]

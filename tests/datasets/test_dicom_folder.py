@@ -1,4 +1,5 @@
 import pandas as pd
+import polars as pl
 import pytest
 
 from privsub.datasets import load_dicom_folder
@@ -46,8 +47,19 @@ def test_rows_find_their_files(folder, ids, options):
     assert scans.data.shape == (4, 1, 4, 4)
 
 
-def test_a_row_may_label_a_whole_folder_and_come_from_a_frame(folder):
-    labels = pd.DataFrame({"id": ["12e3", "007"], "grade": [3, 1]})
+def test_ids_that_fit_both_files_and_folders_are_never_guessed(tmp_path):
+    for i, name in enumerate(["1/1.dcm", "1/2.dcm", "2/1.dcm", "2/2.dcm"]):
+        write_scan(tmp_path / name, i)
+    with pytest.raises(ValueError, match=r"matches the ids \['1', '2'\]"):
+        load(tmp_path, ["1", "2"], [7, 8])
+    with pytest.raises(ValueError, match="names both"):
+        load(tmp_path, ["1", "2"], [7, 8], match="file")
+    assert load(tmp_path, ["1", "2"], [7, 8], match="folder").target.tolist() == [7, 7, 8, 8]
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_row_may_label_a_whole_folder_and_come_from_a_frame(folder, frame):
+    labels = frame({"id": ["12e3", "007"], "grade": [3, 1]})
     scans = load_dicom_folder(folder, labels, utility="grade", groups=None, size=4)
     assert (scans.target.tolist(), scans.target_names, scans.groups) == ([1, 1, 3, 3], None, None)
 
