@@ -16,7 +16,7 @@ from sklearn.utils import Bunch
 
 from benchmarks._dicom_files import write_dicom, write_sfr_tables
 from benchmarks._embeddings import WEIGHTS, embed
-from privsub.datasets._home import StrPath
+from privsub.datasets._home import StrPath, cache_folder
 
 _SIDE = 128
 
@@ -66,11 +66,14 @@ def _hex_id(*parts: Any) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:12]
 
 
-def write_stand_in(source: StrPath, folder: Path) -> None:
+def stand_in_folder(source: StrPath) -> Path:
     """Write the images as 12-bit DICOM in SFR's layout, with any finding as the typical class.
 
-    Every fourth image is MONOCHROME1, which is about SFR's share.
+    Every fourth image is MONOCHROME1, which is about SFR's share. The folder is kept in the cache.
     """
+    folder = cache_folder(None, "sfr_stand_in") / _hex_id(_archive(source).read_bytes())
+    if (folder / "train_image_level.csv").exists():  # It is written last.
+        return folder
     images, labels = read_chest_xray(source)
     rows = []
     for position, (image, row) in enumerate(zip(images, labels.itertuples(), strict=True)):
@@ -87,3 +90,4 @@ def write_stand_in(source: StrPath, folder: Path) -> None:
         )
         rows.append((study, name, row.finding))
     write_sfr_tables(folder, rows)
+    return folder

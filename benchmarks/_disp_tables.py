@@ -1,0 +1,221 @@
+"""The DisP paper's Tables IV and V on a set of images, with the strict protocol beside them."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.utils import Bunch
+
+from benchmarks import _strict
+from benchmarks._embeddings import WEIGHTS, embed
+from privsub import DisPNet
+from privsub.attacks import DBSCANAttack, MLPAttack
+
+Rows = NDArray[np.intp]
+
+# The most rows for DBSCAN and SVMs, whose cost grows with the square.
+QUADRATIC_ROWS = 10_000
+N_FOLDS = 5
+VALIDATION_FRACTION = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How a table's models are trained. Without ``params`` it is the paper's preset."""
+
+    size: int
+    limit: int | None = None
+    frozen: bool = False
+    params: Mapping[str, Any] | None = None
+
+
+def recipes(paper_size: int) -> dict[str, Recipe]:
+    finetune = {"encoder": "resnet18", "max_epochs": 2, "batch_size": 64, "lr": 1e-3}
+    return {
+        "paper": Recipe(paper_size),
+        "frozen": Recipe(128, 12_000, frozen=True, params={"max_epochs": 15}),
+        "finetune": Recipe(64, 6_000, params=finetune),
+    }
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--recipe",
+        choices=list(recipes(0)),
+        default="paper" if torch.cuda.is_available() else "frozen",
+        help="paper (the default on a GPU); frozen, an MLP on ResNet-18 embeddings (the default "
+        "on a CPU); or finetune, a pretrained ResNet-18 trained briefly on small images",
+    )
+    add("--gammas", type=float, nargs="+", default=[0, 0.1, 0.2])
+    add("--five-fold", action="store_true", help="Table V in place of Table IV")
+    add("--protocols", nargs="+", choices=["paper", "strict"], default=["paper", "strict"])
+    add("--size", type=int, help="the images' side, in place of the recipe's")
+    add("--limit", type=int, help="the most images to use, in place of the recipe's")
+    add("--epochs", type=int, help="the most epochs, in place of the recipe's")
+    add("--weights", default=WEIGHTS, help="ResNet-18 weights for the two reduced recipes")
+    add("--errors", choices=["raise", "skip"], default="raise", help="for corrupt images")
+    add("--workers", type=int, default=0, help="processes that read batches ahead")
+    add("--checkpoint", type=Path, help="a folder from which an interrupted run resumes")
+    add("--output", type=Path, help="a CSV file for every fold's row")
+
+
+def sample(n_rows: int, limit: int | None) -> Rows:
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:limit])
+
+
+def prepare(images: Bunch, recipe: Recipe, args: argparse.Namespace) -> tuple[Bunch, Rows]:
+    """The rows that the recipe uses, as images or embeddings, and their positions."""
+    rows = sample(len(images.target), args.limit or recipe.limit)
+    X = images.data[rows]
+    data = Bunch(
+        X=embed(X, images.filenames[rows], weights=args.weights) if recipe.frozen else X,
+        private=images.sensitive_features[rows],
+        groups=None if images.groups is None else images.groups[rows],
+        partition=images.partition[rows],
+    )
+    return data, rows
+
+
+def make_model(preset: str, recipe: Recipe, args: argparse.Namespace, gamma: float) -> DisPNet:
+    params = {
+        "gamma": gamma,
+        "num_workers": args.workers,
+        "checkpoint": args.checkpoint,
+        "verbose": not recipe.frozen,
+        "random_state": 0,
+        **({"max_epochs": args.epochs} if args.epochs else {}),
+    }
+    if recipe.params is None:
+        return DisPNet.from_preset(preset, **params)
+    weights = None if recipe.frozen else args.weights
+    return DisPNet(
+        **{**recipe.params, **params}, weights=weights, validation_fraction=VALIDATION_FRACTION
+    )
+
+
+def fit(model: DisPNet, data: Bunch, y: NDArray[Any], rows: Rows, valid: Rows | None) -> DisPNet:
+    if valid is None:
+        extra = {"groups": None if data.groups is None else data.groups[rows]}
+    else:
+        extra = {
+            "X_val": data.X[valid],
+            "y_val": y[valid],
+            "sensitive_features_val": data.private[valid],
+        }
+    return model.fit(data.X[rows], y[rows], sensitive_features=data.private[rows], **extra)
+
+
+def splits(data: Bunch, y: NDArray[Any], five_fold: bool) -> Iterator[tuple[Rows, Any, Rows]]:
+    """Train, validation and test rows. A fold leaves the validation split to the model."""
+    if five_fold:
+        groups = np.arange(len(y)) if data.groups is None else data.groups
+        folds = StratifiedGroupKFold(N_FOLDS, shuffle=True, random_state=0)
+        for train, test in folds.split(y, y + 2 * data.private, groups):
+            yield train, None, test
+        return
+    train, valid, test = (
+        np.flatnonzero(data.partition == name) for name in ("train", "validation", "test")
+    )
+    if not (len(train) and len(valid) and len(test)):
+        raise SystemExit(
+            f"These images give {len(train)} training, {len(valid)} validation and {len(test)} "
+            "test rows. Add images from every partition, or pass --five-fold."
+        )
+    yield train, valid, test
+
+
+def paper_columns(
+    model: DisPNet, data: Bunch, y: NDArray[Any], split: tuple[Rows, Any, Rows]
+) -> dict[str, float]:
+    """Attackers learn from the rows that trained the model; scores are plain accuracy in %."""
+    train, valid, test = split
+    fit(model, data, y, train, valid)
+    seen, unseen = (model.transform(data.X[rows]) for rows in (train, test))
+    known, hidden = data.private[train], data.private[test]
+    few = sample(len(train), QUADRATIC_ROWS)
+    clusters = DBSCANAttack(random_state=0).fit(seen[few], known[few])
+    columns = {
+        "R": model.history_[model.best_epoch_ - 1]["valid_r"],
+        "accuracy": 100 * model.score(data.X[test], y[test]),
+        "majority": 100 * np.mean(hidden == np.bincount(known).argmax()),
+        "DBSCAN": 100 * clusters.score(unseen, hidden),
+    }
+    for name, layers in (("1H", (300,)), ("2H", (600, 300))):
+        attack = MLPAttack(layers, random_state=0).fit(seen, known)
+        columns[f"{name} train"] = 100 * attack.score(seen, known)
+        columns[f"{name} test"] = 100 * attack.score(unseen, hidden)
+    return columns
+
+
+def strict_columns(model: DisPNet, data: Bunch, y: NDArray[Any], seed: int) -> dict[str, float]:
+    """Attackers learn from rows that the model never saw; leakage is balanced accuracy in %."""
+    fitting, attacking, test = _strict.split(y, data.private, seed, data.groups)
+    fit(model, data, y, fitting, None)
+    attacking = attacking[sample(len(attacking), QUADRATIC_ROWS)]
+    rows = np.concatenate([attacking, test])
+    X, y, private = data.X[rows], y[rows], data.private[rows]
+    Z = model.transform(X)
+    parts = np.split(np.arange(len(rows)), [len(attacking)])
+    return {
+        "utility": 100 * _strict.utility(Z, y, *parts),
+        "leakage": 100 * _strict.leakage(Z, X, private, *parts, seed=seed),
+        "label leakage": 100 * _strict.label_leakage(y, private, *parts),
+    }
+
+
+def summarise(results: pd.DataFrame) -> str:
+    """One line for each target and gamma: the mean, and with several folds the deviation."""
+
+    def cell(values: pd.Series) -> str:
+        digits = 3 if values.name == "R" else 1
+        spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
+        return f"{values.mean():.{digits}f}{spread}"
+
+    groups = results.drop(columns="fold").groupby(["target", "gamma"], sort=False)
+    return groups.agg(cell).reset_index().to_string(index=False)
+
+
+def run(
+    preset: str,
+    paper_size: int,
+    load: Callable[[int], tuple[Bunch, Mapping[str, NDArray[Any]]]],
+    args: argparse.Namespace,
+) -> pd.DataFrame:
+    """Print the table. ``load(size)`` gives the loader's result and each utility label."""
+    recipe = recipes(paper_size)[args.recipe]
+    try:
+        images, targets = load(args.size or recipe.size)
+    except (OSError, ValueError, ImportError) as error:
+        raise SystemExit(str(error)) from error
+    data, rows = prepare(images, recipe, args)
+    counts = pd.Series(data.partition).value_counts().to_dict()
+    layout = f"{N_FOLDS} folds" if args.five_fold else counts
+    print(f"Recipe {args.recipe!r}: {len(rows)} images of {images.data.shape[1:]}, {layout}")
+    records = []
+    for target, labels in targets.items():
+        y = labels[rows]
+        for fold, split in enumerate(splits(data, y, args.five_fold)):
+            for gamma in args.gammas:
+                model = make_model(preset, recipe, args, gamma)
+                record: dict[str, Any] = {"target": target, "gamma": gamma, "fold": fold}
+                if "paper" in args.protocols:
+                    record |= paper_columns(model, data, y, split)
+                if "strict" in args.protocols:
+                    record |= strict_columns(model, data, y, seed=fold)
+                records.append(record)
+                print(f"Finished {target}, gamma {gamma}, fold {fold + 1}", file=sys.stderr)
+                if args.output:
+                    args.output.parent.mkdir(parents=True, exist_ok=True)
+                    pd.DataFrame(records).to_csv(args.output, index=False)
+    results = pd.DataFrame(records)
+    print(summarise(results))
+    return results
