@@ -6,13 +6,21 @@ from privsub.evaluation._scorer import PrivacyAttackScorer
 from privsub.evaluation._selection import best_utility
 from privsub.subspace._identity import NoDesensitizer
 from privsub.subspace._rdca import RDCA, RDCADesensitizer
+from privsub.subspace._utility import UtilityDesensitizer
 
 if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
 
 __version__ = "0.1.0"
 
-__all__ = ["RDCA", "NoDesensitizer", "PrivacyAttackScorer", "RDCADesensitizer", "best_utility"]
+__all__ = [
+    "RDCA",
+    "NoDesensitizer",
+    "PrivacyAttackScorer",
+    "RDCADesensitizer",
+    "UtilityDesensitizer",
+    "best_utility",
+]
 
 
 def __getattr__(name: str) -> Any:

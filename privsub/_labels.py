@@ -68,6 +68,22 @@ def read_private(
     return labels
 
 
+def read_utility(y: Any, X: Any = None, utility_type: str | Sequence[str] = "auto") -> list[Label]:
+    """Read the utility label. Numbers that seldom repeat are a quantity, even if they are whole."""
+    labels = read_labels(y, X, argument="y", label_type=utility_type)
+    types = [utility_type] * len(labels) if isinstance(utility_type, str) else utility_type
+    for position, (label, kind) in enumerate(zip(labels, types, strict=True)):
+        many = label.n_classes > max(20, len(label.values) / 10)
+        if (
+            kind == "auto"
+            and many
+            and label.classes is not None
+            and label.classes.dtype.kind in "iuf"
+        ):
+            labels[position] = Label(label.name, label.classes[label.values].astype(float))
+    return labels
+
+
 def read_labels(
     data: Any, X: Any = None, *, argument: str = PRIVATE, label_type: str | Sequence[str] = "auto"
 ) -> list[Label]:

@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# SciPy reads this on import, and array API dispatch needs it.
+os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
 
 def pytest_collection_modifyitems(items):
     for item in items:

@@ -7,6 +7,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.cluster import DBSCAN
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
+from sklearn.utils import Tags
 
 from privsub._base import public
 from privsub._limits import check_count, check_number
@@ -120,6 +121,11 @@ class DBSCANAttack(ClassifierMixin, _Clustering):
     >>> DBSCANAttack(random_state=0).fit(X[:200], private[:200]).score(X[200:], private[200:]) > 0.9
     True
     """
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.poor_score = True  # classes that touch fall into one cluster
+        return tags
 
 
 class DBSCANRegression(RegressorMixin, _Clustering):

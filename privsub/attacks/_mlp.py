@@ -36,7 +36,7 @@ class _MLP(BaseAttack):
         train, check = self._folds(y, 7, seed, len(y))[0]
         batch_size = int(np.clip(len(train) // _LEAST_STEPS, 32, 200))
         network = (MLPRegressor if self._continuous else MLPClassifier)(
-            self.hidden_layer_sizes,
+            hidden_layer_sizes=self.hidden_layer_sizes,
             batch_size=batch_size,
             learning_rate_init=2e-3,
             shuffle=False,

@@ -7,6 +7,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._base import BaseDesensitizer, fresh_fit, public
+from privsub.subspace._tables import table_tags
 
 
 @public("privsub")
@@ -34,10 +35,7 @@ class NoDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         return self._checked(X, reset=False)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return table_tags(super().__sklearn_tags__())
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         lazy = hasattr(X, "__dask_graph__") or len(getattr(X, "shape", ())) > 2

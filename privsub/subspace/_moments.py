@@ -132,6 +132,26 @@ def merge(a: Moments, b: Moments) -> Moments:
     return Moments(n_rows, max(a.eps, b.eps), a.origin, offset, squares, labels, scatter)
 
 
+def label_scatter(labels: Sequence[Label]) -> Array:
+    """The centred scatter of the labels themselves, ordered as their stacked ``cross`` rows."""
+    n_rows = len(labels[0].values)
+    design = _Design(labels, n_rows)
+    check_memory(
+        8 * _MATRICES_HELD * design.width**2,
+        f"Comparing {design.width:,} classes",
+        "Merge classes, or pass sensitive_type='continuous' if the label is a quantity.",
+    )
+    gram = np.zeros((design.width, design.width))
+    for start in range(0, n_rows, 65536):
+        matrix = design.matrix(slice(start, min(start + 65536, n_rows)))
+        gram += (matrix @ matrix.T).toarray()
+    units = [
+        1.0 if not x.continuous else s for x, (_, s) in zip(labels, design.spreads, strict=True)
+    ]
+    scales = np.repeat(units, np.diff(design.starts))
+    return (gram - np.outer(gram[0], gram[0]) / n_rows)[1:, 1:] * np.outer(scales, scales)
+
+
 class _Design:
     """The labels as weights of the rows: ones, then class indicators and standardised values."""
 
@@ -141,9 +161,9 @@ class _Design:
         self.width = int(self.starts[-1])
         self.spreads = [_mean_and_scale(x.values) if x.continuous else (0.0, 0.0) for x in labels]
 
-    def sums(self, rows: slice, block: Any) -> Array:
-        """The weighted sums of a block's rows."""
-        size = block.shape[0]
+    def matrix(self, rows: slice) -> Any:
+        """The weights of some rows, one row of the table to a column."""
+        size = rows.stop - rows.start
         where = np.zeros((size, 1 + len(self.labels)), dtype=np.intp)
         weights = np.ones(where.shape)
         for j, (label, (mean, scale)) in enumerate(zip(self.labels, self.spreads, strict=True)):
@@ -153,7 +173,11 @@ class _Design:
             else:
                 where[:, j + 1] = self.starts[j] + label.values[rows]
         pointers = np.arange(size + 1) * where.shape[1]
-        matrix = sparse.csc_array((weights.ravel(), where.ravel(), pointers), (self.width, size))
+        return sparse.csc_array((weights.ravel(), where.ravel(), pointers), (self.width, size))
+
+    def sums(self, rows: slice, block: Any) -> Array:
+        """The weighted sums of a block's rows."""
+        matrix = self.matrix(rows)
         if sparse.issparse(block):
             return (matrix @ block).toarray()
         if self.width > _MOST_DENSE_CLASSES and isinstance(block, np.ndarray):
@@ -195,14 +219,6 @@ def _check_scatter_fits(n_columns: int) -> None:
     )
 
 
-def _check_squares(squares: Array, rows: Rows) -> None:
-    """NaN and infinity in the rows reach their squares, so looking there saves a pass."""
-    if not np.isfinite(squares).all():
-        for part in rows.slices():
-            rows.check_finite(rows.data[part, :] if rows.is_sparse else rows.block(part))
-        raise ValueError("X has values so large that their squares overflow. Rescale its columns.")
-
-
 def _read_scatter(rows: Rows, design: _Design) -> tuple[Array, Array, dict[str, Array]]:
     _check_scatter_fits(rows.n_columns)
     sample = rows.sample(256)
@@ -217,7 +233,7 @@ def _read_scatter(rows: Rows, design: _Design) -> tuple[Array, Array, dict[str, 
         block = rows.block(part) - shift if shifted else rows.block(part)
         scatter += to_host(block.T @ block)
         sums += design.sums(part, block)
-    _check_squares(scatter.diagonal(), rows)
+    rows.check_squares(scatter.diagonal())
     scatter -= np.outer(sums[0], sums[0] / rows.n_rows)
     return origin, sums, {"scatter": scatter, "squares": np.maximum(scatter.diagonal(), 0)}
 
@@ -235,7 +251,7 @@ def _read_factor(rows: Rows, design: _Design) -> tuple[Array, Array, dict[str, A
     sums = design.sums(everything, centred)
     centred -= sums[0] / rows.n_rows
     squares = np.einsum("ij,ij->j", centred, centred)
-    _check_squares(squares, rows)
+    rows.check_squares(squares)
     # Turning the rows onto their principal axes keeps the scatter and none of the rows.
     rotation = np.linalg.eigh(centred @ centred.T)[1]
     return origin, sums, {"factor": rotation.T @ centred, "squares": squares}
@@ -252,7 +268,7 @@ def _read_diagonal(rows: Rows, design: _Design) -> tuple[Array, Array, dict[str,
         squares += np.bincount(block.indices, (block.data - mean[block.indices]) ** 2, n_columns)
         stored += np.bincount(block.indices, minlength=n_columns)
     squares += (rows.n_rows - stored) * mean**2
-    _check_squares(squares, rows)
+    rows.check_squares(squares)
     squares[squares <= rows.n_rows * (1e-12 * mean) ** 2] = (
         0  # constant but for the mean's rounding
     )

@@ -25,10 +25,13 @@ def project(rows: Rows, mean: Array, weights: Array) -> Any:
     return scores.astype(rows.template.dtype, copy=False)
 
 
-def erase(rows: Rows, mean: Array, directions: Array, filters: Array) -> Any:
-    """``rows - (rows - mean) @ filters @ directions.T``, without a square matrix."""
+def rebuild(rows: Rows, mean: Array, directions: Array, filters: Array, keep: bool) -> Any:
+    """Take ``(rows - mean) @ filters @ directions.T`` out of the rows, or ``keep`` only that."""
     scores = scores_function(rows.template, mean, filters)
     back = like(directions.T, rows.template)
+    if keep:
+        origin = like(mean, rows.template)
+        return rows.apply(lambda block: origin + scores(block) @ back, rows.n_columns)
     on_host = hasattr(rows.template, "flags")
     size = max(32, _CACHED_VALUES // rows.n_columns) if on_host and not rows.is_frame else None
     return rows.apply(lambda block: block - scores(block) @ back, rows.n_columns, size)

@@ -16,10 +16,10 @@ from privsub._base import BaseDesensitizer, Versioned, fresh_fit, numbered_names
 from privsub._labels import Label, check_hideable
 from privsub._limits import check_choice, check_count, check_number
 from privsub.subspace._moments import Moments, gather, merge
-from privsub.subspace._projection import erase, project
+from privsub.subspace._projection import project, rebuild
 from privsub.subspace._rows import Array
 from privsub.subspace._solver import Subspaces
-from privsub.subspace._tables import Table, open_table
+from privsub.subspace._tables import Table, open_table, table_tags
 
 # Up to this width, a sparse table is quicker to solve through its covariance matrix.
 _NARROW = 1000
@@ -53,12 +53,6 @@ def _leading(components: Array, n_components: int | None) -> Array:
             "that these rows have. Lower it, or pass None to keep them all."
         )
     return np.array(components[:, :n_components].T, order="K")
-
-
-def _linear_tags(tags: Tags) -> Tags:
-    tags.input_tags.sparse = True
-    tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-    return tags
 
 
 @public("privsub")
@@ -104,7 +98,8 @@ class RDCA(Versioned, TransformerMixin, BaseEstimator):
             check_count("n_components", self.n_components, optional=True)
             check_number("ridge", self.ridge)
             table = open_table(self, X, reset=True)
-            moments = _moments_of(table, table.read_utility(y, self), self.n_components)
+            labels = table.read_utility(y, self, None)
+            moments = _moments_of(table, labels, self.n_components)
             if min(label.n_distinct for label in moments.labels) < 2:
                 raise ValueError(
                     f"y holds one class in {moments.n_rows} sample(s); RDCA needs at least two."
@@ -134,7 +129,7 @@ class RDCA(Versioned, TransformerMixin, BaseEstimator):
         return numbered_names(self, len(self.components_), input_features)
 
     def __sklearn_tags__(self) -> Tags:
-        tags = _linear_tags(super().__sklearn_tags__())
+        tags = table_tags(super().__sklearn_tags__())
         tags.target_tags.required = True
         return tags
 
@@ -153,7 +148,8 @@ class RDCADesensitizer(BaseDesensitizer):
         A multiple of the columns' mean variance. It scales the output, from whitened at 0 to
         Euclidean when large: that matters to the model behind it, and buys no privacy.
     n_components : int, optional
-        Keep only this many components, those of most variance. Wide sparse input needs it.
+        Keep only this many components, those of most variance. Wide sparse input needs it. With
+        ``output="features"`` the columns are rebuilt from these components alone.
     output : {"components", "features"}, default="components"
         Coordinates in the noise subspace, or the input's own columns with the signal taken out.
         At ``ridge=0``, ``"features"`` is LEACE.
@@ -254,7 +250,7 @@ class RDCADesensitizer(BaseDesensitizer):
         if "components_" in vars(self):
             function = partial(project, mean=self.mean_, weights=self.components_.T)
         else:
-            function = partial(erase, mean=self.mean_, **self._eraser_)
+            function = partial(rebuild, mean=self.mean_, **self._eraser_)
         return open_table(self, X, reset=False).map(function, names)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
@@ -270,17 +266,12 @@ class RDCADesensitizer(BaseDesensitizer):
         return object.__getattribute__(self, name)
 
     def __sklearn_tags__(self) -> Tags:
-        return _linear_tags(super().__sklearn_tags__())
+        return table_tags(super().__sklearn_tags__())
 
     def _check_parameters(self) -> None:
         check_number("ridge", self.ridge)
         check_count("n_components", self.n_components, optional=True)
         check_choice("output", self.output, ("components", "features"))
-        if self.output == "features" and self.n_components is not None:
-            raise ValueError(
-                "output='features' keeps every column, so n_components must be None; "
-                f"got {self.n_components}. To keep fewer, use output='components'."
-            )
 
     def _solve_if_pending(self) -> None:
         check_is_fitted(self)
@@ -296,7 +287,8 @@ class RDCADesensitizer(BaseDesensitizer):
 
     def _solve(self, moments: Moments, table: Table | None) -> None:
         subspaces = _subspaces(moments, self, table)
-        noise = subspaces.noise() if self.output == "components" else None
+        erase_only = self.output == "features" and self.n_components is None
+        noise = None if erase_only else subspaces.noise()
         if not (subspaces.has_noise() if noise is None else noise.size):
             raise ValueError(
                 f"Nothing is left of X: sensitive_features takes up all {subspaces.n_signal} "
@@ -304,7 +296,11 @@ class RDCADesensitizer(BaseDesensitizer):
                 "rows, merge private classes, or pass sensitive_type='continuous' for a quantity."
             )
         if noise is None:
-            self._eraser_ = dict(zip(("directions", "filters"), subspaces.eraser(), strict=True))
+            directions, filters = subspaces.eraser()
+            self._eraser_ = {"directions": directions, "filters": filters, "keep": False}
+        elif self.output == "features":
+            kept = _leading(noise, self.n_components).T
+            self._eraser_ = {"directions": subspaces.loadings(kept), "filters": kept, "keep": True}
         else:
             self.components_ = _leading(noise, self.n_components)
         self.n_signal_, self.mean_ = subspaces.n_signal, moments.mean

@@ -93,6 +93,13 @@ class Rows:
         """At most ``size`` evenly spaced rows."""
         return to_host(self.block(slice(None, None, -(-self.n_rows // size))))
 
+    def check_squares(self, squares: Array) -> None:
+        """NaN and infinity in the rows reach their squares, so looking there saves a pass."""
+        if not np.isfinite(squares).all():
+            for part in self.slices():
+                self.check_finite(self.data[part, :] if self.is_sparse else self.block(part))
+            raise ValueError("X has values so large that their squares overflow. Rescale it.")
+
     def check_finite(self, block: Any) -> None:
         """Raise scikit-learn's error for NaN or infinity."""
         name = type(self._estimator).__name__ if self._estimator is not None else None
@@ -134,7 +141,7 @@ class MappedRows(Rows):
 
     def __init__(self, rows: Rows, function: Callable[[Any], Any]) -> None:
         self._rows, self._function, self._estimator = rows, function, rows._estimator
-        self.template = function(rows.template)
+        self.template = function(namespace(rows.template).zeros_like(rows.template))
         self.n_rows, self.n_columns = rows.n_rows, self.template.shape[1]
         self.is_sparse = False
 

@@ -64,9 +64,7 @@ class Subspaces:
         padded[n_excluded:] = axes
         axes = turn.times(padded)
         _refine_small_axes(variances, axes, reduction.covariance)
-        components = reduction.lift(axes)
-        # Orthogonality to the signal must hold on each column's own scale, too.
-        components -= (self._span / self._scales) @ ((self._span * self._scales).T @ components)
+        components = self._blind(reduction.lift(axes))
         least = self._floor * np.einsum("ij,ij,i->j", components, components, self.moments.variance)
         components /= np.sqrt(np.maximum(variances, least) + self.rho)
         return fix_signs(components)
@@ -83,13 +81,27 @@ class Subspaces:
         directions = self._scales * (self._span @ (self._span.T @ (directions / self._scales)))
         return directions, np.linalg.solve(filters.T @ directions, filters.T).T
 
-    def whiten(self, vectors: Array) -> Array:
-        """``L^-1 vectors``, where ``L L' = S + rho I``."""
-        return _solve_lower(self._root, self._reduction.reduce(vectors))
+    def loadings(self, components: Array) -> Array:
+        """``(S + rho I) components``: the direction in the table that each one stands for."""
+        reduction = self._reduction
+        spread = reduction.lift(reduction.covariance @ reduction.reduce(components))
+        return spread + self.rho * components
 
-    def filters(self, whitened: Array) -> Array:
-        """The weights that read the given whitened directions off a centred row."""
-        return self._reduction.lift(_solve_lower(self._root, whitened, "T"))
+    def within_noise(self, between: Array, most: int) -> Array:
+        """At most ``most`` discriminant components of another label, in the noise subspace."""
+        if not self.has_noise():
+            return np.zeros((between.shape[1], 0))
+        whitened = _solve_lower(self._root, self._reduction.reduce(between.T))
+        largest = np.linalg.norm(whitened)
+        whitened -= self._whitened_signal @ (self._whitened_signal.T @ whitened)
+        axes, strength, _ = np.linalg.svd(whitened, full_matrices=False)
+        axes = axes[:, strength > np.sqrt(self._floor) * largest][:, :most]
+        return fix_signs(self._blind(self._reduction.lift(_solve_lower(self._root, axes, "T"))))
+
+    def _blind(self, components: Array) -> Array:
+        """Make components orthogonal to the signal on each column's own scale too, in place."""
+        components -= (self._span / self._scales) @ ((self._span * self._scales).T @ components)
+        return components
 
     @cached_property
     def _reduction(self) -> Reduction:
@@ -134,12 +146,16 @@ class Subspaces:
             diagonal += self._floor * variances
         return np.linalg.cholesky(matrix)
 
+    @cached_property
+    def _whitened_signal(self) -> Array:
+        """An orthonormal basis of the signal after whitening by ``_root``."""
+        if not self.n_signal:
+            return self._signal
+        return linalg.qr(_solve_lower(self._root, self._signal), mode="economic", pivoting=True)[0]
+
     def _dual_bases(self) -> tuple[Array, Array]:
         """``B`` spanning the signal and ``W = (S + rho I)^-1 B``, with ``W' B = I``."""
-        if not self.n_signal:
-            return self._signal, self._signal
-        whitened = _solve_lower(self._root, self._signal)
-        basis = linalg.qr(whitened, mode="economic", pivoting=True)[0]
+        basis = self._whitened_signal
         return self._root @ basis, _solve_lower(self._root, basis, "T")
 
 

@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import Tags
 from sklearn.utils.validation import validate_data
 
-from privsub._labels import Label, check_not_in_features, read_labels, read_private
+from privsub._labels import Label, check_not_in_features, read_labels, read_private, read_utility
 from privsub.subspace._rows import Rows
 
 _T = TypeVar("_T")
@@ -19,6 +20,13 @@ def open_table(estimator: Any, X: Any, *, reset: bool) -> "Table":
     table = DaskTable(X) if _is_dask(X) else Table(X, estimator)
     validate_data(estimator, table.header, reset=reset, skip_check_array=True)
     return table
+
+
+def table_tags(tags: Tags) -> Tags:
+    """Declare what a transformer that reads through ``open_table`` accepts and preserves."""
+    tags.input_tags.sparse = True
+    tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+    return tags
 
 
 def _is_dask(data: Any) -> bool:
@@ -41,12 +49,15 @@ class Table:
     def read_private(self, sensitive_features: Any, **options: Any) -> list[Label]:
         return read_private(_in_memory(sensitive_features), self._row_keys(), **options)
 
-    def read_utility(self, y: Any, estimator: Any, label_type: Any = "auto") -> list[Label]:
+    def read_utility(self, y: Any, estimator: Any, label_type: Any) -> list[Label]:
+        """With ``label_type=None``, whole numbers are always classes."""
         if y is None:
             raise ValueError(
                 f"{type(estimator).__name__} requires y to be passed, but the target y is None."
             )
-        return read_labels(_in_memory(y), self._row_keys(), argument="y", label_type=label_type)
+        if label_type is None:
+            return read_labels(_in_memory(y), self._row_keys(), argument="y")
+        return read_utility(_in_memory(y), self._row_keys(), label_type)
 
     def summarise(
         self,

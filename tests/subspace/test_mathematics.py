@@ -62,6 +62,15 @@ def test_features_at_ridge_zero_are_leace(shape):
     assert_allclose(desensitize(X, label, new, ridge=0, output="features"), expected, atol=1e-6)
 
 
+def test_features_are_rebuilt_from_the_components_that_are_kept():
+    X, _, label = leaky_table()
+    features = desensitize(X, label, output="features")
+    assert_allclose(desensitize(X, label, output="features", n_components=10), features, atol=1e-9)
+    few = desensitize(X, label, output="features", n_components=3)
+    assert np.linalg.matrix_rank(few - X.mean(axis=0), 1e-8) == 3
+    assert mean_gap(few, label) < 1e-10
+
+
 def test_features_at_a_large_ridge_are_the_orthogonal_projection():
     X, _, label = leaky_table()
     span = linalg.orth(covariances(X, label, 0)[0], 1e-9)

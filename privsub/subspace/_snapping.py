@@ -1,0 +1,30 @@
+"""Replacing a row by the mean of its utility class, wherever that class is clear.
+
+How far a row lies inside its class says little about the utility label and much about the
+person. Snapping is many-to-one, so it destroys that detail; a softmax would only shrink it.
+"""
+
+import numpy as np
+
+from privsub.subspace._rows import Array
+
+
+def snap(Z: Array, means: Array, priors: Array, margin: float) -> Array:
+    """Weights for the class means, which all go to one class when it leads by ``margin``.
+
+    On whitened discriminant axes, ``priors * (1 + Z @ means.T)`` is the least-squares estimate
+    of the class probabilities. It is read once as it is and once with equal priors, so that rows
+    that may belong to a rare class stay apart from those that clearly do not.
+    """
+    lift = 1 + Z @ means.T
+    positive = np.maximum(lift, 0)
+    balanced = lift / np.maximum(positive.sum(axis=1, keepdims=True), 1e-12)
+    return (_sparsemax(priors * lift / margin) + _sparsemax(balanced / margin)) / 2
+
+
+def _sparsemax(scores: Array) -> Array:
+    """The nearest point of the simplex, which is exactly a corner when one score leads by 1."""
+    scores = scores - scores.max(axis=1, keepdims=True)
+    ordered = -np.sort(-scores, axis=1)
+    levels = (np.cumsum(ordered, axis=1) - 1) / np.arange(1, scores.shape[1] + 1)
+    return np.maximum(scores - levels.max(axis=1, keepdims=True), 0)

@@ -1,0 +1,223 @@
+"""Each kind of input that the closed-form desensitizers meet, good and bad."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
+from sklearn.exceptions import NotFittedError
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from privsub import RDCADesensitizer, UtilityDesensitizer
+from tests.helpers import leaky_table, mean_gap
+
+X, Y, CODES = leaky_table(120, 6, n_classes=2)
+NAMES = np.array(["F", "M"])[CODES]
+FRAME = pd.DataFrame(X).add_prefix("x")
+
+
+@pytest.fixture(params=["rdca", "utility"])
+def model(request):
+    if request.param == "rdca":
+        return RDCADesensitizer()
+    return UtilityDesensitizer(n_fourier=60, random_state=0)
+
+
+def output(model, label, features=X):
+    return clone(model).fit_transform(features, Y, sensitive_features=label)
+
+
+LABELS = {
+    "strings": NAMES,
+    "objects": NAMES.astype(object),
+    "booleans": CODES == 1,
+    "one and two": CODES + 1,
+    "whole floats": CODES * 10.0,
+    "list": NAMES.tolist(),
+    "list of rows": NAMES[:, None].tolist(),
+    "categorical": pd.Series(pd.Categorical(NAMES, ["M", "unused", "F"])),
+    "bare categorical": pd.Categorical(CODES + 0.5),
+    "nullable integers": pd.Series(CODES, dtype="Int64"),
+    "nullable booleans": pd.Series(CODES == 1, dtype="boolean"),
+    "pandas strings": pd.Series(NAMES, dtype="string"),
+    "one-column frame": pd.DataFrame({"sex": NAMES}),
+    "polars": pl.Series("sex", NAMES),
+    "polars categorical": pl.DataFrame({"sex": NAMES}).cast(pl.Categorical),
+}
+
+
+@pytest.mark.parametrize("form", LABELS)
+def test_every_form_of_a_label_acts_as_its_codes(model, form):
+    assert_allclose(output(model, LABELS[form]), output(model, CODES), atol=1e-7)
+
+
+def test_floats_are_continuous_unless_whole_or_declared():
+    def removed(label, **options):
+        return RDCADesensitizer(**options).fit(X, sensitive_features=label).n_signal_
+
+    level = np.arange(120) % 4
+    assert (removed(level * 1.0), removed(level + 0.5)) == (3, 1)
+    assert removed(level, sensitive_type="continuous") == 1
+    assert removed(level + 0.5, sensitive_type="categorical") == 3
+    assert removed(pd.to_datetime(level, unit="D")) == 1
+    assert removed(np.c_[level, CODES], sensitive_type=["continuous", "auto"]) == 2
+    with pytest.raises(ValueError, match="cannot be continuous"):
+        removed(NAMES, sensitive_type="continuous")
+    with pytest.raises(ValueError, match="sensitive_type must be"):
+        removed(level, sensitive_type=["auto", "auto"])
+
+
+@pytest.mark.parametrize(
+    "wrap", [pd.DataFrame, pl.DataFrame, lambda d: list(zip(*d.values(), strict=True))]
+)
+def test_columns_of_mixed_types_are_each_removed(wrap):
+    age = X[:, 0] ** 2
+    Z = output(RDCADesensitizer(), wrap({"sex": NAMES, "age": age}))
+    assert Z.shape[1] == 4
+    assert mean_gap(Z, NAMES) < 1e-10
+    assert np.abs(np.corrcoef(age, Z.T)[0, 1:]).max() < 1e-10
+
+
+@pytest.mark.parametrize("gap", [np.nan, None, pd.NA])
+def test_missing_labels_are_refused_with_their_count_and_rows(model, gap):
+    label = NAMES.tolist()
+    label[3] = label[8] = gap
+    with pytest.raises(ValueError, match=r"sensitive_features is missing.* 2 of 120 .*\[3, 8\]"):
+        output(model, label)
+
+
+@pytest.mark.parametrize(
+    ("label", "message"),
+    [
+        (None, "y is never used"),
+        (np.zeros(120), "one class"),
+        (np.full(120, 0.1), "one value"),
+        (np.arange(120), "different class in each"),
+        (CODES[:-1], "120 and 119"),
+        (np.r_[np.inf, X[1:, 0]], "infinity"),
+        (np.zeros((120, 2, 2)), "one or two dimensions"),
+        ("sex", r"frame\[name\]"),
+    ],
+)
+def test_labels_that_cannot_be_hidden_are_refused(model, label, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        output(model, label)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [RDCADesensitizer(), RDCADesensitizer(output="features"), UtilityDesensitizer(kernel="linear")],
+)
+def test_so_many_classes_that_nothing_is_left_are_refused(model):
+    with pytest.raises(ValueError, match="Nothing is left"):
+        output(model, np.arange(120) // 12)
+
+
+def test_classes_that_look_misspelt_are_named(model):
+    with pytest.warns(UserWarning, match=r"'F', 'F ', 'f'"):
+        output(model, ["f", "f", "F ", "F ", *NAMES[4:].tolist()])
+
+
+def test_an_index_in_another_order_is_refused(model):
+    label = pd.Series(NAMES)
+    with pytest.raises(ValueError, match="different order"):
+        output(model, label.sample(frac=1, random_state=0), FRAME)
+    assert_allclose(output(model, label.set_axis(label.index + 500), FRAME), output(model, label))
+
+
+def test_the_private_column_among_the_features_is_refused(model):
+    numbered = pd.DataFrame(np.c_[X, CODES])
+    for features, label in [
+        (FRAME.assign(sex=CODES), pd.Series(NAMES, name="sex")),
+        (FRAME.assign(remainder__sex=CODES), pd.DataFrame({"sex": CODES})),
+        (pl.DataFrame(X).with_columns(sex=CODES), pl.Series("sex", CODES)),
+        (numbered, numbered[6]),
+    ]:
+        with pytest.raises(ValueError, match="still a column of X"):
+            output(model, label, features)
+    assert len(output(model, pd.DataFrame(CODES), pd.DataFrame(X))) == 120
+
+
+def test_every_form_of_a_table_works_and_is_left_unchanged(model, tmp_path):
+    whole = np.round(10 * X)
+    np.save(tmp_path / "X.npy", whole)
+    expected = output(model, CODES, whole)
+    for table in [
+        whole.astype(np.int16),
+        whole.tolist(),
+        np.asfortranarray(whole),
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        pd.DataFrame(whole).astype({0: "Int64", 1: np.float32}),
+        pl.DataFrame(whole),
+    ]:
+        assert_allclose(output(model, CODES, table), expected, atol=1e-6)
+        assert_array_equal(np.asarray(table, dtype=float), np.round(10 * X))
+    for table in (whole.astype(np.float32), pd.DataFrame(whole, dtype=np.float32)):
+        assert output(model, CODES, table).dtype == np.float32
+
+
+def test_bad_tables_get_scikit_learns_errors(model):
+    with pytest.raises(NotFittedError):
+        model.transform(X)
+    for value, message in [(np.nan, "NaN"), (np.inf, "infinity")]:
+        bad = FRAME.copy()
+        bad.iloc[77, 2] = value
+        with pytest.raises(ValueError, match=message):
+            output(model, CODES, bad)
+        with pytest.raises(ValueError, match=message):
+            model.fit(FRAME, Y, sensitive_features=CODES).transform(bad)
+    with pytest.raises(ValueError, match="same order"):
+        model.transform(FRAME.iloc[:, ::-1])
+    with pytest.raises(ValueError, match="overflow"):
+        output(model, CODES, 1e200 * X)
+
+
+def test_each_fit_is_a_fresh_start_and_a_failed_one_leaves_no_model(model):
+    model.fit(FRAME, Y, sensitive_features=CODES)
+    assert_array_equal(
+        model.fit_transform(X[:, :5], Y, sensitive_features=CODES), output(model, CODES, X[:, :5])
+    )
+    with pytest.raises(NotFittedError):
+        clone(model).transform(X[:, :5])
+    with pytest.raises(ValueError, match="one class"):
+        model.fit(X[:, :5], Y, sensitive_features=0 * CODES)
+    with pytest.raises(NotFittedError):
+        model.transform(X[:, :5])
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"ridge": -1},
+        {"ridge": np.nan},
+        {"ridge": "1"},
+        {"n_components": 0},
+        {"n_components": 6},
+        {"output": "x"},
+    ],
+)
+def test_bad_parameters_are_named(bad):
+    with pytest.raises(ValueError, match=next(iter(bad))):
+        output(RDCADesensitizer(**bad), CODES)
+
+
+def test_fitting_rows_that_give_the_classes_away_draw_a_warning():
+    wide, _, label = leaky_table(30, 80, n_classes=2)
+    with pytest.warns(UserWarning, match="fewer rows than columns"):
+        Z = RDCADesensitizer().fit_transform(wide, sensitive_features=label)
+    left_null_space = np.linalg.svd(Z)[0][:, -2:]
+    same = np.isclose(left_null_space, left_null_space[0]).all(axis=1)
+    assert_array_equal(same, label == label[0])
+
+
+def test_the_label_is_routed_through_columns_and_a_cached_pipeline(model, routing, tmp_path):
+    columns = ColumnTransformer([("hide", model, FRAME.columns[:5])], remainder="passthrough")
+    pipe = make_pipeline(columns, LogisticRegression(), memory=str(tmp_path))
+    pipe.set_output(transform="pandas")
+    for label in (CODES, np.arange(120) % 2):
+        Z = pipe.fit(FRAME, Y, sensitive_features=label)[0].transform(FRAME)
+        assert_allclose(Z.iloc[:, :-1], output(model, label, X[:, :5]), atol=1e-7)
+    assert list(Z.columns[[0, -1]]) == [f"hide__{type(model).__name__.lower()}0", "remainder__x5"]
