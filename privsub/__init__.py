@@ -2,6 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
+from privsub.certified._certified import CertifiedDesensitizer
+from privsub.evaluation._audit import audit
+from privsub.evaluation._certificate import Certificate, certify
+from privsub.evaluation._report import PrivacyReport
 from privsub.evaluation._scorer import PrivacyAttackScorer
 from privsub.evaluation._selection import best_utility
 from privsub.subspace._identity import NoDesensitizer
@@ -13,13 +17,19 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
+# DisPNet is left out so that a star import works without torch.
 __all__ = [
     "RDCA",
+    "Certificate",
+    "CertifiedDesensitizer",
     "NoDesensitizer",
     "PrivacyAttackScorer",
+    "PrivacyReport",
     "RDCADesensitizer",
     "UtilityDesensitizer",
+    "audit",
     "best_utility",
+    "certify",
 ]
 
 

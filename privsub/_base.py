@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 FORMAT_VERSION = 1
@@ -74,6 +74,16 @@ def numbered_names(estimator: BaseEstimator, count: int, input_features: Any) ->
         OneToOneFeatureMixin.get_feature_names_out(estimator, input_features)
     prefix = type(estimator).__name__.lower()
     return np.array([f"{prefix}{number}" for number in range(count)], dtype=object)
+
+
+def seeded_clone(estimator: Any, seed: int) -> Any:
+    """An unfitted copy in which every ``random_state`` that was None is ``seed``."""
+    if not hasattr(estimator, "get_params"):
+        return copy.deepcopy(estimator)
+    estimator = clone(estimator)
+    unset = (key for key, value in estimator.get_params().items() if value is None)
+    seeds = {key: seed for key in unset if key.endswith("random_state")}
+    return estimator.set_params(**seeds) if seeds else estimator
 
 
 def _forget(estimator: BaseEstimator) -> None:

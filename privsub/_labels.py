@@ -89,7 +89,7 @@ def read_labels(
 ) -> list[Label]:
     """Encode each column of ``data``; ``argument`` is its name in error messages."""
     columns = _split_columns(data, argument)
-    _check_rows_match(data, len(columns[0]), X, argument)
+    check_rows_match(data, len(columns[0]), X, argument)
     types = [label_type] * len(columns) if isinstance(label_type, str) else label_type
     if not (
         isinstance(types, Sequence)
@@ -105,6 +105,7 @@ def read_labels(
     for position, (column, kind) in enumerate(zip(columns, types, strict=True)):
         name = argument if len(columns) == 1 else f"{argument}[{position}]"
         name = column.name if isinstance(column.name, str) and column.name else name
+        name = f"{name}[{position}]" if any(name == label.name for label in labels) else name
         labels.append(_encode(column, name, kind, argument))
     return labels
 
@@ -114,7 +115,7 @@ def read_groups(groups: Any, X: Any) -> NDArray[np.intp] | None:
     if groups is None:
         return None
     columns = _split_columns(groups, "groups")
-    _check_rows_match(groups, len(columns[0]), X, "groups")
+    check_rows_match(groups, len(columns[0]), X, "groups")
     return intersect([_encode(c, "groups", "categorical", "groups") for c in columns]).values
 
 
@@ -222,7 +223,8 @@ def _split_array(data: Any, argument: str) -> list[pd.Series]:
     return [pd.Series(column) for column in (array.T if array.ndim == 2 else [array])]
 
 
-def _check_rows_match(data: Any, n_rows: int, X: Any, argument: str) -> None:
+def check_rows_match(data: Any, n_rows: int, X: Any, argument: str) -> None:
+    """Refuse ``data`` if its rows do not line up with those of ``X``."""
     if X is None:
         return
     if count_rows(X) != n_rows:

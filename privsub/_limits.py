@@ -20,6 +20,12 @@ def check_number(name: str, value: Any, low: float = 0.0, high: float = np.inf) 
         raise ValueError(f"{name} must be a finite number {span}; got {value!r}.")
 
 
+def check_confidence(value: Any) -> None:
+    """Require a probability that is neither 0 nor 1."""
+    if not (isinstance(value, Real) and 0 < float(value) < 1):
+        raise ValueError(f"confidence must lie between 0 and 1, such as 0.95; got {value!r}.")
+
+
 def check_count(name: str, value: Any, low: int = 1, *, optional: bool = False) -> None:
     """Require a whole number of at least ``low``, or None if it is ``optional``."""
     if value is None and optional:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
+from privsub._base import seeded_clone
 from privsub.attacks import _standard
 from privsub.attacks._base import Array, BaseAttack
 from privsub.attacks._dbscan import DBSCANAttack, DBSCANRegression
@@ -47,7 +48,7 @@ class Attacker:
 
     def train(self, X: Array, y: Array, *, continuous: bool, seed: int) -> Any:
         """A fresh, seeded and class-balanced copy of the estimator, fitted to the rows."""
-        model = clone(self.estimator)
+        model = seeded_clone(self.estimator, seed)
         if continuous and type(model) in _REGRESSORS:
             model = _REGRESSORS[type(model)](**model.get_params())
         if is_classifier(model) if continuous else is_regressor(model):
@@ -56,10 +57,8 @@ class Attacker:
                 f"{'continuous' if continuous else 'categorical'} private label. Pass an attack "
                 f"by name, a {'regressor' if continuous else 'classifier'}, or sensitive_type."
             )
-        parameters = model.get_params()
-        unset = [key for key, value in parameters.items() if value is None]
-        model.set_params(**{key: seed for key in unset if key.endswith("random_state")})
-        weighted = any(key.endswith("class_weight") and key not in unset for key in parameters)
+        parameters = model.get_params().items() if hasattr(model, "get_params") else ()
+        weighted = any(key.endswith("class_weight") and value for key, value in parameters)
         if continuous or weighted or isinstance(model, BaseAttack):
             return model.fit(X, y)
         if has_fit_parameter(model, "sample_weight"):

@@ -131,6 +131,16 @@ def attackable_rows(label: Label, groups: Array | None) -> tuple[Array, str | No
     return np.flatnonzero(counts[label.values] >= 2), f"{cause}, so they were not attacked."
 
 
+def too_few_rows(truth: Label, score: Score) -> str | None:
+    """Describe the test rows if they are too few for a score to mean much."""
+    n_rows = len(truth.values)
+    rarest = n_rows if truth.continuous else np.unique(truth.values, return_counts=True)[1].min()
+    if n_rows >= 100 and score.n_units >= 20 and rarest >= 10:
+        return None
+    groups = f" in {score.n_units} groups" * (score.n_units < n_rows)
+    return f"{n_rows} rows{groups}" + f", {rarest} of the rarest class" * (not truth.continuous)
+
+
 def strata_of(label: Label) -> Array:
     """Codes to stratify by: the classes, or the fifths of a continuous label."""
     if not label.continuous:

@@ -3,13 +3,11 @@
 from typing import Any
 
 from sklearn import config_context
-from sklearn.base import clone
-from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from privsub._base import BaseDesensitizer
+from privsub._base import BaseDesensitizer, seeded_clone
 
 
 def released_steps(
@@ -48,15 +46,15 @@ def run_steps(steps: list[tuple[str, Any]], X: Any) -> Any:
     return X
 
 
-def fit_clone(estimator: Any, X: Any, y: Any, **metadata: Any) -> Any:
+def fit_clone(estimator: Any, X: Any, y: Any, seed: int, **metadata: Any) -> Any:
     """Fit a clone, handing each piece of metadata to whatever inside can take it.
 
     This works whether or not the user has turned metadata routing on.
     """
-    estimator = clone(estimator)
+    estimator = seeded_clone(estimator, seed)
     metadata = {name: value for name, value in metadata.items() if value is not None}
     with config_context(enable_metadata_routing=True):
-        for part in _parts(estimator):
+        for part in nested_parts(estimator):
             if hasattr(part, "set_fit_request"):
                 requests = getattr(get_routing_for_object(part), "fit", None)
                 unset = [
@@ -80,7 +78,9 @@ def _last_position(pipeline: Pipeline, step: str | int | None, guess: bool) -> i
             return step % len(names)
         raise ValueError(f"step={step!r} is not in the Pipeline, whose steps are {names}.")
     for position in reversed(range(len(names))):
-        if any(isinstance(part, BaseDesensitizer) for part in _parts(pipeline.steps[position][1])):
+        if any(
+            isinstance(part, BaseDesensitizer) for part in nested_parts(pipeline.steps[position][1])
+        ):
             return position
     if not guess:
         raise ValueError(
@@ -90,13 +90,13 @@ def _last_position(pipeline: Pipeline, step: str | int | None, guess: bool) -> i
     return len(names) - 1 - hasattr(pipeline, "predict")
 
 
-def _parts(estimator: Any) -> list[Any]:
-    """The estimator and everything nested in it."""
-    parts = [estimator]
-    if hasattr(estimator, "get_params") and not isinstance(estimator, type):
-        for value in estimator.get_params(deep=True).values():
-            parts += _parts(value) if isinstance(value, FrozenEstimator) else [value]
-    return parts
+def nested_parts(estimator: Any) -> list[Any]:
+    """The estimator and all estimators inside it, the fitted copies that it holds included."""
+    if isinstance(estimator, list | tuple):
+        return [part for item in estimator for part in nested_parts(item)]
+    if isinstance(estimator, type) or not hasattr(type(estimator), "get_params"):
+        return []
+    return [estimator, *nested_parts(list(getattr(estimator, "__dict__", {}).values()))]
 
 
 def _unwrapped(estimator: Any) -> Any:

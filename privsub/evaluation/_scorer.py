@@ -25,6 +25,7 @@ from privsub.evaluation._leakage import (
     score_guesses,
     shortlist,
     strata_of,
+    too_few_rows,
 )
 from privsub.evaluation._release import released_steps, run_steps
 
@@ -228,15 +229,11 @@ def _accuracy(truth: Label, guess: Array, shares: Array | None) -> float:
 
 
 def _warn_if_unreliable(truth: Label, scores: list[Score]) -> None:
-    n_rows, n_units = len(truth.values), scores[0].n_units
-    rarest = n_rows if truth.continuous else np.unique(truth.values, return_counts=True)[1].min()
-    if n_rows < 100 or n_units < 20 or rarest < 10:
-        detail = f" in {n_units} groups" * (n_units < n_rows)
-        detail += f", {rarest} of them in the rarest class" * (not truth.continuous)
+    if detail := too_few_rows(truth, scores[0]):
         warnings.warn(
-            f"This fold is too small for its privacy score to mean much: {n_rows} rows{detail} "
-            f"of {truth.name}. A weakly trained attacker makes features look more private than "
-            "they are. Use fewer folds or more data.",
+            f"This fold is too small for its privacy score on {truth.name} to mean much: {detail}. "
+            "A weakly trained attacker makes features look more private than they are. Use fewer "
+            "folds or more data.",
             UserWarning,
             stacklevel=2,
         )

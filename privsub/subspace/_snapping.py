@@ -8,18 +8,22 @@ import numpy as np
 
 from privsub.subspace._rows import Array
 
+# A class is rare when the commonest has this many times its rows.
+_RARE = 6
+
 
 def snap(Z: Array, means: Array, priors: Array, margin: float) -> Array:
     """Weights for the class means, which all go to one class when it leads by ``margin``.
 
     On whitened discriminant axes, ``priors * (1 + Z @ means.T)`` is the least-squares estimate
-    of the class probabilities. It is read once as it is and once with equal priors, so that rows
-    that may belong to a rare class stay apart from those that clearly do not.
+    of the class probabilities. A rare class may never lead, so they are read a second time with
+    its prior raised: rows that may belong to it then stay apart from those that clearly do not.
     """
-    lift = 1 + Z @ means.T
-    positive = np.maximum(lift, 0)
-    balanced = lift / np.maximum(positive.sum(axis=1, keepdims=True), 1e-12)
-    return (_sparsemax(priors * lift / margin) + _sparsemax(balanced / margin)) / 2
+    plain = priors * (1 + Z @ means.T)
+    boost = np.maximum(1, priors.max() / (_RARE * priors))
+    positive = np.maximum(plain, 0)
+    raised = plain * boost * (positive.sum(axis=1) / (positive @ boost))[:, None]
+    return (_sparsemax(plain / margin) + _sparsemax(raised / margin)) / 2
 
 
 def _sparsemax(scores: Array) -> Array:
