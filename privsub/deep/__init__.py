@@ -12,7 +12,14 @@ from privsub.deep._analysis import (  # noqa: E402
 )
 from privsub.deep._augment import RandomWarp  # noqa: E402
 from privsub.deep._dispnet import DisPNet  # noqa: E402
-from privsub.deep._encoders import make_encoder  # noqa: E402
+
+# The three classes are here for pickles to name; make_encoder is the way to build them.
+from privsub.deep._encoders import (  # noqa: E402, F401
+    ConvEncoder,
+    MLPEncoder,
+    TorchvisionEncoder,
+    make_encoder,
+)
 from privsub.deep._frozen import FrozenEncoder  # noqa: E402
 from privsub.deep._loss import DisPLoss, TanhNormalize  # noqa: E402
 

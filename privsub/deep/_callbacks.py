@@ -21,21 +21,27 @@ class OneCycle(Callback):
     def on_train_begin(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
         per_epoch = len(batch_starts(len(X), net.batch_size))
         total = per_epoch * net.max_epochs
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*lr_scheduler.step")
-            self.scheduler_ = OneCycleLR(
-                net.optimizer_, net.lr, total_steps=total, pct_start=0.15, cycle_momentum=False
-            )
-            # A resumed run replays the steps that it has taken.
-            for _ in range(min(per_epoch * len(net.history), total - 1)):
-                self.scheduler_.step()
+        self.scheduler_ = OneCycleLR(
+            net.optimizer_, net.lr, total_steps=total, pct_start=0.15, cycle_momentum=False
+        )
+        # A resumed run replays the steps that it has taken.
+        for _ in range(per_epoch * len(net.history)):
+            self._step()
 
     def on_batch_end(self, net: Any, batch: Any = None, training: Any = None, **_: Any) -> None:
-        if training and self.scheduler_.last_epoch + 1 < self.scheduler_.total_steps:
-            with warnings.catch_warnings():
-                # A gradient scaler skips the first steps, which is no mistake.
-                warnings.filterwarnings("ignore", ".*lr_scheduler.step")
-                self.scheduler_.step()
+        if training:
+            self._step()
+
+    def _step(self) -> None:
+        if self.scheduler_.last_epoch + 1 >= self.scheduler_.total_steps:
+            return
+        if self.scheduler_.last_epoch:
+            self.scheduler_.step()
+            return
+        # PyTorch warns if the optimiser has not stepped yet, as in a replay or after an overflow.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*lr_scheduler.step")
+            self.scheduler_.step()
 
 
 class DecayOnPlateau(Callback):

@@ -19,7 +19,7 @@ from privsub.datasets._bunch import check_option
 from privsub.deep._checkpoint import epoch_record
 from privsub.deep._devices import portable
 from privsub.deep._inference import run_module
-from privsub.deep._inputs import check_X, training_rows
+from privsub.deep._inputs import check_X, declare_inputs, training_rows
 from privsub.deep._params import check_params
 from privsub.deep._presets import PRESETS
 from privsub.deep._saving import pack_net, unpack_net
@@ -42,9 +42,9 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     Parameters
     ----------
     encoder : str or torch.nn.Module, default="mlp"
-        ``"mlp"``, ``"conv"``, ``"small_conv"``, ``"resnet18"`` or ``"densenet121"`` (see
-        :func:`privsub.deep.make_encoder`), or a module that maps a float32 batch to features. A
-        module is copied, and its width is found by calling it. Only ``"mlp"`` standardises ``X``.
+        ``"mlp"``, ``"small_conv"``, ``"resnet18"`` or another name that
+        :func:`privsub.deep.make_encoder` knows, or a module that maps a float32 batch to features.
+        A module is copied, and its width is inferred. Only ``"mlp"`` standardises ``X``.
     gamma : float, default=0.1
         The weight of both terms of the penalty. At 0 they are still measured.
     gamma_mem, gamma_batch : float, default=None
@@ -367,10 +367,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         self.history_ = []
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return declare_inputs(super().__sklearn_tags__())
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: portable(value) for name, value in super().__getstate__().items()}

@@ -16,8 +16,14 @@ from privsub.deep._weights import Weights, load_weights
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 _TORCHVISION_HEADS = {"resnet18": "fc", "densenet121": "classifier"}
+# The kernel size and stride of each layer.
+_CONVOLUTIONS = {
+    "conv": ((7, 1), (7, 1), (7, 1), (7, 1)),
+    "conv_lite": ((5, 2), (3, 2), (3, 2), (3, 1)),
+    "small_conv": ((5, 2), (3, 2), (3, 2), (3, 2)),
+}
 
-ENCODERS = ("mlp", "conv", "small_conv", *_TORCHVISION_HEADS)
+ENCODERS = ("mlp", *_CONVOLUTIONS, *_TORCHVISION_HEADS)
 
 
 @public("privsub.deep")
@@ -26,9 +32,10 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
 
     Parameters
     ----------
-    name : {"mlp", "conv", "small_conv", "resnet18", "densenet121"}
+    name : {"mlp", "conv", "conv_lite", "small_conv", "resnet18", "densenet121"}
         - ``"mlp"``: one hidden layer of 256 units and 64 outputs, for standardised tables.
         - ``"conv"``: the DisP paper's four 7 x 7 convolutions, with 128 outputs. It needs a GPU.
+        - ``"conv_lite"``: a cheap stand-in for it, quick to take a colour shortcut.
         - ``"small_conv"``: four small strided convolutions, with 128 outputs, for CPUs.
         - ``"resnet18"``, ``"densenet121"``: torchvision's networks up to their last pooling,
           with 512 and 1,024 outputs. They take grey or RGB images in [0, 1], and apply
@@ -66,7 +73,7 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
             )
         return TorchvisionEncoder(name, weights)
     else:
-        encoder = ConvEncoder(_count_channels(name, input_shape), small=name == "small_conv")
+        encoder = ConvEncoder(_count_channels(name, input_shape), _CONVOLUTIONS[name])
     return load_weights(encoder, weights)
 
 
@@ -126,6 +133,7 @@ def _with_channels_last(module: Any) -> None:
     module.to(memory_format=torch.channels_last)
 
 
+@public("privsub.deep")
 class MLPEncoder(nn.Module):
     """The ``"mlp"`` encoder; :func:`make_encoder` builds it."""
 
@@ -140,12 +148,12 @@ class MLPEncoder(nn.Module):
         return self.layers(rows)
 
 
+@public("privsub.deep")
 class ConvEncoder(nn.Module):
-    """The ``"conv"`` and ``"small_conv"`` encoders; :func:`make_encoder` builds them."""
+    """Four convolutions and a global average; :func:`make_encoder` builds them."""
 
-    def __init__(self, n_channels: int, *, small: bool) -> None:
+    def __init__(self, n_channels: int, shapes: Sequence[tuple[int, int]]) -> None:
         super().__init__()
-        shapes = [(5, 2), (3, 2), (3, 2), (3, 2)] if small else [(7, 1)] * 4
         widths = pairwise((n_channels, 16, 32, 64, 128))
         self.layers = nn.Sequential()
         for (n_in, n_out), (size, stride) in zip(widths, shapes, strict=True):
@@ -159,6 +167,7 @@ class ConvEncoder(nn.Module):
         return self.layers(_channels_last(images))
 
 
+@public("privsub.deep")
 class TorchvisionEncoder(nn.Module):
     """The ``"resnet18"`` and ``"densenet121"`` encoders; :func:`make_encoder` builds them."""
 

@@ -12,7 +12,7 @@ from privsub._base import Versioned, fresh_fit, numbered_names, public
 from privsub.deep._devices import portable, seeded, training_device
 from privsub.deep._encoders import fresh_encoder, output_width
 from privsub.deep._inference import run_module
-from privsub.deep._inputs import check_X
+from privsub.deep._inputs import check_X, declare_inputs
 from privsub.deep._params import batch_size_for, check_params
 from privsub.deep._saving import pack_encoder, unpack_encoder
 from privsub.deep._weights import Weights
@@ -133,10 +133,7 @@ class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
         return numbered_names(self, self._n_features_out_, input_features)
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return declare_inputs(super().__sklearn_tags__())
 
     def __getstate__(self) -> dict[str, Any]:
         state = super().__getstate__() | {"encoder": portable(self.encoder)}

@@ -13,6 +13,8 @@ from privsub.deep._batches import Rows, batch_loader, progress_bar
 from privsub.deep._devices import inference_device
 from privsub.deep._inputs import output_dtype
 
+_TABLE_BATCH_SIZE = 512
+
 
 def run_module(
     module: nn.Module,
@@ -32,6 +34,8 @@ def run_module(
     """
     where, dtype = inference_device(device), output_dtype(X)
     module = module.to(where).eval()
+    if standardizes and X.ndim == 2:
+        batch_size = max(batch_size, _TABLE_BATCH_SIZE)
     rows = Rows(X, dtype=dtype if standardizes else np.float32)
     if rows.dtype == np.float64:
         module = copy.deepcopy(module).double()

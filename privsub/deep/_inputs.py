@@ -51,6 +51,13 @@ def output_dtype(X: Any) -> type[np.floating[Any]]:
     return np.float32 if X.ndim > 2 or X.dtype == np.float32 else np.float64
 
 
+def declare_inputs(tags: Any) -> Any:
+    """Add to scikit-learn's tags what ``check_X`` takes and ``output_dtype`` keeps."""
+    tags.input_tags.three_d_array = True
+    tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+    return tags
+
+
 def read_target(y: Any, X: Any, argument: str = "y") -> Label:
     """Read the utility label, which must be one column of classes."""
     if y is None:
@@ -64,7 +71,7 @@ def read_target(y: Any, X: Any, argument: str = "y") -> Label:
             f"{argument} should be a 1d array of classes; got {1 + len(others)} columns. Fit "
             "one DisPNet for each column, or join the columns into one label."
         )
-    if np.asarray(y).ndim == 2:
+    if (getattr(y, "ndim", None) or np.asarray(y).ndim) == 2:
         column_or_1d(target.values[:, None], warn=True)
     if target.continuous:
         raise ValueError(

@@ -39,14 +39,14 @@ PRESETS: dict[str, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    "biased_mnist_cpu": {"encoder": "small_conv", "batch_size": 100, "max_epochs": 4},
+    "biased_mnist_cpu": {"encoder": "conv_lite", "batch_size": 100, "max_epochs": 4},
     "biased_mnist_balanced": {
         "encoder": "small_conv",
         "batch_size": 100,
-        "max_epochs": 12,
-        "lr": 1e-2,
+        "max_epochs": 8,
+        "lr": 5e-3,
         "balance": True,
-        "oversample": 0.5,
+        "oversample": 0.75,
         "augment": RandomWarp(),
     },
 }

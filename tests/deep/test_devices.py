@@ -20,14 +20,16 @@ from tests.deep.common import fitted, images, table
 
 X, y, private = table()
 SHAPE = (3, 32, 32)
-WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 512, 1024), strict=True))
+WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 128, 512, 1024), strict=True))
 
 
 def modules(name):
     sizes = {"n_features": WIDTHS[name], "n_targets": 2}
     weights = dict.fromkeys(("beta", "eta", "gamma_mem", "gamma_batch"), 0.1)
     return (
-        DisPModule(make_encoder(name, SHAPE), logit_scale=8, n_standardized=int(name == "mlp"), **sizes),
+        DisPModule(
+            make_encoder(name, SHAPE), logit_scale=8, n_standardized=int(name == "mlp"), **sizes
+        ),
         DisPObjective(n_private=[2, 2], n_priors=2, **sizes, **weights),
     )
 
@@ -37,7 +39,7 @@ def no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
 
 
-@pytest.mark.parametrize("name", ENCODERS[:4])
+@pytest.mark.parametrize("name", ["mlp", "conv", "small_conv", "resnet18"])
 def test_a_training_step_runs_on_the_meta_device(name):
     """A meta tensor has no values: a host read, a data-dependent shape or a stray tensor fails."""
     module, criterion = modules(name)
@@ -51,7 +53,7 @@ def test_a_training_step_runs_on_the_meta_device(name):
     assert all(t.is_meta for t in [step["loss"], *gradients, *net.criterion_.buffers()])
 
 
-@pytest.mark.parametrize("name", ENCODERS[:4])
+@pytest.mark.parametrize("name", ["mlp", "conv", "small_conv", "resnet18"])
 def test_a_forward_pass_runs_on_fake_cuda_tensors(name):
     module, criterion = modules(name)
     with FakeTensorMode(), torch.no_grad():
@@ -68,7 +70,7 @@ def test_a_forward_pass_runs_on_fake_cuda_tensors(name):
 
 
 def test_cuda_without_a_gpu_is_refused_in_fit_and_forgiven_after(no_gpu):
-    with pytest.raises(ValueError, match="sees 0 CUDA GPU.*device='auto'"):
+    with pytest.raises(ValueError, match=r"sees 0 CUDA GPU.*device='auto'"):
         fitted(device="cuda")
     model = fitted(device="auto")
     loaded = pickle.loads(pickle.dumps(model)).set_params(device="cuda:1")

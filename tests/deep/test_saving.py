@@ -11,7 +11,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 
 from privsub.datasets import ImageArray
-from privsub.deep import DisPLoss, FrozenEncoder, RandomWarp
+from privsub.deep import DisPLoss, FrozenEncoder, RandomWarp, make_encoder
 from tests.deep.common import CountingSource, fitted, images, quick, table
 
 X, y, private = table()
@@ -47,7 +47,7 @@ def test_pickle_and_joblib_round_trips(encoder, data, tmp_path):
 
 def test_a_pickle_is_plain_arrays_under_public_names():
     assert modules_named_in(pickle.dumps(fitted("small_conv", data=images()))) == {"privsub"}
-    for thing in (RandomWarp(), DisPLoss(2, 2, 2), FrozenEncoder()):
+    for thing in (RandomWarp(), DisPLoss(2, 2, 2), FrozenEncoder(make_encoder("mlp", (5,)))):
         named = modules_named_in(pickle.dumps(thing))
         assert {name for name in named if name.startswith("privsub")} == {"privsub.deep"}
 

@@ -1,0 +1,114 @@
+"""Time DisPNet beside a hand-written PyTorch loop, and its defaults on HAR.
+
+python -m benchmarks.dispnet_speed [--source FOLDER] [--repeats 5]
+"""
+
+import argparse
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.model_selection import train_test_split
+from torch import nn
+from torch.nn.functional import cross_entropy
+
+from privsub import DisPNet
+from privsub.datasets import fetch_biased_mnist, fetch_har
+from privsub.deep import DisPLoss, TanhNormalize, make_encoder
+
+BATCH_SIZE = 128
+
+
+def hand_written(encoder_name: str, X: Any, y: Any, private: Any, n_epochs: int) -> None:
+    """The same network, penalty, optimiser and schedule, on tensors that are all in memory."""
+    if encoder_name == "mlp":
+        X = (X - X.mean(axis=0)) / X.std(axis=0)
+    X, y = torch.as_tensor(X, dtype=torch.float32), torch.as_tensor(y)
+    private = torch.as_tensor(private).unique(return_inverse=True)[1]
+    encoder = nn.Sequential(make_encoder(encoder_name, X.shape[1:]), TanhNormalize())
+    width, n_targets = encoder(X[:2]).shape[1], int(y.max()) + 1
+    head, penalty = nn.Linear(width, n_targets), DisPLoss(n_targets, int(private.max()) + 1, width)
+    optimizer = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], fused=True)
+    n_steps = n_epochs * -(-len(X) // BATCH_SIZE)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, n_steps, cycle_momentum=False)
+    for _ in range(n_epochs):
+        for rows in torch.randperm(len(X)).split(BATCH_SIZE):
+            v_hat, target = encoder(X[rows]), y[rows]
+            r_mem, r_batch = penalty(v_hat, target, private[rows])
+            loss = cross_entropy(8 * head(v_hat), target) + 0.1 * (r_mem + r_batch)
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            schedule.step()
+
+
+def cpu_seconds(job: Callable[[], Any]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+def compare(encoder: str, X: Any, y: Any, private: Any, n_epochs: int, repeats: int) -> dict:
+    """Whole fits, set-up included, taking turns so that a busy machine slows both alike."""
+    model = DisPNet(encoder, max_epochs=n_epochs, batch_size=BATCH_SIZE, device="cpu")
+    in_memory = np.asarray(X)
+    jobs = (
+        lambda: model.fit(X, y, sensitive_features=private),
+        lambda: hand_written(encoder, in_memory, y, private, n_epochs),
+    )
+    # The first round warms both up.
+    seconds = np.array([[cpu_seconds(job) for job in jobs] for _ in range(repeats + 1)])[1:]
+    ratios = seconds[:, 0] / seconds[:, 1]
+    ours, theirs = np.median(seconds, axis=0) / n_epochs
+    return {
+        "rows": len(y),
+        "DisPNet s/epoch": ours,
+        "loop s/epoch": theirs,
+        "median ratio": np.median(ratios),
+        "lowest": ratios.min(),
+        "highest": ratios.max(),
+    }
+
+
+def har_defaults(har: Any, train: Any, test: Any, seed: int) -> dict:
+    model = DisPNet(device="cpu", random_state=seed)
+    X, y, private = har.data[train], har.target[train], har.sensitive_features[train]
+    seconds = cpu_seconds(lambda: model.fit(X, y, sensitive_features=private))
+    return {"accuracy %": 100 * model.score(har.data[test], har.target[test]), "fit s": seconds}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--source", default=os.environ.get("PRIVSUB_TEST_DATA"))
+    parser.add_argument("--repeats", type=int, default=5)
+    args = parser.parse_args()
+    print(f"CPU seconds, torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")
+
+    har, mnist = fetch_har(args.source), fetch_biased_mnist(args.source)
+    table = (har.data, har.target, har.sensitive_features)
+    images = (part[:10_000] for part in (mnist.data, mnist.target, mnist.sensitive_features))
+    speeds = {
+        "HAR, mlp": compare("mlp", *table, 5, args.repeats),
+        "biased MNIST, small_conv": compare("small_conv", *images, 2, args.repeats),
+    }
+    print(pd.DataFrame.from_dict(speeds, orient="index").round(2).to_string(), end="\n\n")
+
+    people = fetch_har(args.source, subset="train").sensitive_features
+    published = np.isin(har.sensitive_features, people)
+    rows = np.arange(len(har.target))
+    runs = {
+        ("published split (new people)", seed): har_defaults(har, published, ~published, seed)
+        for seed in range(3)
+    }
+    random_split = train_test_split(rows, test_size=0.3, random_state=0)
+    runs["random 70 / 30 split", 0] = har_defaults(har, *random_split, 0)
+    frame = pd.DataFrame.from_dict(runs, orient="index").rename_axis(["HAR, defaults", "seed"])
+    print(frame.round(2).to_string())
+
+
+if __name__ == "__main__":
+    main()
