@@ -32,12 +32,17 @@ class LabelledUtilityDesensitizer(Labelled, privsub.UtilityDesensitizer):
     pass
 
 
+class LabelledCertifiedDesensitizer(Labelled, privsub.CertifiedDesensitizer):
+    pass
+
+
 ESTIMATORS = [
     privsub.RDCA(),
     privsub.NoDesensitizer(),
     LabelledRDCADesensitizer(),
     LabelledRDCADesensitizer(output="features"),
     LabelledUtilityDesensitizer(n_fourier=100, random_state=0),
+    LabelledCertifiedDesensitizer(random_state=0),
     attacks.SVMAttack("linear", cv=2),
     attacks.MLPAttack((32,), max_epochs=6),
     attacks.DBSCANAttack(),

@@ -293,6 +293,7 @@ def _shortfall(
             f"{start} No number of rows would do, as those cells leak about {estimate:.3f} "
             f"(chance is {found.chance:.3f}). Raise max_leakage, or lower n_cells."
         )
+    estimate = (estimate + min(found.observed, (estimate + wanted) / 2)) / 2  # err on the high side
     growth = ((found.observed + found.margin - estimate) / (wanted - estimate)) ** 2
     needed = int(np.ceil(found.n_rows * growth / holdout))
     groups = ", in as many more groups" * (found.n_groups < found.n_rows)

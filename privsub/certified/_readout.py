@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression, RidgeClassifierCV, RidgeCV
+from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from privsub._labels import Label
 from privsub.subspace._fourier import draw_frequencies, fourier_rows
@@ -64,16 +64,17 @@ def _features(Z: Array, readout: Readout) -> Rows:
 def _fit(Z: Array, label: Label, kernel_seed: int | None) -> Readout:
     spread = Z.std(axis=0)
     readout: Readout = {"mean": Z.mean(axis=0), "frequencies": None}
-    alphas = np.logspace(-2, 5, 8)
     if kernel_seed is None:
         readout["scale"] = np.where(spread > 0, spread, 1)
-        model = RidgeCV(alphas) if label.continuous else LogisticRegression(max_iter=300)
+        cost = 1.0
     else:
         readout["scale"] = np.linalg.norm(spread) or 1.0
         random_state = np.random.RandomState(kernel_seed)
         count = min(_N_FREQUENCIES, 50 * Z.shape[1])
         readout["frequencies"] = draw_frequencies(Z.shape[1], count, random_state)
-        model = (RidgeCV if label.continuous else RidgeClassifierCV)(alphas)
+        cost = 300 / count
+    ridges = np.logspace(-2, 5, 8)
+    model = RidgeCV(ridges) if label.continuous else LogisticRegression(C=cost, max_iter=300)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(_features(Z, readout).block(slice(None)), label.values)

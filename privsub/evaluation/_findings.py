@@ -77,9 +77,9 @@ def class_records(result: Result, confidence: float) -> list[Record]:
 
 
 def is_rising(quarter: Result, half: Result, whole: Result) -> bool:
-    """Whether the last doublings of the attacker's rows helped by more than noise."""
+    """Whether the last doublings of the attacker's rows helped by more than noise and trifles."""
     first, second, last = (result.score.leakage for result in (quarter, half, whole))
-    error = whole.score.error
+    error = max(whole.score.error, 0.015)
     return bool(
         last - first > 2 * error
         and last - second > error / 2

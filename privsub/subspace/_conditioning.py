@@ -68,6 +68,12 @@ def _within(strata: Label, label: Label) -> list[Label]:
         centred = label.values - (np.bincount(strata.values, label.values) / sizes)[strata.values]
         large = np.flatnonzero(sizes >= 3 * _SMALLEST_CELL)
         return [label, *(Label(label.name, centred * (strata.values == one)) for one in large)]
-    cells = (strata.values + 1) * label.n_classes + label.values
-    _, codes, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-    return [_coded(label.name, np.where(sizes[codes] < _SMALLEST_CELL, label.values, cells))]
+    cells = strata.values * label.n_classes + label.values
+    names, codes, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    own_stratum, own_class = np.divmod(names, label.n_classes)
+    names = np.where(sizes < _SMALLEST_CELL, own_class, names + label.n_classes)
+    # The largest cell of each stratum is what the others are compared with.
+    by_size = np.lexsort((-sizes, own_stratum))
+    largest = by_size[np.unique(own_stratum[by_size], return_index=True)[1]]
+    names[largest[sizes[largest] >= _SMALLEST_CELL]] = -1
+    return [_coded(label.name, names[codes])]

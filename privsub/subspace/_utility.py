@@ -21,7 +21,7 @@ from privsub.subspace._snapping import snap
 from privsub.subspace._solver import Subspaces
 from privsub.subspace._tables import Table, open_table, table_tags
 
-_MARGIN = 0.1
+_MARGIN = 0.15
 
 
 @public("privsub")
@@ -46,8 +46,8 @@ class UtilityDesensitizer(BaseDesensitizer):
     margin : float, "auto" or None, default="auto"
         A row whose likeliest utility class leads the next by this much probability is replaced
         by that class's mean. Smaller is more private, and None keeps graded scores for ranking.
-        ``"auto"`` is 0.1 for the conditional RBF model, and None otherwise.
-    gamma : float, default=0.25
+        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise.
+    gamma : float, default=0.4
         The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
     n_fourier : int, default=4000
         The number of random Fourier features.
@@ -81,7 +81,7 @@ class UtilityDesensitizer(BaseDesensitizer):
         conditional: bool = True,
         random_state: Any = None,
         margin: float | str | None = "auto",
-        gamma: float = 0.25,
+        gamma: float = 0.4,
         n_fourier: int = 4000,
         sensitive_type: str | Sequence[str] = "auto",
         utility_type: str | Sequence[str] = "auto",

@@ -1,0 +1,75 @@
+"""Images before and after desensitization."""
+
+import math
+from typing import Any, Self
+
+import numpy as np
+
+from privsub._base import public
+from privsub._limits import check_count
+from privsub._tabulate import take_rows
+from privsub.plotting._axes import axes_for
+
+
+@public("privsub.plotting")
+class ImageDisplay:
+    """Images, what ``output="features"`` makes of them, and the difference.
+
+    Parameters
+    ----------
+    before, after : ndarray of shape (n_images, height, width) or (n_images, height, width, 3)
+
+    Attributes
+    ----------
+    axes_, figure_ : array of matplotlib Axes of shape (3, n_images), and their Figure
+    """
+
+    def __init__(self, before: Any, after: Any) -> None:
+        self.before = np.asarray(before, dtype=float)
+        self.after = np.asarray(after, dtype=float)
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: Any,
+        X: Any,
+        *,
+        image_shape: tuple[int, ...],
+        n_images: int = 6,
+        ax: Any = None,
+    ) -> Self:
+        """Draw the first rows of ``X``, each a flattened image. Colour may come first or last."""
+        check_count("n_images", n_images)
+        X = take_rows(X, np.arange(min(n_images, len(X))))
+        before, after = np.asarray(X), np.asarray(estimator.transform(X))
+        if after.shape != before.shape:
+            raise ValueError(
+                f"The estimator turns {before.shape[1]} columns into {after.shape[1]}, which are "
+                "no image. Use RDCADesensitizer(output='features')."
+            )
+        if math.prod(image_shape) != before.shape[1] or len(image_shape) not in (2, 3):
+            raise ValueError(
+                f"image_shape={image_shape} does not fit rows of {before.shape[1]} values."
+            )
+        pair = np.stack([before, after]).reshape(2, -1, *image_shape)
+        if len(image_shape) == 3 and image_shape[2] not in (1, 3):
+            pair = np.moveaxis(pair, 2, -1)
+        return cls(*pair).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on three rows of axes, or on a new figure."""
+        shape = (3, len(self.before))
+        self.axes_ = axes_for(ax, shape, (1.5 * shape[1] + 0.4, 4.4)).reshape(shape)
+        self.figure_ = self.axes_[0, 0].figure
+        low, span, removed = self.before.min(), np.ptp(self.before) or 1, self.before - self.after
+        rows = {
+            "before": (self.before - low) / span,
+            "after": (self.after - low) / span,
+            "removed": 0.5 + removed / (2 * np.abs(removed).max() or 1),
+        }
+        for axes, (name, images) in zip(self.axes_, rows.items(), strict=True):
+            for ax, image in zip(axes, images.clip(0, 1), strict=True):
+                ax.imshow(image, cmap="RdBu_r" if name == "removed" else "gray", vmin=0, vmax=1)
+                ax.set(xticks=[], yticks=[])
+            axes[0].set_ylabel(name)
+        return self

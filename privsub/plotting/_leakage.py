@@ -1,0 +1,99 @@
+"""The plots of an audit."""
+
+import io
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from privsub._base import public
+from privsub._limits import check_choice
+from privsub.plotting._axes import BLUE, GREY, ORANGE, axes_for, plain
+
+
+@public("privsub.plotting")
+class LeakageDisplay:
+    """Leakage by attack, before and after, beside chance and the label leakage.
+
+    Parameters
+    ----------
+    attacks : DataFrame
+        The rows of ``PrivacyReport.to_frame()`` for one private label.
+    label_leakage : float, optional
+
+    Attributes
+    ----------
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    def __init__(self, attacks: pd.DataFrame, *, label_leakage: float | None = None) -> None:
+        self.attacks = attacks
+        self.label_leakage = label_leakage
+
+    @classmethod
+    def from_report(cls, report: Any, *, label: str | None = None, ax: Any = None) -> Self:
+        """Draw one private label of a :class:`~privsub.PrivacyReport`; by default the worst."""
+        summaries = {row["label"]: row for row in report.tables["labels"]}
+        label = report.label if label is None else label
+        check_choice("label", label, summaries)
+        attacks = report.to_frame()
+        own = attacks[attacks["label"] == label]
+        return cls(own, label_leakage=summaries[label]["label_leakage"]).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        (ax,) = axes_for(ax, (1, 1), (8, 3.8))
+        names, chance = list(dict.fromkeys(self.attacks["attack"])), self.attacks["chance"].iloc[0]
+        kinds = self.attacks.groupby(["stage", "trained_on"], sort=False)
+        width, after = 0.8 / len(kinds), iter((BLUE, ORANGE))
+        for position, ((stage, trained_on), rows) in enumerate(kinds):
+            ax.bar(
+                rows["attack"].map(names.index) + (position + 0.5) * width - 0.4,
+                rows["leakage"],
+                width,
+                yerr=np.abs(rows[["low", "high"]].T - rows["leakage"]),
+                error_kw={"elinewidth": 0.8},
+                color=GREY if stage == "before" else next(after),
+                label=stage if stage == "before" else f"after, attacker on {trained_on}",
+            )
+        ax.set_xticks(range(len(names)), map(plain, names))
+        _leakage_axis(ax, chance)
+        if self.label_leakage is not None:
+            ax.axhline(self.label_leakage, color="black", linestyle=":", label="label leakage")
+        ax.set(xlabel="attack", title=f"Leakage of {plain(self.attacks['label'].iloc[0])}")
+        ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, frameon=False)
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _leakage_axis(ax: Any, chance: float) -> None:
+    ax.axhline(chance, color="black", linestyle="--", linewidth=1, label="chance")
+    ax.set(ylim=(0, 1.03), ylabel="balanced accuracy" if chance else "R squared")
+    if chance:
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+
+
+def report_images(report: Any) -> list[tuple[str, bytes]]:
+    """Captions and PNG files for a report's page. No window opens, and pyplot is left alone."""
+    images = []
+    for summary in report.tables["labels"]:
+        label, figure = summary["label"], Figure((8, 6.4), layout="constrained")
+        axes = figure.subplot_mosaic(
+            [["attacks"] * 2, ["learning", "pooling"]], height_ratios=(3, 2)
+        )
+        LeakageDisplay.from_report(report, label=label, ax=axes["attacks"])
+        for table, name in (
+            ("learning", "rows that the attacker trains on"),
+            ("pooling", "rows of one person seen together"),
+        ):
+            rows = [row for row in report.tables[table] if row["label"] == label]
+            sizes = [f"{row['rows']:,}" for row in rows]
+            axes[table].plot(sizes, [row["leakage"] for row in rows], "o-", color=BLUE)
+            axes[table].set_xlabel(name)
+            _leakage_axis(axes[table], summary["chance"])
+        png = io.BytesIO()
+        figure.savefig(png, format="png", dpi=110, facecolor="white", metadata={"Software": None})
+        images.append((f"Leakage of {label}, by attack and by number of rows", png.getvalue()))
+    return images

@@ -1,0 +1,100 @@
+"""The privacy-utility trade-off of a search."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from privsub._base import public
+from privsub._search_results import mean_scores
+from privsub.plotting._axes import BLUE, GREY, ORANGE, axes_for, plain
+
+
+@public("privsub.plotting")
+class TradeoffDisplay:
+    """Each candidate's privacy and utility, with the Pareto front and the chosen point.
+
+    Parameters
+    ----------
+    privacy, utility : array-like of shape (n_candidates,)
+    names : sequence of str, optional
+    chosen : int, optional
+    min_privacy : float, optional
+
+    Attributes
+    ----------
+    front_ : ndarray
+        The candidates that no other beats on both scores, from the least private.
+    ax_, figure_ : matplotlib Axes and Figure
+    """
+
+    def __init__(
+        self,
+        privacy: Any,
+        utility: Any,
+        *,
+        names: Sequence[str] | None = None,
+        chosen: int | None = None,
+        min_privacy: float | None = None,
+    ) -> None:
+        self.privacy = np.asarray(privacy, dtype=float)
+        self.utility = np.asarray(utility, dtype=float)
+        self.names = names
+        self.chosen = chosen
+        self.min_privacy = min_privacy
+
+    @classmethod
+    def from_search(
+        cls, search: Any, *, utility: str = "utility", privacy: str = "privacy", ax: Any = None
+    ) -> Self:
+        """Draw a fitted search, or its ``cv_results_``, from the two scores of those names."""
+        results = search if isinstance(search, Mapping) else getattr(search, "cv_results_", None)
+        if results is None:
+            raise ValueError("search has no cv_results_: fit it first.")
+        return cls(
+            mean_scores(results, privacy),
+            mean_scores(results, utility),
+            names=[_name(parameters) for parameters in results["params"]],
+            chosen=getattr(search, "best_index_", None),
+            min_privacy=getattr(getattr(search, "refit", None), "min_privacy", None),
+        ).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on ``ax``, or on a new figure."""
+        (ax,) = axes_for(ax, (1, 1), (8.5, 4.2))
+        x, y = self.privacy, self.utility
+        scored, front, best = np.flatnonzero(np.isfinite(x + y)), [], -np.inf
+        for row in scored[np.lexsort((-y[scored], -x[scored]))]:
+            if y[row] > best:
+                front.append(row)
+                best = y[row]
+        self.front_ = np.array(front[::-1], dtype=int)
+        ax.plot(
+            x[self.front_], y[self.front_], color=BLUE, drawstyle="steps-pre", label="Pareto front"
+        )
+        if self.min_privacy is not None:
+            ax.axvline(self.min_privacy, color=GREY, linestyle="--", label="min_privacy")
+        if self.chosen is not None:
+            point = x[self.chosen], y[self.chosen]
+            ax.scatter(
+                *point, s=260, facecolors="none", edgecolors=ORANGE, linewidths=2, label="chosen"
+            )
+        # Names go in the legend, since points that lie close together have no room for them.
+        named = [] if self.names is None else scored if len(scored) <= 12 else self.front_[:12]
+        rest = np.setdiff1d(scored, named).astype(int)
+        ax.scatter(x[rest], y[rest], color=GREY, s=20)
+        for row, marker in zip(named, "osD^v<>PXph*", strict=False):
+            assert self.names is not None
+            ax.plot(x[row], y[row], marker, label=plain(self.names[row]))
+        ax.set(xlabel="privacy (1 is chance)", ylabel="utility", title="Privacy against utility")
+        ax.margins(0.08, 0.12)
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+
+def _name(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(
+        type(value).__name__ if hasattr(value, "fit") else f"{key.rpartition('__')[2]}={value}"
+        for key, value in parameters.items()
+    )

@@ -1,0 +1,66 @@
+"""The training curves of DisPNet."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pandas as pd
+from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
+
+from privsub._base import public
+from privsub.plotting._axes import axes_for, plain
+
+_PANELS = {"r": "DisP penalty R", "loss": "loss", "accuracy": "accuracy"}
+
+
+@public("privsub.plotting")
+class TrainingDisplay:
+    """R, loss and accuracy by epoch: dashed on the training rows, solid on the validation rows.
+
+    Parameters
+    ----------
+    histories : mapping
+        A name and a ``history_`` for each model.
+
+    Attributes
+    ----------
+    axes_, figure_ : array of matplotlib Axes, and their Figure
+    """
+
+    def __init__(self, histories: Mapping[str, Any]) -> None:
+        self.histories = histories
+
+    @classmethod
+    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+        """Draw a fitted :class:`~privsub.DisPNet`, or a mapping from names to several."""
+        models = estimator if isinstance(estimator, Mapping) else {"": estimator}
+        for model in models.values():
+            check_is_fitted(model)
+            if not hasattr(model, "history_"):
+                raise TypeError(f"{type(model).__name__} has no history_; pass the DisPNet itself.")
+        return cls({name: model.history_ for name, model in models.items()}).plot(ax)
+
+    def plot(self, ax: Any = None) -> Self:
+        """Draw on three axes, or on a new figure."""
+        self.axes_ = axes_for(ax, (1, len(_PANELS)), (11, 3.4))
+        self.figure_ = self.axes_[0].figure
+        for ax, (key, title) in zip(self.axes_, _PANELS.items(), strict=True):
+            for number, (name, history) in enumerate(self.histories.items()):
+                frame = pd.DataFrame(history)
+                for part, style, words in (
+                    ("train", ".--", "training"),
+                    ("valid", ".-", "validation"),
+                ):
+                    if f"{part}_{key}" in frame:
+                        label = f"{plain(name)}, {words}" if name != "" else words
+                        ax.plot(
+                            frame["epoch"],
+                            frame[f"{part}_{key}"],
+                            style,
+                            color=f"C{number}",
+                            label=label,
+                        )
+            ax.set(title=title, xlabel="epoch")
+            ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        self.axes_[-1].legend(frameon=False, fontsize="small")
+        return self

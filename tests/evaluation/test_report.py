@@ -1,0 +1,61 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from privsub import PrivacyReport, RDCADesensitizer, audit
+from tests.helpers import leaky_table
+
+
+def make_report(n_rows):
+    X, y, private = leaky_table(n_rows)
+    private = pd.DataFrame({"<script>": np.array(["<b>", "é", "c"])[private], "age": X[:, 0] ** 2})
+    return audit(RDCADesensitizer(), X, y, sensitive_features=private, attack="knn")
+
+
+@pytest.fixture(scope="module")
+def report():
+    return make_report(400)
+
+
+def test_json_loads_back_from_text_and_from_a_file(report, tmp_path):
+    text = report.to_json(tmp_path / "report.json")
+    for source in (text, tmp_path / "report.json", str(tmp_path / "report.json")):
+        loaded = PrivacyReport.from_json(source)
+        assert (loaded, str(loaded)) == (report, str(report))
+
+
+def test_damaged_foreign_and_newer_json_is_refused(report):
+    fields = json.loads(report.to_json())
+    for text, message in [
+        (report.to_json()[:500], "bad JSON"),
+        ("[1]", "not a PrivacyReport"),
+        (json.dumps(fields | {"tables": {}}), "not a whole"),
+        (json.dumps(fields | {"version": 99}), "Upgrade privsub"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            PrivacyReport.from_json(text)
+
+
+def test_a_report_does_not_grow_with_the_rows(report):
+    assert len(make_report(4000).to_json()) < 1.3 * len(report.to_json())
+
+
+def test_text_fits_a_terminal_and_gives_the_headline(report):
+    text = str(report)
+    assert max(map(len, text.splitlines())) <= 88
+    assert f"{report.utility:.1%}" in text
+    assert "Leakage of age (R squared)" in text
+
+
+def test_names_stay_text_in_a_notebook(report):
+    html = report._repr_html_()
+    assert "<script" not in html
+    assert "<b>" not in html
+    assert "&lt;script&gt;" in html
+
+
+def test_an_unknown_table_is_named(report):
+    with pytest.raises(ValueError, match="table must be one of"):
+        report.to_frame("rows")
