@@ -58,7 +58,7 @@ def ours(name):
             model.set_params(random_state=seed)
         extra = {"groups": groups[fit]} if groups is not None and "Certified" in name else {}
         model.fit(X[fit], y[fit], sensitive_features=private[fit], **extra)
-        return model.transform(X), getattr(model, "certificate_", None)
+        return model.transform(X), model
 
     return release
 
@@ -98,12 +98,17 @@ def load(task, source, seed):
 def measure(task, method, source, seed):
     X, y, private, groups, (fit, train, test) = load(task, source, seed)
     Z = METHODS[method](X, y, private, fit, groups, seed)
-    Z, certificate = Z if isinstance(Z, tuple) else (Z, None)
+    Z, model = Z if isinstance(Z, tuple) else (Z, None)
+    utility, bound, cost = _strict.utility(Z, y, train, test), np.nan, np.nan
+    if hasattr(model, "certificate_"):
+        unrounded = _strict.utility(model.desensitizer_.transform(X), y, train, test)
+        bound, cost = model.certificate_.bound, unrounded - utility
     leakage = _strict.leakage(Z, X, private, train, test, known=fit, attacks=ATTACKS, seed=seed)
     return {
-        "utility": 100 * _strict.utility(Z, y, train, test),
+        "utility": 100 * utility,
         "leakage": 100 * leakage,
-        "bound": 100 * certificate.bound if certificate else np.nan,
+        "certified bound": 100 * bound,
+        "cost of rounding": 100 * cost,
         "chance": 100 / len(np.unique(private[test])),
         "label leakage": 100 * _strict.label_leakage(y, private, train, test),
     }
@@ -126,7 +131,9 @@ def print_results(results):
             f"{means[c][key]:.1f} ±{spreads[c][key]:.1f}" for c in ("utility", "leakage")
         )
 
-    by_task = results.groupby("task")[["chance", "label leakage", "bound"]].mean()
+    by_task = results.groupby("task")[
+        ["chance", "label leakage", "certified bound", "cost of rounding"]
+    ].mean()
     extra = [[f"*{name}*", *(f"{by_task[name][task]:.1f}" for task in tasks)] for name in by_task]
     _tasks.print_table(
         ["utility % / leakage %", *(TASKS[task] for task in tasks)], rows(cell) + extra

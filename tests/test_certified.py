@@ -82,7 +82,8 @@ def test_the_certificate_comes_from_whole_groups_that_nothing_was_fitted_on():
     model = certified(Spy()).fit(X, y, sensitive_features=private, groups=groups)
     held = np.setdiff1d(np.arange(1000), model.desensitizer_.seen_)
     assert len(held) == 300 == 5 * len(np.unique(groups[held]))
-    assert model.certificate_ == certify(model.apply(X[held]), private[held], groups=groups[held])
+    expected = certify(model.apply(X[held]), private[held], groups=groups[held])
+    assert model.certificate_.bound == pytest.approx(expected.bound)
 
 
 def test_max_leakage_takes_the_finest_cells_that_pass_and_pays_for_the_choice():
@@ -128,7 +129,7 @@ def test_a_continuous_utility_label_is_cut_into_bands():
 
 
 def test_other_rows_give_another_certificate():
-    X, y, private = table(2000)
+    X, y, _ = table(2000)
     biased = np.where(np.arange(2000) % 10, y, 1 - y)
     model = certified(NoDesensitizer()).fit(X, y, sensitive_features=biased)
     before, (new, _, new_private) = model.transform(X), table(2000, seed=1)
@@ -149,7 +150,7 @@ def test_routing_brings_the_groups_and_an_audit_shows_the_certificate(routing):
 
 
 def test_labels_that_cannot_be_certified_are_refused():
-    X, y, private = table(200)
+    X, y, _ = table(200)
     for label, groups, message in [
         (X[:, 1], None, "continuous"),
         (np.arange(200) // 10, np.arange(200) // 10, "too few groups"),

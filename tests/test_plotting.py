@@ -85,6 +85,7 @@ def test_images_are_shown_before_and_after(shape):
 
 
 def test_training_curves_follow_the_history():
+    pytest.importorskip("torch")
     from privsub import DisPNet
 
     model = DisPNet(max_epochs=3, validation_fraction=0.2, random_state=0)

@@ -16,7 +16,7 @@ Array = NDArray[Any]
 
 
 class BaseAttack(Versioned, BaseEstimator):
-    """Hands ``_fit`` centred rows of unit mean variance, and class codes or a standardised label."""
+    """Hands ``_fit`` centred rows of unit mean variance, with codes or a standardised label."""
 
     random_state: Any = None
 

@@ -60,7 +60,8 @@ class CertifiedDesensitizer(BaseDesensitizer):
     >>> from sklearn.datasets import load_digits
     >>> from privsub import CertifiedDesensitizer
     >>> X, digit = load_digits(return_X_y=True)
-    >>> hide = CertifiedDesensitizer(random_state=0).fit(X, digit // 2, sensitive_features=digit % 2)
+    >>> hide = CertifiedDesensitizer(random_state=0)
+    >>> hide = hide.fit(X, digit // 2, sensitive_features=digit % 2)
     >>> len(hide.cell_centers_), hide.certificate_.bound < 0.62
     (5, True)
     """
@@ -152,7 +153,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
         self.certificate_ = found
         if self.max_leakage is not None and found.bound > self.max_leakage:
             warnings.warn(
-                f"On these rows the bound is {found.bound:.3f}, above max_leakage={self.max_leakage}.",
+                f"The new bound is {found.bound:.3f}, above max_leakage={self.max_leakage}.",
                 UserWarning,
                 stacklevel=2,
             )
@@ -215,7 +216,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
             unit = "rows" if groups is None else "groups"
             raise ValueError(
                 f"{len(missing)} class(es) of {finest.name}, such as {missing[:3]}, have too few "
-                f"{unit} to hold any out, so no bound can cover them. Each class needs at least two "
+                f"{unit} to hold any out, so no bound can cover them. Each class needs two "
                 f"{unit}: add data or merge classes."
             )
         return [own, held]
@@ -235,7 +236,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
         kinds = pd.Index(self._classes_).get_indexer(guess)
         if (kinds < 0).any():
             raise ValueError(
-                "The desensitizer predicts values that are not classes of y; pass it without its model."
+                "The desensitizer predicts values that are not in y; pass it without its model."
             )
         graded = self.n_cells is not None or self.max_leakage is not None
         if graded and hasattr(model, "predict_proba"):

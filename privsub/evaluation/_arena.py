@@ -146,9 +146,9 @@ def _rows_for(
         if len(usable) < label.n_classes:
             lost = np.delete(label.classes, usable).tolist()
             note = (
-                f"{len(lost)} of the {label.n_classes} classes of {label.name} (such as {lost[:3]}) "
-                f"have too few {'rows' if groups is None else 'groups'} to train an attacker on "
-                "and then test it, so nothing is known of how exposed they are."
+                f"{len(lost)} of the {label.n_classes} classes of {label.name} (such as "
+                f"{lost[:3]}) have too few {'rows' if groups is None else 'groups'} to train an "
+                "attacker on and then test it, so nothing is known of how exposed they are."
             )
             if len(usable) < 2:
                 raise ValueError(f"{note} Use more data, or merge classes.")

@@ -1,7 +1,7 @@
 """A report as terminal text, as a notebook fragment and as a page."""
 
-import base64
 import textwrap
+from base64 import b64encode
 from collections.abc import Sequence
 from html import escape
 from typing import Any, NamedTuple
@@ -96,7 +96,7 @@ def fragment(report: Any, figures: str = "", *, every_class: bool = False) -> st
 def page(report: Any, images: Sequence[tuple[str, bytes]]) -> str:
     """One file that loads nothing else."""
     figures = "".join(
-        f'<img alt="{escape(caption)}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+        f'<img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
         for caption, png in images
     )
     return (
@@ -149,7 +149,8 @@ def _label_tables(
         f"after, {FITTING}": ("after", FITTING),
     }
     kinds = {title: kind for title, kind in kinds.items() if any(key[1:] == kind for key in found)}
-    title = f"Leakage of {name} ({'balanced accuracy' if chance else 'R squared'}): chance {_number(chance, chance)}"
+    metric = "balanced accuracy" if chance else "R squared"
+    title = f"Leakage of {name} ({metric}): chance {_number(chance, chance)}"
     if summary["label_leakage"] is not None:
         title += f", label leakage {_number(summary['label_leakage'], chance)}"
     attacks = [
@@ -195,5 +196,6 @@ def _notes(report: Any) -> list[str]:
     return [
         *notes,
         f"Rows: {fitted}{rows['train']:,} fresh ones to train attackers, {rows['test']:,} to test. "
-        f"The attacks' intervals, in brackets, hold together with {100 * report.confidence:g}% confidence.",
+        "The attacks' intervals, in brackets, hold together with "
+        f"{100 * report.confidence:g}% confidence.",
     ]

@@ -32,12 +32,12 @@ def verdict(labels: list[Record], headline: Record, classes: list[Record], certi
             + (
                 "fewer cells or a lower max_leakage."
                 if certified
-                else "UtilityDesensitizer (or lower its margin), or CertifiedDesensitizer for a bound."
+                else "UtilityDesensitizer with a small margin, or CertifiedDesensitizer."
             )
         )
     if leaking:
         return (
-            f"These features leak {name} at {score}, {against}{also}, which is about what the "
+            f"These features leak {name} at {score}, {against}, though not clearly more than the "
             f"utility label itself gives away ({figure(found['label_leakage'], chance)}). Going "
             "lower costs utility: try UtilityDesensitizer(conditional=False), or a coarser task."
         )

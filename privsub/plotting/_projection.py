@@ -47,7 +47,7 @@ class ProjectionDisplay:
         random_state: int = 0,
         ax: Any = None,
     ) -> Self:
-        """Draw at most ``max_rows`` of the released features ``Z``, by each label's first column."""
+        """Draw at most ``max_rows`` of the released ``Z``, by each label's first column."""
         check_count("max_rows", max_rows, 2)
         rows = np.random.default_rng(random_state).permutation(count_rows(Z))[:max_rows]
         utility, private = (

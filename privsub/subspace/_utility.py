@@ -113,7 +113,7 @@ class UtilityDesensitizer(BaseDesensitizer):
             self._solve(moments, moments.labels[: len(utility)], contrasts)
         if not len(contrasts):
             warnings.warn(
-                "y determines sensitive_features, so whatever keeps y gives the private label away.",
+                "y determines sensitive_features, so keeping y gives the private label away.",
                 UserWarning,
                 stacklevel=2,
             )

@@ -102,7 +102,7 @@ def test_groups_stop_an_attacker_from_recognising_a_patient():
     X = rng.normal(size=(150, 8))[patient] + rng.normal(0, 0.01, (600, 8))
     assert score(X, patient % 2, "svm") < 0.2
     assert score(X, patient % 2, "svm", groups=patient) > 0.7
-    with pytest.raises(ValueError, match="only one group.*omit groups"):
+    with pytest.raises(ValueError, match=r"only one group.*omit groups"):
         score(X, patient, groups=patient)
 
 

@@ -1,0 +1,52 @@
+# Each target builds the virtual environment that it needs. PYTHON must be 3.11 or later.
+PYTHON ?= python3
+DEV := .venv/bin
+INSTALL = -m pip install --quiet --disable-pip-version-check
+# Two test processes with one thread each are quicker than one with two.
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n 2 --dist loadgroup
+NEED_TORCH := deep subspace/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
+
+.PHONY: demo test docs examples package minimum ci clean
+
+demo: .venv-demo/installed  ## Desensitize and attack scikit-learn's digits
+	@.venv-demo/bin/python -m privsub
+
+test: .venv/installed  ## Lint, check types and run the tests
+	$(DEV)/ruff check .
+	$(DEV)/ruff format --check .
+	$(DEV)/mypy
+	$(call PYTEST,$(DEV))
+
+docs: .venv/installed  ## Build the manual in docs/_build/html
+	$(DEV)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
+
+examples: .venv/installed  ## Run every code block of the docs, every script and both notebooks
+	$(call PYTEST,$(DEV)) tests/slow/test_examples.py
+
+package: .venv/installed  ## Build the wheel and the sdist, and install them as a user would
+	$(call PYTEST,$(DEV)) tests/slow/test_package.py
+
+minimum: .venv-minimum/installed  ## Run the core tests on the oldest supported dependencies
+	$(call PYTEST,.venv-minimum/bin) $(addprefix --ignore=tests/,$(NEED_TORCH))
+
+ci: test demo docs examples package minimum
+
+clean:
+	rm -rf .venv .venv-demo .venv-minimum build dist docs/_build
+
+.venv-demo/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) -e .
+	@touch $@
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(@D)
+	$(DEV)/python $(INSTALL) "pip>=25.1"
+	$(DEV)/python $(INSTALL) -c constraints.txt -e ".[all]" --group test --group lint --group docs
+	@touch $@
+
+.venv-minimum/installed: pyproject.toml constraints-minimum.txt
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python $(INSTALL) "pip>=25.1"
+	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt -e ".[images,plot,dask]" --group test
+	@touch $@

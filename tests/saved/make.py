@@ -1,0 +1,61 @@
+"""Write the fixtures of a new format version: ``python -m tests.saved.make``.
+
+Files that exist are never rewritten. Run it first on the oldest supported NumPy, whose pickles
+every later one reads, and then with torch installed.
+"""
+
+import importlib.util
+import pickle
+from pathlib import Path
+
+import numpy as np
+
+import privsub
+from privsub._base import FORMAT_VERSION
+from tests.helpers import leaky_table
+
+FOLDER = Path(__file__).parent
+
+
+def fitted_models(X, y, private):
+    utility = {"n_fourier": 40, "random_state": 0}
+    models = {
+        "none": privsub.NoDesensitizer(),
+        "components": privsub.RDCADesensitizer(),
+        "features": privsub.RDCADesensitizer(output="features"),
+        "utility": privsub.UtilityDesensitizer(**utility),
+        "utility_linear": privsub.UtilityDesensitizer(kernel="linear"),
+        "certified": privsub.CertifiedDesensitizer(
+            privsub.UtilityDesensitizer(**utility), n_cells=4, random_state=0
+        ),
+    }
+    for name, model in models.items():
+        yield name, model.fit(X, y, sensitive_features=private)
+    yield "rdca", privsub.RDCA().fit(X, y)
+    yield "stream", privsub.RDCADesensitizer().partial_fit(X, sensitive_features=private)
+    yield "shipped", models["components"].transform_only()
+
+
+def main():
+    folder = FOLDER / f"v{FORMAT_VERSION}"
+    folder.mkdir(exist_ok=True)
+
+    def write(name, content):
+        if not (folder / name).exists():
+            (folder / name).write_bytes(content)
+
+    X, y, private = leaky_table(200, 6)
+    private = np.array(list("abc"))[private]
+    models = dict(fitted_models(X, y, private))
+    if importlib.util.find_spec("torch"):
+        net = privsub.DisPNet(max_epochs=2, balance=True, random_state=0)
+        models["dispnet"] = net.fit(X, y, sensitive_features=private)
+    for name, model in models.items():
+        saved = pickle.dumps(model)
+        write(f"{name}.pickle", pickle.dumps((saved, X[:20], model.transform(X[:20]))))
+    report = privsub.audit(models["certified"], X, y, sensitive_features=private, attack="knn")
+    write("report.json", report.to_json().encode())
+
+
+if __name__ == "__main__":
+    main()
