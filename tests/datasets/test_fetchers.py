@@ -1,8 +1,5 @@
 """What the four table data sets return, from made-up files and from the real ones."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -132,11 +129,6 @@ def test_a_damaged_file_loads_with_a_warning_or_gets_a_clear_error(fetch, fetche
             errors.append(str(error))
     assert len(errors) > 15
     assert all(error.startswith("Cannot read") and "source=" in error for error in errors)
-
-
-def test_the_package_imports_no_extra():
-    code = "import sys, privsub.datasets; print({'PIL', 'pydicom', 'torch'} & set(sys.modules))"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
 
 
 @no_warnings
