@@ -93,7 +93,7 @@ def main() -> None:
     images = (part[:10_000] for part in (mnist.data, mnist.target, mnist.sensitive_features))
     speeds = {
         "HAR, mlp": compare("mlp", *table, 5, args.repeats),
-        "biased MNIST, small_conv": compare("small_conv", *images, 2, args.repeats),
+        "biased MNIST, small_conv": compare("small_conv", *images, 1, args.repeats),
     }
     print(pd.DataFrame.from_dict(speeds, orient="index").round(2).to_string(), end="\n\n")
 

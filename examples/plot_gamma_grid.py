@@ -22,7 +22,7 @@ from privsub.datasets import fetch_har
 sklearn.set_config(enable_metadata_routing=True)
 har = fetch_har(source=os.environ.get("PRIVSUB_TEST_DATA"), subjects=range(1, 7))
 
-gammas = [0, 0.1, 0.3, 1]
+gammas = [0, 0.2, 1]
 search = GridSearchCV(
     DisPNet(max_epochs=10, random_state=0),
     {"gamma": gammas},
@@ -31,7 +31,7 @@ search = GridSearchCV(
         "leakage": PrivacyAttackScorer("svm", metric="neg_balanced_accuracy"),
     },
     refit=False,
-    cv=KFold(3, shuffle=True, random_state=0),
+    cv=KFold(2, shuffle=True, random_state=0),
 ).fit(har.data, har.target, sensitive_features=har.sensitive_features)
 
 figure, ax = plt.subplots(figsize=(6, 4), layout="constrained")
@@ -40,5 +40,5 @@ for score, label in (("utility", "activity (utility)"), ("leakage", "person (lea
     ax.errorbar(list(map(str, gammas)), abs(mean), std, marker="o", capsize=3, label=label)
 ax.axhline(1 / 6, color="grey", linestyle=":", label="guessing the person")
 ax.set(xlabel="gamma", ylabel="accuracy", ylim=(0, 1.05), title="DisPNet on six people of HAR")
-ax.legend()
+ax.legend(loc=(0.03, 0.23))
 plt.show()
