@@ -64,7 +64,7 @@ def compare(shape, quick):
     }
     if quick:
         return {name: f"{seconds:.3f} s" for name, seconds in best_times(fits).items()}
-    t = best_times(fits | peers)
+    t, memory = best_times(fits | peers), 1e6 * peak_megabytes(fits["offset"])
     t |= best_times(
         {"ours": lambda: fitted["ours"].transform(X), "theirs": lambda: fitted["leace"](tensors[0])}
     )
@@ -75,7 +75,7 @@ def compare(shape, quick):
         "... as a multiple of `X.T @ X`": f"{t['features'] / t['X.T @ X']:.2f}",
         "... the same, with an offset of 1,000": f"{t['offset'] / t['X.T @ X']:.2f}",
         "... times faster in float32": f"{t['features'] / t['float32']:.1f}",
-        "... extra memory, as a share of `X`": f"{1e6 * peak_megabytes(fits['offset']) / X.nbytes:.2f}",
+        "... extra memory, as a share of `X`": f"{memory / X.nbytes:.2f}",
         'fit, `output="components"`': f"{t['components']:.3f} s",
         "... times faster than the textbook": f"{t['textbook'] / t['components']:.2f}",
         "`transform`, times faster than LEACE": f"{t['theirs'] / t['ours']:.2f}",

@@ -12,6 +12,7 @@ folder that holds it.
 import os
 
 import matplotlib.pyplot as plt
+import numpy as np
 from sklearn.model_selection import train_test_split
 
 from privsub import RDCADesensitizer
@@ -19,7 +20,8 @@ from privsub.datasets import fetch_cmu_faces
 from privsub.plotting import ImageDisplay
 
 faces = fetch_cmu_faces(os.environ.get("PRIVSUB_TEST_DATA"))
-X, new, sunglasses, _ = train_test_split(faces.data, faces.sensitive_features, random_state=0)
+X, new, sunglasses, wears = train_test_split(faces.data, faces.sensitive_features, random_state=0)
+new = np.vstack([new[wears == kind][:4] for kind in (0, 1)])
 
 hide = RDCADesensitizer(output="features").fit(X, sensitive_features=sunglasses)
 ImageDisplay.from_estimator(hide, new, image_shape=faces.images.shape[1:], n_images=8)

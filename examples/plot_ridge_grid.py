@@ -2,7 +2,7 @@
 A grid search over ridge
 ========================
 
-The ridge is a utility setting: it moves RDCA up and down, and hardly sideways. A search that may
+The ridge is a utility setting, and no value of it makes RDCA private. A search that may
 also choose UtilityDesensitizer finds candidates that are private enough.
 
 UCI HAR (60 MB) is downloaded on first use. If you have its archive, set PRIVSUB_TEST_DATA to the

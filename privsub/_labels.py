@@ -101,7 +101,7 @@ def read_labels(
             f"{parameter} must be one of {LABEL_TYPES}, or a list with one of them for each of "
             f"the {len(columns)} column(s) of {argument}; got {label_type!r}."
         )
-    labels = []
+    labels: list[Label] = []
     for position, (column, kind) in enumerate(zip(columns, types, strict=True)):
         name = argument if len(columns) == 1 else f"{argument}[{position}]"
         name = column.name if isinstance(column.name, str) and column.name else name

@@ -50,6 +50,8 @@ def test_the_leakage_bars_are_the_reports_figures(report):
     ax = plt.subplots()[1]
     assert plotting.LeakageDisplay.from_report(report, ax=ax).ax_ is ax
     assert_allclose([bar.get_height() for bar in ax.patches], report.to_frame().leakage)
+    whiskers = [line[:, 1] for lines in ax.collections for line in lines.get_segments()]
+    assert_allclose(whiskers, report.to_frame()[["low", "high"]])
 
 
 def test_the_page_is_self_contained_and_keeps_names_as_text(report, tmp_path):

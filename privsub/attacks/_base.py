@@ -18,7 +18,7 @@ Array = NDArray[Any]
 class BaseAttack(Versioned, BaseEstimator):
     """Hands ``_fit`` centred rows of unit mean variance, with codes or a standardised label."""
 
-    random_state: Any = None
+    random_state: Any
 
     def fit(self, X: Any, y: Any) -> Self:
         """Learn to read the private label ``y`` from ``X``."""

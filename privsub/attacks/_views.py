@@ -13,11 +13,14 @@ from privsub.attacks._catalogue import Attacker
 CENTRED, STANDARDISED, MAPPED_BACK = "centred", "standardised", "mapped back"
 
 
-def make_views(released: Array, raw: Array | None, known: Array) -> dict[str, Array]:
+def make_views(
+    released: Array, raw: Array | None, known: Array, probes: Any = ()
+) -> dict[str, Array]:
     """The views of all rows, learnt from the ``known`` rows, which must hold no test row.
 
     Whoever holds a desensitizer can run it on rows of their own, and so learn by least squares
-    how to undo its scaling and rotation. That needs no label.
+    how to undo its scaling and rotation. That needs no label, so made-up rows serve too: their
+    positions are ``probes``.
     """
     centred = released - released[known[0]]
     centred -= centred[known].mean(axis=0)
@@ -25,8 +28,8 @@ def make_views(released: Array, raw: Array | None, known: Array) -> dict[str, Ar
     standardised = centred / np.where(spread > 0, spread, 1)
     views = {CENTRED: centred, STANDARDISED: standardised}
     if raw is not None and not np.array_equal(raw, released):
-        basis, target = standardised[known], raw[known] - raw[known].mean(axis=0)
-        weights = _least_squares(basis, target)
+        rows = np.concatenate([known, probes]).astype(np.intp)
+        weights = _least_squares(*(x[rows] - x[rows].mean(axis=0) for x in (standardised, raw)))
         if weights.shape[1] > max(64, 2 * len(weights)):
             # Fewer columns with the same distances between rows.
             axes, lengths, _ = np.linalg.svd(weights, full_matrices=False)

@@ -15,7 +15,7 @@ def make_cells(kinds: Array, scores: Array, n_kinds: int, n_cells: int) -> Cells
     With fewer cells than classes the rarest share one. With more, the largest are split.
     """
     counts = np.bincount(kinds, minlength=n_kinds)
-    n_groups = min(n_cells, np.count_nonzero(counts))
+    n_groups = min(n_cells, int(np.count_nonzero(counts)))
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     group_of = np.minimum(ranks, n_groups - 1)
     groups = group_of[kinds]

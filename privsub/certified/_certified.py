@@ -101,8 +101,9 @@ class CertifiedDesensitizer(BaseDesensitizer):
             seed = check_random_state(self.random_state).randint(2**31 - 1)
             rng = np.random.default_rng(seed)
             own, held = self._hold_out(private, group_codes, rng)
+            default = UtilityDesensitizer(margin=None if self._graded else "auto")
             self.desensitizer_ = fit_clone(
-                UtilityDesensitizer() if self.desensitizer is None else self.desensitizer,
+                default if self.desensitizer is None else self.desensitizer,
                 take_rows(X, own),
                 take_rows(y, own),
                 seed,
@@ -174,6 +175,11 @@ class CertifiedDesensitizer(BaseDesensitizer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    @property
+    def _graded(self) -> bool:
+        """Whether a class may get several cells, which takes scores that are not snapped."""
+        return self.n_cells is not None or self.max_leakage is not None
+
     def _check_parameters(self) -> None:
         check_count("n_cells", self.n_cells, optional=True)
         check_confidence(self.confidence)
@@ -238,8 +244,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
             raise ValueError(
                 "The desensitizer predicts values that are not in y; pass it without its model."
             )
-        graded = self.n_cells is not None or self.max_leakage is not None
-        if graded and hasattr(model, "predict_proba"):
+        if self._graded and hasattr(model, "predict_proba"):
             return kinds, np.max(model.predict_proba(X), axis=1)
         return kinds, np.zeros(len(kinds))
 

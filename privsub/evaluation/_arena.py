@@ -12,7 +12,7 @@ from privsub._tabulate import as_matrix, take_rows
 from privsub.attacks._views import make_views
 from privsub.evaluation._campaign import FITTING, FRESH, Target
 from privsub.evaluation._leakage import Array, attackable_rows, strata_of
-from privsub.evaluation._release import fit_clone, released_steps, run_steps
+from privsub.evaluation._release import fit_clone, release_with_probes, released_steps
 
 _LEAST_ROWS = 20
 
@@ -109,20 +109,8 @@ def build_arena(
     def renumbered(one: Split) -> Split:
         return Split(*(np.searchsorted(rows, part) for part in vars(one).values()))
 
-    plain, sample, groups = renumbered(plain), take_rows(X, rows), take_rows(groups, rows)
-    raw = as_matrix(sample)
-    if release is None:
-        views = {"after": make_views(raw, None, plain.train)}
-    else:
-        if isinstance(release, tuple):
-            released = as_matrix(run_steps(list(release), sample))
-        else:
-            check_rows_match(release, count_rows(release), X, "the released features")
-            released = as_matrix(take_rows(release, rows))
-        views = {
-            "before": make_views(raw, None, plain.train),
-            "after": make_views(released, raw, plain.fit if len(plain.fit) else plain.train),
-        }
+    plain, groups = renumbered(plain), take_rows(groups, rows)
+    views = _views(release, X, rows, plain, rng)
     targets = []
     for label, parts in plans:
         label, parts = label.take(rows), renumbered(parts)
@@ -133,6 +121,30 @@ def build_arena(
             for stage, kind, train in kinds
         ]
     return Arena(plain, views, targets, [label.take(rows) for label in utility], notes)
+
+
+def _views(
+    release: Any, X: Any, rows: Array, split: Split, rng: np.random.Generator
+) -> dict[str, dict[str, Array]]:
+    """The views of the sampled ``rows``, by stage."""
+    sample, known = take_rows(X, rows), split.fit if len(split.fit) else split.train
+    if release is None:
+        return {"after": make_views(as_matrix(sample), None, known)}
+    if isinstance(release, tuple):
+        # The fitting rows map back best, and need no help however few they are.
+        n_known = np.iinfo(np.int32).max if len(split.fit) else len(known)
+        released, raw, probes = release_with_probes(list(release), sample, n_known, rng)
+    else:
+        check_rows_match(release, count_rows(release), X, "the released features")
+        released, raw, probes = as_matrix(take_rows(release, rows)), as_matrix(sample), rows[:0]
+    views = {
+        "before": make_views(raw, None, split.train),
+        "after": make_views(released, raw, known, probes),
+    }
+    return {
+        stage: {name: view[: len(rows)] for name, view in own.items()}
+        for stage, own in views.items()
+    }
 
 
 def _rows_for(

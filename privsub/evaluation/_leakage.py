@@ -86,7 +86,7 @@ def score_guesses(label: Label, guess: Array, groups: Array | None = None) -> Sc
     hits, weights = truth == guess, 1 / (len(counts) * counts[codes])
     value = float(np.clip(weights @ hits, 0, 1))
     # Rows are worth as many independent ones as the weights, or the observed spread, allow.
-    effective = 1 / np.sum(weights**2)
+    effective = 1 / float(np.sum(weights**2))
     if 0 < value < 1 - 1e-12:
         observed = variance(weights * (hits - (np.bincount(codes, hits) / counts)[codes]))
         effective = min(effective, value * (1 - value) / max(observed, 1e-300))

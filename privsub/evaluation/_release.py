@@ -2,12 +2,18 @@
 
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn import config_context
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from privsub._base import BaseDesensitizer, seeded_clone
+from privsub._labels import count_rows
+from privsub._tabulate import Array, as_matrix
+
+_MOST_PROBES = 4000
 
 
 def released_steps(
@@ -44,6 +50,29 @@ def run_steps(steps: list[tuple[str, Any]], X: Any) -> Any:
     for _, step in steps:
         X = step.transform(X)
     return X
+
+
+def release_with_probes(
+    steps: list[tuple[str, Any]], X: Any, n_known: int, rng: np.random.Generator
+) -> tuple[Array, Array, Array]:
+    """The released and the raw matrix, and the positions of made-up rows added at their end.
+
+    An attacker with few rows of their own maps features back badly, which would make whitening
+    look like privacy. But they can feed the desensitizer rows of shuffled values, and do so here.
+    """
+    n_rows = count_rows(X)
+    if (isinstance(X, np.ndarray) and X.ndim == 2) or hasattr(X, "columns"):
+        n_probes = int(np.clip(3 * X.shape[1] - n_known, 0, _MOST_PROBES))
+        picks = rng.integers(n_rows, size=(n_probes, X.shape[1]))
+        picks = np.vstack([np.broadcast_to(np.arange(n_rows)[:, None], X.shape), picks])
+        if n_probes and isinstance(X, np.ndarray):
+            X = np.take_along_axis(X, picks, axis=0)
+        elif n_probes and not isinstance(X, pd.DataFrame):  # a polars frame
+            X = type(X)([X[:, j].gather(own) for j, own in enumerate(picks.T)])
+        elif n_probes:
+            columns = [X.iloc[own, j].reset_index(drop=True) for j, own in enumerate(picks.T)]
+            X = pd.concat(columns, axis=1)
+    return as_matrix(run_steps(steps, X)), as_matrix(X), np.arange(n_rows, count_rows(X))
 
 
 def fit_clone(estimator: Any, X: Any, y: Any, seed: int, **metadata: Any) -> Any:

@@ -14,7 +14,7 @@ from privsub._base import public
 from privsub._labels import ROUTING_FIX, Label, check_varies, read_groups, read_labels
 from privsub._limits import check_choice, check_count
 from privsub._sampling import balanced_sample, split_rows
-from privsub._tabulate import as_matrix, take_rows
+from privsub._tabulate import take_rows
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import Trial, make_trials, make_views
 from privsub.evaluation._leakage import (
@@ -27,7 +27,7 @@ from privsub.evaluation._leakage import (
     strata_of,
     too_few_rows,
 )
-from privsub.evaluation._release import released_steps, run_steps
+from privsub.evaluation._release import release_with_probes, released_steps
 
 _METRICS = ("privacy", "neg_balanced_accuracy", "neg_accuracy")
 _N_FOLDS = 3
@@ -106,8 +106,6 @@ class PrivacyAttackScorer(BaseEstimator):
         self.random_state = random_state
         self.sensitive_type = sensitive_type
         self.max_rows = max_rows
-        # Inside a search, a mistake found only when scoring would become a NaN.
-        self._check_parameters()
 
     def __call__(
         self,
@@ -157,6 +155,11 @@ class PrivacyAttackScorer(BaseEstimator):
             return -max(x.accuracy for x in outcomes)
         return -max(x.score.leakage for x in outcomes)
 
+    def get_metadata_routing(self) -> Any:
+        """Request the labels. A search asks before it fits, so a bad parameter stops it here."""
+        self._check_parameters()
+        return super().get_metadata_routing()
+
     def _check_parameters(self) -> None:
         attackers(self.attack)
         check_choice("metric", self.metric, _METRICS)
@@ -165,19 +168,20 @@ class PrivacyAttackScorer(BaseEstimator):
     def _attack(
         self, steps: list[tuple[str, Any]], X: Any, label: Label, groups: Array | None, seed: int
     ) -> list[_Outcome]:
-        folds = self._folds(label, groups, np.random.default_rng(seed))
+        rng = np.random.default_rng(seed)
+        folds = self._folds(label, groups, rng)
         # Only rows that an attacker will meet are transformed.
         rows = np.unique(np.concatenate([part for fold in folds for part in fold]))
         folds = [(np.searchsorted(rows, a), np.searchsorted(rows, b)) for a, b in folds]
         shares = None if label.continuous else np.bincount(label.values)
         X, label, groups = take_rows(X, rows), label.take(rows), take_rows(groups, rows)
-        released, raw = as_matrix(run_steps(steps, X)), as_matrix(X)
+        released, raw, probes = release_with_probes(steps, X, len(folds[0][0]), rng)
 
         guesses: dict[Trial, list[Array]] = {}
         scores: dict[Trial, Score] = {}
         tested = np.zeros(0, dtype=np.intp)
         for train, test in folds:
-            views = make_views(released, raw, train)
+            views = make_views(released, raw, train, probes)
             trials = shortlist(scores) or make_trials(attackers(self.attack), views)
             tested = np.concatenate([tested, test])
             scores = {}

@@ -53,7 +53,7 @@ class LeakageDisplay:
                 rows["attack"].map(names.index) + (position + 0.5) * width - 0.4,
                 rows["leakage"],
                 width,
-                yerr=np.abs(rows[["low", "high"]].T - rows["leakage"]),
+                yerr=np.abs(rows[["low", "high"]].to_numpy().T - rows["leakage"].to_numpy()),
                 error_kw={"elinewidth": 0.8},
                 color=GREY if stage == "before" else next(after),
                 label=stage if stage == "before" else f"after, attacker on {trained_on}",

@@ -80,7 +80,7 @@ class TradeoffDisplay:
                 *point, s=260, facecolors="none", edgecolors=ORANGE, linewidths=2, label="chosen"
             )
         # Names go in the legend, since points that lie close together have no room for them.
-        named = [] if self.names is None else scored if len(scored) <= 12 else self.front_[:12]
+        named: Any = [] if self.names is None else scored if len(scored) <= 12 else self.front_[:12]
         rest = np.setdiff1d(scored, named).astype(int)
         ax.scatter(x[rest], y[rest], color=GREY, s=20)
         for row, marker in zip(named, "osD^v<>PXph*", strict=False):

@@ -180,6 +180,7 @@ class RDCADesensitizer(BaseDesensitizer):
     """
 
     __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+    _eraser_: dict[str, Any]
     _SOLVED = ("mean_", "n_signal_", "components_", "_eraser_")
 
     def __init__(
@@ -226,7 +227,7 @@ class RDCADesensitizer(BaseDesensitizer):
             if not first:
                 moments = merge(Moments.from_state(self._moments_), moments)
             for name in self._SOLVED:
-                vars(self).pop(name, None)
+                self.__dict__.pop(name, None)
             self._moments_, self.n_samples_seen_ = moments.to_state(), moments.n_rows
         return self
 
@@ -307,4 +308,4 @@ class RDCADesensitizer(BaseDesensitizer):
 
     def _drop_class_statistics(self) -> None:
         self._solve_if_pending()
-        vars(self).pop("_moments_", None)
+        self.__dict__.pop("_moments_", None)

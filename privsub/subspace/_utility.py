@@ -160,7 +160,8 @@ class UtilityDesensitizer(BaseDesensitizer):
         margin: Any = self.margin
         if margin == "auto":
             margin = _MARGIN if self.conditional and self.kernel == "rbf" else None
-        weights, snappers = [], []
+        weights: list[Array] = []
+        snappers = []
         for label in utility:
             axes = subspaces.within_noise(label.between(), len(label.contrasts()))
             if not axes.size:
@@ -180,7 +181,11 @@ class UtilityDesensitizer(BaseDesensitizer):
                 snappers.append(
                     {"start": start, "means": means, "priors": priors, "margin": margin}
                 )
-        self._map_ = {"mean": moments.mean, "weights": np.hstack(weights), "snappers": snappers}
+        self._map_: dict[str, Any] = {
+            "mean": moments.mean,
+            "weights": np.hstack(weights),
+            "snappers": snappers,
+        }
         self.n_components_ = sum(block.shape[1] for block in weights)
         self.n_signal_ = subspaces.n_signal
 

@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from scipy import sparse
 from sklearn.compose import ColumnTransformer
@@ -75,6 +76,16 @@ def test_scaling_that_buries_a_leak_is_undone_by_mapping_back():
     assert score(X @ mixing, private, "knn") > 0.7
     bury = FunctionTransformer(lambda X: X @ mixing)
     assert PrivacyAttackScorer("knn")(bury, X, sensitive_features=private) < 0.05
+
+
+@pytest.mark.parametrize("kind", [np.array, pd.DataFrame, pl.DataFrame])
+def test_whitening_does_not_look_like_privacy_in_a_small_fold(kind):
+    rng, private = np.random.default_rng(0), np.arange(1150) % 4
+    X = rng.normal(0, 0.05, (1150, 100))
+    X[:, :2] += np.array([[1, 1], [1, -1], [-1, 1], [-1, -1]])[private]
+    private = np.isin(private, (0, 3))
+    hide = RDCADesensitizer(ridge=0).fit(kind(X[150:]), sensitive_features=private[150:])
+    assert PrivacyAttackScorer("knn")(hide, kind(X[:150]), sensitive_features=private[:150]) < 0.1
 
 
 @pytest.mark.parametrize(
@@ -213,7 +224,7 @@ def test_mistakes_are_named():
     X, y, private = leaky_table()
     for options in ({"attack": "forest"}, {"attack": []}, {"metric": "auc"}, {"max_rows": 0}):
         with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
-            PrivacyAttackScorer(**options)
+            score(X, private, **options)
     with pytest.raises(ValueError, match="cannot predict a categorical"):
         score(X, private, Ridge())
     with pytest.raises(ValueError, match="needs classes"):
@@ -224,6 +235,13 @@ def test_mistakes_are_named():
     with pytest.raises(ValueError, match="steps are"):
         PrivacyAttackScorer(step="pca")(pipe, X, sensitive_features=private)
     assert score(X, X[:, 0], SVMAttack("linear")) < 0.05
+
+
+def test_a_bad_parameter_stops_a_search_and_is_not_a_nan(routing):
+    X, y, private = leaky_table()
+    search = GridSearchCV(model(), {}, scoring=PrivacyAttackScorer("forest"))
+    with pytest.raises(ValueError, match="attack must be"):
+        search.fit(X, y, sensitive_features=private)
 
 
 def test_best_utility_ignores_nan_and_reports_the_best_privacy():
