@@ -1,7 +1,7 @@
 """Refusing bad parameters, and jobs that cannot fit in memory, before any work starts."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from contextlib import suppress
 from numbers import Integral, Real
 from pathlib import Path
@@ -39,8 +39,8 @@ def check_count(name: str, value: Any, low: int = 1, *, optional: bool = False) 
 
 def check_choice(name: str, value: Any, choices: Collection[Any]) -> None:
     """Require one of a few values."""
-    if not (np.isscalar(value) and value in choices):
-        raise ValueError(f"{name} must be one of {tuple(choices)}; got {value!r}.")
+    if not (isinstance(value, Hashable) and value in choices):
+        raise ValueError(f"{name} must be one of {list(choices)}; got {value!r}.")
 
 
 def check_memory(n_bytes: float, what: str, way_out: str) -> None:

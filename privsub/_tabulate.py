@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn.feature_extraction import FeatureHasher
 from sklearn.preprocessing import OneHotEncoder
 
 from privsub._limits import check_memory
-
-Array = NDArray[Any]
+from privsub._typing import Array
 
 # Images and sparse tables are brought down to about this many columns.
 MOST_COLUMNS = 3072

@@ -3,7 +3,6 @@
 from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, is_regressor
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -11,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._base import Versioned, fresh_fit
 from privsub._sampling import balanced_sample
-
-Array = NDArray[Any]
+from privsub._typing import Array
 
 
 class BaseAttack(Versioned, BaseEstimator):

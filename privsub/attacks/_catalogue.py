@@ -9,8 +9,9 @@ from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
 from privsub._base import seeded_clone
+from privsub._typing import Array
 from privsub.attacks import _standard
-from privsub.attacks._base import Array, BaseAttack
+from privsub.attacks._base import BaseAttack
 from privsub.attacks._dbscan import DBSCANAttack, DBSCANRegression
 from privsub.attacks._mlp import MLPAttack, MLPRegression
 from privsub.attacks._svm import SVMAttack, SVMRegression

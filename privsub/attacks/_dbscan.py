@@ -11,7 +11,8 @@ from sklearn.utils import Tags
 
 from privsub._base import public
 from privsub._limits import check_count, check_number
-from privsub.attacks._base import Array, BaseAttack
+from privsub._typing import Array
+from privsub.attacks._base import BaseAttack
 
 _EPS_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 

@@ -11,7 +11,8 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from privsub._base import public
 from privsub._limits import check_count
-from privsub.attacks._base import Array, BaseAttack
+from privsub._typing import Array
+from privsub.attacks._base import BaseAttack
 
 _PATIENCE = 6
 _LEAST_STEPS = 15

@@ -11,7 +11,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import NearestNeighbors
 
-from privsub.attacks._base import Array, BaseAttack
+from privsub._typing import Array
+from privsub.attacks._base import BaseAttack
 
 # Boosting grows a tree for each class over every column, and gets this many of those pairs.
 _BOOSTED_COLUMNS = 600

@@ -12,7 +12,8 @@ from sklearn.svm import SVC, SVR
 
 from privsub._base import public
 from privsub._limits import check_choice, check_count, check_memory
-from privsub.attacks._base import Array, BaseAttack
+from privsub._typing import Array
+from privsub.attacks._base import BaseAttack
 
 # Widths are multiples of 1 / total variance, and None is the linear kernel.
 _GRID: dict[str, dict[float | None, tuple[float, ...]]] = {

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 
 from privsub._labels import Label
-from privsub.attacks._base import Array
+from privsub._typing import Array
 from privsub.attacks._catalogue import Attacker
 
 CENTRED, STANDARDISED, MAPPED_BACK = "centred", "standardised", "mapped back"

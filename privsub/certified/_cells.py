@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from privsub.subspace._rows import Array
+from privsub._typing import Array
 
 Cells = dict[str, Any]
 

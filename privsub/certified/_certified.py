@@ -14,11 +14,12 @@ from privsub._labels import Label, intersect, read_groups, read_private, read_ut
 from privsub._limits import check_confidence, check_count, check_number
 from privsub._sampling import split_rows
 from privsub._tabulate import as_matrix, take_rows
+from privsub._typing import Array
 from privsub.certified._cells import assign_cells, make_cells
 from privsub.certified._readout import fit_readout, read_out
-from privsub.evaluation._certificate import Certificate, bound_leakage, certifiable, class_weights
+from privsub.certified._shortfall import explain_shortfall
+from privsub.evaluation._certificate import bound_leakage, certifiable
 from privsub.evaluation._release import fit_clone, nested_parts, released_steps, run_steps
-from privsub.subspace._rows import Array
 from privsub.subspace._utility import UtilityDesensitizer
 
 _CELLS_FOR_A_QUANTITY = 8
@@ -269,7 +270,9 @@ class CertifiedDesensitizer(BaseDesensitizer):
                 self._cells_, self.certificate_ = cells, found
                 return
         label = next(x for x in certifiable(private) if x.name == found.label)
-        raise ValueError(_shortfall(found, numbers, label, self.max_leakage or 0.0, self.holdout))
+        raise ValueError(
+            explain_shortfall(found, numbers, label, self.max_leakage or 0.0, self.holdout)
+        )
 
     def _drop_class_statistics(self) -> None:
         for part in nested_parts(self.desensitizer_):
@@ -277,30 +280,3 @@ class CertifiedDesensitizer(BaseDesensitizer):
                 name.endswith("_") for name in vars(part)
             ):
                 part._drop_class_statistics()
-
-
-def _shortfall(
-    found: Certificate, cells: Array, label: Label, wanted: float, holdout: float
-) -> str:
-    """Say how many rows would do, given that all but the true leakage shrinks with their root."""
-    halves = split_rows(label.values, (1, 1), np.random.default_rng(0))
-    weights, hits = class_weights(label), 0.0
-    for train, test in (halves, halves[::-1]):
-        shares = np.zeros((cells.max() + 1, label.n_classes))
-        np.add.at(shares, (cells[train], label.values[train]), weights[train])
-        hits += weights[test] @ (shares.argmax(axis=1)[cells[test]] == label.values[test])
-    estimate = min(found.observed, max(hits, found.chance))
-    start = (
-        f"max_leakage={wanted} cannot be certified: even {found.n_cells} cell(s) give a bound of "
-        f"{found.bound:.3f} on {found.label}, from {found.n_rows:,} held-out rows."
-    )
-    if estimate >= wanted:
-        return (
-            f"{start} No number of rows would do, as those cells leak about {estimate:.3f} "
-            f"(chance is {found.chance:.3f}). Raise max_leakage, or lower n_cells."
-        )
-    estimate = (estimate + min(found.observed, (estimate + wanted) / 2)) / 2  # err on the high side
-    growth = ((found.observed + found.margin - estimate) / (wanted - estimate)) ** 2
-    needed = int(np.ceil(found.n_rows * growth / holdout))
-    groups = ", in as many more groups" * (found.n_groups < found.n_rows)
-    return f"{start} It would need about {needed:,} rows in all{groups}."

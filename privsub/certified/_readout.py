@@ -8,8 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
 from privsub._labels import Label
+from privsub._typing import Array
 from privsub.subspace._fourier import draw_frequencies, fourier_rows
-from privsub.subspace._rows import Array, Rows
+from privsub.subspace._rows import Rows
 
 Readout = dict[str, Any]
 

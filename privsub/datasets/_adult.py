@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from privsub.datasets._bunch import check_option, private_columns, table_bunch
+from privsub._limits import check_choice
+from privsub.datasets._bunch import private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._text import numbered_lines
@@ -122,7 +123,7 @@ def fetch_adult(
         ``sensitive_features``, an index into ``sensitive_names``, or the number itself where
         that is None; ``feature_names``; ``frame``; and ``DESCR``. ``groups`` is None.
     """
-    check_option("subset", subset, ("all", "train", "test"))
+    check_choice("subset", subset, ("all", "train", "test"))
     hidden = private_columns(private, _COLUMNS, "income")
     arrays = fetch_arrays(ADULT, source, data_home, download_if_missing)
     keep = (arrays["part"] == subset) | (subset == "all")

@@ -1,18 +1,14 @@
 """What the loaders share on the way in and out: checks of options, and the ``Bunch``."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import pandas as pd
 from sklearn.utils import Bunch
 
+from privsub._limits import check_choice
+
 PARTITIONS = ("train", "validation", "test")
-
-
-def check_option(argument: str, value: Any, options: Collection[Any]) -> None:
-    """Refuse a value that is not one of the options."""
-    if not isinstance(value, Hashable) or value not in options:
-        raise ValueError(f"{argument} must be one of {list(options)}; got {value!r}.")
 
 
 def private_columns(private: Any, options: Collection[str] | None, utility: str) -> list[str]:
@@ -22,7 +18,7 @@ def private_columns(private: Any, options: Collection[str] | None, utility: str)
         if not isinstance(name, str):
             raise TypeError(f"private must be a name or a list of names; got {private!r}.")
         if options is not None:
-            check_option("private", name, options)
+            check_choice("private", name, options)
     if len({utility, *names}) <= len(names):
         raise ValueError(
             f"The utility label {utility!r} and private={private!r} must all be different: "

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from privsub._limits import check_choice
 from privsub._optional import require
-from privsub.datasets._bunch import PARTITIONS, check_option, private_columns
+from privsub.datasets._bunch import PARTITIONS, private_columns
 from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
 from privsub.datasets._image_array import ImageArray
@@ -170,7 +171,7 @@ def load_celeba(
         ``attributes``, a frame of all the attributes; ``filenames``; ``skipped``, the reason for
         each file that was left out; and ``DESCR``.
     """
-    check_option("subset", subset, ("all", *PARTITIONS))
+    check_choice("subset", subset, ("all", *PARTITIONS))
     problems = Problems(errors)
     shape = None if size is None else read_size(size)
     require("PIL.Image", extra="images")

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from privsub.datasets._bunch import check_option, pixel_names, private_columns, table_bunch
+from privsub._limits import check_choice
+from privsub.datasets._bunch import pixel_names, private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._pgm import read_pgm
@@ -109,8 +110,8 @@ def fetch_cmu_faces(
         ``sensitive_features``, an index into ``sensitive_names``; ``groups``, the person, or None
         where the person is one of the labels; ``feature_names``; ``frame``; and ``DESCR``.
     """
-    check_option("scale", scale, CMU_FACES)
-    check_option("utility", utility, _CLASSES)
+    check_choice("scale", scale, CMU_FACES)
+    check_choice("utility", utility, _CLASSES)
     hidden = private_columns(private, _CLASSES, utility)
     arrays = fetch_arrays(CMU_FACES[scale], source, data_home, download_if_missing)
     names, codes = {}, pd.DataFrame()

@@ -13,8 +13,9 @@ import numpy as np
 import pooch
 from numpy.typing import NDArray
 
+from privsub._files import atomic_path
 from privsub.datasets._archive import Search, matches
-from privsub.datasets._home import StrPath, atomic_path, cache_folder
+from privsub.datasets._home import StrPath, cache_folder
 from privsub.datasets._problems import warn
 
 Arrays = dict[str, NDArray[Any]]

@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from privsub.datasets._bunch import check_option, table_bunch
+from privsub._limits import check_choice
+from privsub.datasets._bunch import table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._text import numbered_lines, read_matrix
@@ -144,7 +145,7 @@ def fetch_har(
         unbroken run of one activity, whose windows overlap; ``feature_names``, made unique;
         ``frame``, features and both labels if ``as_frame``; and ``DESCR``.
     """
-    check_option("subset", subset, ("all", "train", "test"))
+    check_choice("subset", subset, ("all", "train", "test"))
     arrays = fetch_arrays(HAR, source, data_home, download_if_missing)
     activity, subject = arrays["activity"], arrays["subject"]
     starts = (np.diff(activity, prepend=-1) != 0) | (np.diff(subject, prepend=-1) != 0)

@@ -21,7 +21,8 @@ from numpy.typing import NDArray
 from tqdm.auto import tqdm
 
 from privsub._base import public
-from privsub.datasets._home import StrPath, atomic_path, cache_folder
+from privsub._files import atomic_path
+from privsub.datasets._home import StrPath, cache_folder
 from privsub.datasets._problems import Problems
 
 # Part of each cache folder's name. Raise it when a decoder's output changes.

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch, check_random_state
 
-from privsub.datasets._bunch import check_option
+from privsub._limits import check_choice
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._image_array import ImageArray
@@ -146,7 +146,7 @@ def fetch_biased_mnist(
         ``colors``, whose row ``k`` is the RGB value that goes with the digit ``k``; ``rho``; and
         ``DESCR``. ``groups`` is None, as the writers are not recorded.
     """
-    check_option("subset", subset, _PREFIXES)
+    check_choice("subset", subset, _PREFIXES)
     share = _USUAL_RHO[subset] if rho is None else rho
     if not (isinstance(share, Real) and 0 <= share <= 1):
         raise ValueError(f"rho must be a share between 0 and 1, such as 0.99; got {rho!r}.")

@@ -4,14 +4,14 @@ import sys
 import warnings
 from pathlib import Path
 
-from privsub.datasets._bunch import check_option
+from privsub._limits import check_choice
 
 
 class Problems:
     """Stops at the first unusable file, or with ``errors="skip"`` lists them all."""
 
     def __init__(self, errors: str) -> None:
-        check_option("errors", errors, ("raise", "skip"))
+        check_choice("errors", errors, ("raise", "skip"))
         self.skip = errors == "skip"
         self.skipped: dict[str, str] = {}
 

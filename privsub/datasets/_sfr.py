@@ -9,7 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from privsub.datasets._bunch import PARTITIONS, check_option
+from privsub._limits import check_choice
+from privsub.datasets._bunch import PARTITIONS
 from privsub.datasets._home import StrPath
 from privsub.datasets._pixels import Size
 from privsub.datasets._problems import warn
@@ -161,7 +162,7 @@ def load_sfr(
         each patient; ``partition``, each row's subset; ``filenames``; ``skipped``, the reason
         for each file that was left out; and ``DESCR``.
     """
-    check_option("subset", subset, ("all", *PARTITIONS))
+    check_choice("subset", subset, ("all", *PARTITIONS))
     scans = Scans(path, _REMEDY, size, errors)
     labels = _label_files(scans)
     rows = scans.fields(labels, ["PatientSex", "PatientID"])

@@ -12,8 +12,8 @@ from skorch.history import History
 from torch import nn
 
 from privsub._base import FORMAT_VERSION, check_format_version
+from privsub._files import atomic_path
 from privsub.datasets import ImageArray
-from privsub.datasets._home import atomic_path
 from privsub.deep._batches import Rows
 from privsub.deep._callbacks import KeepBest
 

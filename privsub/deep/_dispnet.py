@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from privsub._base import BaseDesensitizer, fresh_fit, numbered_names, public
-from privsub.datasets._bunch import check_option
+from privsub._limits import check_choice
 from privsub.deep._checkpoint import epoch_record
 from privsub.deep._devices import portable
 from privsub.deep._inference import run_module
@@ -233,7 +233,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         >>> DisPNet.from_preset("sfr", gamma=0.2).encoder
         'densenet121'
         """
-        check_option("name", name, PRESETS)
+        check_choice("name", name, PRESETS)
         return cls(**copy.deepcopy(PRESETS[name]) | params)
 
     def fit(

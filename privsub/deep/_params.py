@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from skorch.callbacks import Callback
 
-from privsub.datasets._bunch import check_option
+from privsub._limits import check_choice
 
 _Rule = tuple[Callable[[Any], bool], str]
 
@@ -82,9 +82,9 @@ def check_params(params: dict[str, Any]) -> None:
         if name in params and not test(params[name]):
             raise ValueError(f"{name} must be {words}; got {params[name]!r}.")
     if "schedule" in params:
-        check_option("schedule", params["schedule"], ("one_cycle", "plateau", "constant"))
+        check_choice("schedule", params["schedule"], ("one_cycle", "plateau", "constant"))
     if "optimizer" in params and not callable(params["optimizer"]):
-        check_option("optimizer", params["optimizer"], ("adamw", "adam", "sgd"))
+        check_choice("optimizer", params["optimizer"], ("adamw", "adam", "sgd"))
     if params.get("schedule") == "plateau" and params["lr"] < params["min_lr"]:
         raise ValueError(
             f"lr={params['lr']} is below min_lr={params['min_lr']}, where training stops. "

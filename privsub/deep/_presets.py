@@ -43,7 +43,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "biased_mnist_balanced": {
         "encoder": "small_conv",
         "batch_size": 100,
-        "max_epochs": 8,
+        "max_epochs": 20,
         "lr": 5e-3,
         "balance": True,
         "oversample": 0.75,

@@ -9,9 +9,10 @@ from sklearn.pipeline import Pipeline
 from privsub._labels import Label, check_rows_match, count_rows
 from privsub._sampling import balanced_sample, split_rows
 from privsub._tabulate import as_matrix, take_rows
+from privsub._typing import Array
 from privsub.attacks._views import make_views
 from privsub.evaluation._campaign import FITTING, FRESH, Target
-from privsub.evaluation._leakage import Array, attackable_rows, strata_of
+from privsub.evaluation._leakage import attackable_rows, strata_of
 from privsub.evaluation._release import fit_clone, release_with_probes, released_steps
 
 _LEAST_ROWS = 20

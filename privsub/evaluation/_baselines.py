@@ -5,9 +5,10 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.svm import SVC, SVR
 
 from privsub._labels import Label, intersect
+from privsub._typing import Array
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import CENTRED, STANDARDISED, Trial
-from privsub.evaluation._leakage import Array, score_guesses
+from privsub.evaluation._leakage import score_guesses
 
 
 def measure_utility(

@@ -10,9 +10,10 @@ from sklearn.utils.parallel import Parallel, delayed
 from privsub._labels import Label
 from privsub._sampling import balanced_sample
 from privsub._tabulate import take_rows
+from privsub._typing import Array
 from privsub.attacks._catalogue import Attacker
 from privsub.attacks._views import CENTRED, Trial, make_trials
-from privsub.evaluation._leakage import Array, Score, score_guesses, shortlist, strata_of
+from privsub.evaluation._leakage import Score, score_guesses, shortlist, strata_of
 
 FRESH, FITTING = "fresh rows", "fitting rows"
 

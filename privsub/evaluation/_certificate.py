@@ -9,7 +9,7 @@ from scipy import sparse
 from privsub._base import Versioned, public
 from privsub._labels import Label, check_varies, intersect, read_groups, read_labels
 from privsub._limits import check_confidence
-from privsub.evaluation._leakage import Array
+from privsub._typing import Array
 
 
 @public("privsub")

@@ -2,16 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import stats
 
 from privsub._labels import Label
+from privsub._typing import Array
 from privsub.attacks._views import Trial
-
-Array = NDArray[Any]
 
 
 def privacy_of(leakage: float, chance: float) -> float:

@@ -4,10 +4,11 @@ import numpy as np
 
 from privsub._labels import Label
 from privsub._sampling import rank_within
+from privsub._typing import Array
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import STANDARDISED
 from privsub.evaluation._campaign import Result
-from privsub.evaluation._leakage import Array, score_guesses
+from privsub.evaluation._leakage import score_guesses
 
 _SIZES = (2, 4, 8, 16)
 _LEAST_BAGS = 20

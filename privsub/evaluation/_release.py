@@ -11,7 +11,8 @@ from sklearn.utils.validation import has_fit_parameter
 
 from privsub._base import BaseDesensitizer, seeded_clone
 from privsub._labels import count_rows
-from privsub._tabulate import Array, as_matrix
+from privsub._tabulate import as_matrix
+from privsub._typing import Array
 
 _MOST_PROBES = 4000
 

@@ -15,10 +15,10 @@ from privsub._labels import ROUTING_FIX, Label, check_varies, read_groups, read_
 from privsub._limits import check_choice, check_count
 from privsub._sampling import balanced_sample, split_rows
 from privsub._tabulate import take_rows
+from privsub._typing import Array
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import Trial, make_trials, make_views
 from privsub.evaluation._leakage import (
-    Array,
     Score,
     attackable_rows,
     privacy_of,

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from privsub._typing import Array
 from privsub.evaluation._arena import Arena
 from privsub.evaluation._campaign import FRESH, Result
 from privsub.evaluation._findings import Record
-from privsub.evaluation._leakage import Array, too_few_rows
+from privsub.evaluation._leakage import too_few_rows
 
 
 def figure(value: float, chance: float) -> str:

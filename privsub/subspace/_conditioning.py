@@ -6,8 +6,9 @@ import numpy as np
 from scipy import linalg
 
 from privsub._labels import Label, intersect
-from privsub.subspace._moments import Moments, label_scatter
-from privsub.subspace._rows import Array
+from privsub._typing import Array
+from privsub.subspace._label_moments import label_scatter
+from privsub.subspace._moments import Moments
 
 # The mean of fewer rows than this is mostly noise, and removing it would cost a direction.
 _SMALLEST_CELL = 3

@@ -8,8 +8,9 @@ import numpy as np
 
 from privsub._labels import Label
 from privsub._limits import check_memory
+from privsub._typing import Array
 from privsub.subspace._projection import scores_function
-from privsub.subspace._rows import Array, MappedRows, Rows, namespace, to_host
+from privsub.subspace._rows import MappedRows, Rows, namespace, to_host
 
 
 class Spread(NamedTuple):

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from privsub._limits import check_memory
-from privsub.subspace._rows import Array, Rows, like, to_host
+from privsub._typing import Array
+from privsub.subspace._rows import Rows, like, to_host
 
 # Blocks of this many values stay in cache between the steps of a low-rank update.
 _CACHED_VALUES = 2**17

@@ -15,9 +15,9 @@ from sklearn.utils.validation import check_is_fitted
 from privsub._base import BaseDesensitizer, Versioned, fresh_fit, numbered_names, public
 from privsub._labels import Label, check_hideable
 from privsub._limits import check_choice, check_count, check_number
+from privsub._typing import Array
 from privsub.subspace._moments import Moments, gather, merge
 from privsub.subspace._projection import project, rebuild
-from privsub.subspace._rows import Array
 from privsub.subspace._solver import Subspaces
 from privsub.subspace._tables import Table, open_table, table_tags
 

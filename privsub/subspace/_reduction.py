@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
+from privsub._typing import Array
 from privsub.subspace._moments import Moments
-from privsub.subspace._rows import Array
 
 
 @dataclass(frozen=True)

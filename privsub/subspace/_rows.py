@@ -5,14 +5,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import sparse
 from sklearn import get_config
 from sklearn.utils import assert_all_finite, check_array
 
 from privsub._limits import check_memory
-
-Array = NDArray[Any]
+from privsub._typing import Array
 
 _BLOCK_VALUES = 2**21
 _BLOCK_ROWS = (2048, 65536)

@@ -6,7 +6,7 @@ person. Snapping is many-to-one, so it destroys that detail; a softmax would onl
 
 import numpy as np
 
-from privsub.subspace._rows import Array
+from privsub._typing import Array
 
 # A class is rare when the commonest has this many times its rows.
 _RARE = 6

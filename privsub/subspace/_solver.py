@@ -7,6 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
+from privsub._typing import Array
 from privsub.subspace._moments import Moments
 from privsub.subspace._reduction import (
     Reduction,
@@ -16,7 +17,6 @@ from privsub.subspace._reduction import (
     reduce_wide,
     variance_floor,
 )
-from privsub.subspace._rows import Array
 
 
 class Subspaces:
@@ -194,7 +194,8 @@ class _Reflections:
 
 
 def _descending_eigh(matrix: Array) -> tuple[Array, Array]:
-    values, vectors = linalg.eigh(matrix, driver="evd", check_finite=False)
+    driver = "evd" if len(matrix) > 1 else "ev"  # SciPy 1.12's "evd" fails on one row
+    values, vectors = linalg.eigh(matrix, driver=driver, check_finite=False)
     return values[::-1], vectors[:, ::-1]
 
 

@@ -12,11 +12,13 @@ from sklearn.utils.validation import check_is_fitted
 from privsub._base import BaseDesensitizer, fresh_fit, numbered_names, public
 from privsub._labels import Label
 from privsub._limits import check_choice, check_count, check_number
+from privsub._typing import Array
 from privsub.subspace._conditioning import conditioned, private_contrasts
 from privsub.subspace._fourier import draw_frequencies, fourier_rows, measure_spread, merge_spreads
-from privsub.subspace._moments import LabelMoments, Moments, gather, merge
+from privsub.subspace._label_moments import LabelMoments
+from privsub.subspace._moments import Moments, gather, merge
 from privsub.subspace._projection import project
-from privsub.subspace._rows import Array, Rows, like, to_host
+from privsub.subspace._rows import Rows, like, to_host
 from privsub.subspace._snapping import snap
 from privsub.subspace._solver import Subspaces
 from privsub.subspace._tables import Table, open_table, table_tags
