@@ -124,7 +124,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         The shape of one row of ``X``.
     n_features_in_ : int
         ``X.shape[1]``, which for images is the number of channels.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         The column names, where ``X`` had them.
 
     Examples

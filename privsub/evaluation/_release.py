@@ -84,14 +84,9 @@ def fit_clone(estimator: Any, X: Any, y: Any, seed: int, **metadata: Any) -> Any
     estimator = seeded_clone(estimator, seed)
     metadata = {name: value for name, value in metadata.items() if value is not None}
     with config_context(enable_metadata_routing=True):
-        for part in nested_parts(estimator):
-            if hasattr(part, "set_fit_request"):
-                requests = getattr(get_routing_for_object(part), "fit", None)
-                unset = [
-                    name
-                    for name in metadata
-                    if getattr(requests, "requests", {}).get(name, 0) is None
-                ]
+        for part in (x for x in nested_parts(estimator) if hasattr(x, "set_fit_request")):
+            requests = getattr(getattr(get_routing_for_object(part), "fit", None), "requests", {})
+            if unset := [name for name in metadata if requests.get(name, False) is None]:
                 part.set_fit_request(**dict.fromkeys(unset, True))
         wanted = get_routing_for_object(estimator).consumes("fit", metadata)
         wanted = {*wanted, *(name for name in metadata if has_fit_parameter(estimator, name))}
