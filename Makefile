@@ -2,6 +2,7 @@
 PYTHON ?= python3
 DEV := .venv/bin
 INSTALL = -m pip install --quiet --disable-pip-version-check
+EDITABLE = --config-settings editable_mode=compat -e
 # Two test processes with one thread each are quicker than one with two.
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n 2 --dist loadgroup
 NEED_TORCH := deep subspace/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
@@ -36,17 +37,17 @@ clean:
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/python $(INSTALL) -e .
+	$(@D)/bin/python $(INSTALL) $(EDITABLE) .
 	@touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(DEV)/python $(INSTALL) "pip>=25.1"
-	$(DEV)/python $(INSTALL) -c constraints.txt -e ".[all]" --group test --group lint --group docs
+	$(DEV)/python $(INSTALL) -c constraints.txt $(EDITABLE) ".[all]" --group test --group lint --group docs
 	@touch $@
 
 .venv-minimum/installed: pyproject.toml constraints-minimum.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) "pip>=25.1"
-	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt -e ".[images,plot,dask]" --group test
+	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt $(EDITABLE) ".[images,plot,dask]" --group test
 	@touch $@

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC, SVR
 
@@ -21,6 +22,8 @@ _GRID: dict[str, dict[float | None, tuple[float, ...]]] = {
     "rbf": {0.25: (10.0, 100.0), 1.0: (1.0, 10.0), 4.0: (1.0, 10.0), 16.0: (1.0,)},
 }
 _TUNING_ROWS = 1500
+# An SVM is trained for each pair of classes. Beyond this many, one least-squares SVM does all.
+_MOST_PAIRED_CLASSES = 40
 
 
 class _SVM(BaseAttack):
@@ -66,12 +69,15 @@ class _SVM(BaseAttack):
             parts = [(gram[a][:, a], y[a], gram[b][:, a]) for a, b in folds]
             for cost in costs:
                 guesses = [
-                    self._train(own, known, cost, 20).predict(new) for own, known, new in parts
+                    _guess(self._train(own, known, cost, 20), new) for own, known, new in parts
                 ]
                 merits[width, cost] = self._merit(y[checked], np.concatenate(guesses))
         return max(merits, key=merits.__getitem__)
 
     def _train(self, gram: Array, y: Array, cost: float, sweeps: int) -> Any:
+        if not self._continuous and len(self.classes_) > _MOST_PAIRED_CLASSES:
+            machine = KernelRidge(kernel="precomputed", alpha=1 / cost)
+            return machine.fit(gram, np.eye(len(self.classes_))[y], sample_weight=self._weights(y))
         # Unbounded, the solver can spend minutes on features that hold no signal.
         machine = (SVR if self._continuous else SVC)(
             kernel="precomputed", C=cost, max_iter=max(10_000, sweeps * len(y))
@@ -84,7 +90,12 @@ class _SVM(BaseAttack):
     def _predict(self, X: Array) -> Array:
         blocks = np.array_split(X, -(-len(X) // 2000))
         grams = (_kernel(block, self._rows_, self._width_) for block in blocks)
-        return np.concatenate([self._machine_.predict(gram) for gram in grams])
+        return np.concatenate([_guess(self._machine_, gram) for gram in grams])
+
+
+def _guess(machine: Any, gram: Array) -> Array:
+    guess = machine.predict(gram)
+    return guess.argmax(axis=1) if guess.ndim == 2 else guess
 
 
 def _kernel(X: Array, Y: Array, width: float | None) -> Array:
@@ -100,7 +111,8 @@ def _kernel(X: Array, Y: Array, width: float | None) -> Array:
 class SVMAttack(ClassifierMixin, _SVM):
     """A class-balanced SVM whose kernel, width and ``C`` are chosen by cross-validation.
 
-    Tuning uses at most 1,500 of the rows, and the final fit all of them.
+    Tuning uses at most 1,500 of the rows, and the final fit all of them. With over 40 classes
+    it is a least-squares SVM.
 
     Parameters
     ----------

@@ -231,7 +231,9 @@ def load_dicom_folder(
     for name in columns:
         table.text(name)
     # Ids that a spreadsheet rounded can collide, and are reported as mangled further on.
-    table = table.unique_by(ids.where(~ids.str.fullmatch(_SCIENTIFIC), ids.index.to_numpy()), columns)
+    table = table.unique_by(
+        ids.where(~ids.str.fullmatch(_SCIENTIFIC), ids.index.to_numpy()), columns
+    )
 
     lines = _match_rows(scans, table, ids[table.cells.index], match)
     rows = scans.fields(lines, keywords)

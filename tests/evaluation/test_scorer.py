@@ -117,6 +117,12 @@ def test_groups_stop_an_attacker_from_recognising_a_patient():
         score(X, patient, groups=patient)
 
 
+def test_hundreds_of_classes_are_attacked():
+    X, _, person = leaky_table(1200, 20, n_classes=120)
+    with pytest.warns(UserWarning, match="too small"):
+        assert score(X[:1100], person[:1100], "svm") < 0.15
+
+
 def test_the_worst_column_counts():
     X, _, private = leaky_table()
     noise = np.random.default_rng(3).normal(size=len(X))
