@@ -136,6 +136,8 @@ def test_other_rows_give_another_certificate():
     assert model.certificate_.bound > 0.8
     assert model.recertify(new, sensitive_features=new_private).certificate_.bound < 0.56
     assert_array_equal(model.transform(X), before)
+    report = audit(model, X, y, sensitive_features=biased, prefit=True, attack="linear")
+    assert "beat the certified bound" in " ".join(report.warnings)
     with pytest.warns(UserWarning, match="above max_leakage"):
         model.set_params(max_leakage=0.6).recertify(X, sensitive_features=biased)
 

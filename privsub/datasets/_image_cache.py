@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
 from privsub._base import public
 from privsub._files import atomic_path
+from privsub._progress import progress_bar
 from privsub.datasets._home import StrPath, cache_folder
 from privsub.datasets._problems import Problems
 
@@ -168,7 +168,7 @@ def _decode_all(
     with (
         warnings.catch_warnings(),
         closing(_outcomes(decoder, jobs, n_jobs)) as outcomes,
-        tqdm(outcomes, "Decoding", total=len(jobs), unit="image", delay=1) as progress,
+        progress_bar(outcomes, "Decoding", total=len(jobs), unit="image", delay=1) as progress,
     ):
         # Stopping at a corrupt file cancels jobs, which joblib would warn of.
         warnings.filterwarnings("ignore", r"\d+ tasks (which were|have been)")

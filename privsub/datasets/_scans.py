@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from tqdm.auto import tqdm
 
 from privsub._optional import require
+from privsub._progress import progress_bar
 from privsub.datasets._dicom import is_compressed, read_dicom, read_fields
 from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
@@ -41,7 +41,7 @@ class Scans:
     ) -> pd.DataFrame:
         """Header fields as text, for the files that can be read and have the required ones."""
         rows = {}
-        for file in tqdm(files, "Reading headers", unit="file", delay=2):
+        for file in progress_bar(files, "Reading headers", unit="file", delay=2):
             try:
                 row = read_fields(file, keywords)
             except ValueError as error:

@@ -104,10 +104,3 @@ def batch_loader(
         # Without a generator of its own, even an unshuffled pass draws from the global one.
         generator=torch.Generator().manual_seed(0),
     )
-
-
-def progress_bar(batches: Any = None) -> Any:
-    """A tqdm bar over batches, drawn as a widget in a notebook."""
-    from tqdm.auto import tqdm  # Importing it warns in a notebook that lacks ipywidgets.
-
-    return tqdm(batches, unit="batch")

@@ -9,7 +9,8 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from privsub.deep._batches import Rows, batch_loader, progress_bar
+from privsub._progress import progress_bar
+from privsub.deep._batches import Rows, batch_loader
 from privsub.deep._devices import inference_device
 from privsub.deep._inputs import output_dtype
 
@@ -43,7 +44,7 @@ def run_module(
         rows, batch_size, shuffle=False, device=where, num_workers=num_workers
     )
     if verbose:
-        batches = progress_bar(batches)
+        batches = progress_bar(batches, unit="batch")
     with torch.no_grad():
         parts = [pick(module(x["X"].to(where, non_blocking=True))).cpu() for x, _ in batches]
     output = torch.cat(parts).numpy().astype(dtype, copy=False)

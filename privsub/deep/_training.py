@@ -12,8 +12,9 @@ from sklearn.utils import Bunch, check_random_state
 from skorch.helper import predefined_split
 from torch import nn
 
+from privsub._progress import progress_bar
 from privsub.deep._balance import cell_counts, draw_weights, log_prior
-from privsub.deep._batches import Rows, progress_bar
+from privsub.deep._batches import Rows
 from privsub.deep._callbacks import DecayOnPlateau, KeepBest, OneCycle, Progress, RefuseNonFinite
 from privsub.deep._checkpoint import Resume, checkpoint_path, read_checkpoint
 from privsub.deep._devices import autocast_dtype, seeded, training_device
@@ -46,7 +47,7 @@ def train(
         if params.encoder == "mlp":
             rows.dtype = output_dtype(rows.X)
             valid = valid and replace(valid, dtype=output_dtype(valid.X))
-        bar = stack.enter_context(progress_bar()) if params.verbose else None
+        bar = stack.enter_context(progress_bar(unit="batch")) if params.verbose else None
         augment = copy.deepcopy(params.augment)
         net = DisPNeuralNet(
             module,

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
-from tqdm.auto import tqdm
 
 from privsub._base import public
 from privsub._labels import check_varies, intersect, read_groups, read_labels, read_utility
 from privsub._limits import check_confidence, check_count
+from privsub._progress import progress_bar
 from privsub.attacks._catalogue import ALL_ATTACKS, attackers
 from privsub.evaluation import _findings, _verdict
 from privsub.evaluation._arena import Arena, build_arena, fit_release, is_features, split_for_audit
@@ -112,8 +112,7 @@ def audit(
     split = split_for_audit([*private, *utility], group_codes, not (given or prefit), rng)
     categorical = [label for label in private if not label.continuous]
     joint = intersect(categorical) if len(categorical) > 1 else None
-    # Outside a terminal or notebook, tqdm hides the bar when disable is None.
-    with tqdm(
+    with progress_bar(
         total=0,
         desc="audit",
         unit="attack",
@@ -133,18 +132,23 @@ def audit(
         tables, notes = _tabulate(arena, campaign, results, confidence)
 
     certificate = getattr(steps[-1][1], "certificate_", None) if steps else None
-    certified = isinstance(certificate, Certificate)
+    certificate = asdict(certificate) if isinstance(certificate, Certificate) else None
     headline = min(tables["labels"], key=lambda x: (x["privacy"], x["chance"] - x["leakage"]))
+    notes += _verdict.certificate_warnings(certificate, tables["labels"])
     notes += _verdict.class_warnings(tables["classes"])
     notes += arena.notes + _verdict.fitting_warnings(arena, len(split.fit))
     return PrivacyReport(
         released=_describe(steps) if steps else "the given features",
-        verdict=_verdict.verdict(tables["labels"], headline, tables["classes"], certified),
+        verdict=_verdict.verdict(tables["labels"], headline, tables["classes"], bool(certificate)),
         warnings=notes,
         label=headline["label"],
-        rows={name: len(part) for name, part in vars(split).items()},
+        rows={
+            "fit": len(split.fit),
+            "train": len(arena.split.train),
+            "test": len(arena.split.test),
+        },
         confidence=float(confidence),
-        certificate=asdict(certificate) if isinstance(certificate, Certificate) else None,
+        certificate=certificate,
         tables=tables,
     )
 

@@ -100,6 +100,17 @@ def class_warnings(classes: list[Record]) -> list[str]:
     ]
 
 
+def certificate_warnings(certificate: Record | None, labels: list[Record]) -> list[str]:
+    """Attacks that beat a certificate, which shows that its assumptions do not hold here."""
+    bounds = certificate["bounds"] if certificate else {}
+    return [
+        f"An attack on {x['label']} beat the certified bound of {bounds[x['label']]:.1%}, so these "
+        "rows are unlike the certified ones. Do not cite that bound: recertify on such rows."
+        for x in labels
+        if x["low"] > bounds.get(x["label"], 1)
+    ]
+
+
 def fitting_warnings(arena: Arena, n_fit: int) -> list[str]:
     """Signs that the rows which fitted the estimator give their classes away."""
     if "before" not in arena.views:
