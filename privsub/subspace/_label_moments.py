@@ -11,6 +11,7 @@ from scipy import sparse
 from privsub._labels import Label
 from privsub._limits import check_memory
 from privsub._typing import Array
+from privsub.subspace._blas import dot
 from privsub.subspace._rows import like, to_host
 
 _MOST_DENSE_CLASSES = 32
@@ -105,7 +106,7 @@ class Design:
             return (matrix @ block).toarray()
         if self.width > _MOST_DENSE_CLASSES and isinstance(block, np.ndarray):
             return matrix.astype(block.dtype) @ block
-        return to_host(like(matrix.toarray(), block) @ block)
+        return to_host(dot(like(matrix.toarray(), block), block))
 
     def split(self, sums: Array, offset: Array) -> tuple[LabelMoments, ...]:
         """Centre the sums and hand each label its own."""

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from privsub._labels import Label
 from privsub._limits import check_memory
 from privsub._typing import Array
+from privsub.subspace._blas import add_gram, dot, mirror
 from privsub.subspace._label_moments import Design, LabelMoments, exact_mean, merge_labels
 from privsub.subspace._rows import Rows, like, to_host
 
@@ -113,10 +115,11 @@ def _read_scatter(rows: Rows, design: Design) -> tuple[Array, Array, dict[str, A
     sums = np.zeros((design.width, rows.n_columns))
     for part in rows.slices():
         block = rows.block(part) - shift if shifted else rows.block(part)
-        scatter += to_host(block.T @ block)
+        add_gram(scatter, block)
         sums += design.sums(part, block)
     rows.check_squares(scatter.diagonal())
-    scatter -= np.outer(sums[0], sums[0] / rows.n_rows)
+    add_gram(scatter, sums[:1], -1 / rows.n_rows)
+    mirror(scatter)
     return origin, sums, {"scatter": scatter, "squares": np.maximum(scatter.diagonal(), 0)}
 
 
@@ -135,8 +138,10 @@ def _read_factor(rows: Rows, design: Design) -> tuple[Array, Array, dict[str, Ar
     squares = np.einsum("ij,ij->j", centred, centred)
     rows.check_squares(squares)
     # Turning the rows onto their principal axes keeps the scatter and none of the rows.
-    rotation = np.linalg.eigh(centred @ centred.T)[1]
-    return origin, sums, {"factor": rotation.T @ centred, "squares": squares}
+    gram = np.zeros((rows.n_rows, rows.n_rows))
+    add_gram(gram, centred.T)
+    rotation = linalg.eigh(gram, driver="evd" if len(gram) > 1 else "ev", check_finite=False)[1]
+    return origin, sums, {"factor": dot(rotation.T, centred), "squares": squares}
 
 
 def _read_diagonal(rows: Rows, design: Design) -> tuple[Array, Array, dict[str, Array]]:

@@ -3,12 +3,14 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from privsub._limits import check_memory
 from privsub._typing import Array
 from privsub.subspace._rows import Rows, like, to_host
 
 # Blocks of this many values stay in cache between the steps of a low-rank update.
-_CACHED_VALUES = 2**17
+_CACHED_VALUES = 2**18
 
 
 def project(rows: Rows, mean: Array, weights: Array) -> Any:
@@ -28,14 +30,33 @@ def project(rows: Rows, mean: Array, weights: Array) -> Any:
 
 def rebuild(rows: Rows, mean: Array, directions: Array, filters: Array, keep: bool) -> Any:
     """Take ``(rows - mean) @ filters @ directions.T`` out of the rows, or ``keep`` only that."""
+    if not keep and isinstance(rows.template, np.ndarray):
+        return _subtract(rows, mean, directions, filters)
     scores = scores_function(rows.template, mean, filters)
-    back = like(directions.T, rows.template)
+    back, origin = like(directions.T, rows.template), like(mean, rows.template)
     if keep:
-        origin = like(mean, rows.template)
         return rows.apply(lambda block: origin + scores(block) @ back, rows.n_columns)
-    on_host = hasattr(rows.template, "flags")
-    size = max(32, _CACHED_VALUES // rows.n_columns) if on_host and not rows.is_frame else None
-    return rows.apply(lambda block: block - scores(block) @ back, rows.n_columns, size)
+    return rows.apply(lambda block: block - scores(block) @ back, rows.n_columns)
+
+
+def _subtract(rows: Rows, mean: Array, directions: Array, filters: Array) -> Array:
+    """The low-rank update in NumPy, written straight into the result."""
+    # Scores have about unit variance, so a mean that is small beside them costs no precision.
+    centre = bool((np.abs(mean) @ np.abs(filters) > 100).any())
+    # A last filter of ones shows NaN and infinity without a pass of its own.
+    filters = np.hstack([filters, np.ones((len(filters), 1))])
+    centred_scores = scores_function(rows.template, mean, filters)
+    weights, shift, back = (like(x, rows.template) for x in (filters, mean @ filters, -directions.T))
+    result = rows.empty(rows.n_columns)
+    for part in rows.slices(None if rows.is_frame else max(32, _CACHED_VALUES // rows.n_columns)):
+        block = rows.block(part)
+        with np.errstate(invalid="ignore", over="ignore"):
+            scores = centred_scores(block) if centre else block @ weights - shift
+        if not np.isfinite(scores).all():
+            rows.check_finite(block)
+        np.matmul(scores[:, :-1], back, out=result[part])
+        result[part] += block
+    return result
 
 
 def scores_function(template: Any, mean: Array, weights: Array) -> Callable[[Any], Any]:

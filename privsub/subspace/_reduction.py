@@ -8,6 +8,7 @@ from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from privsub._typing import Array
+from privsub.subspace._blas import dot
 from privsub.subspace._moments import Moments
 
 
@@ -24,12 +25,12 @@ class Reduction:
 
     def reduce(self, vectors: Array) -> Array:
         """Column vectors, in the coordinates of the axes."""
-        return vectors[self.axes] if self.axes.ndim == 1 else self.axes @ vectors
+        return vectors[self.axes] if self.axes.ndim == 1 else dot(self.axes, vectors)
 
     def lift(self, vectors: Array) -> Array:
         """Column vectors, back in the coordinates of the table."""
         if self.axes.ndim == 2:
-            return self.axes.T @ vectors
+            return dot(self.axes.T, vectors)
         lifted = np.zeros((self.n_columns, vectors.shape[1]))
         lifted[self.axes] = vectors
         return lifted

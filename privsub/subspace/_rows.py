@@ -103,8 +103,8 @@ class Rows:
         name = type(self._estimator).__name__ if self._estimator is not None else None
         assert_all_finite(block, estimator_name=name, input_name="X")
 
-    def apply(self, function: Callable[[Any], Any], width: int, size: int | None = None) -> Any:
-        """Fill a table of ``width`` columns with ``function`` of each block."""
+    def empty(self, width: int) -> Any:
+        """Room for a result of ``width`` columns, in the blocks' dtype and on their device."""
         template = self.template
         xp = namespace(template)
         if xp is np:
@@ -114,8 +114,12 @@ class Rows:
                 "Transform fewer rows at a time, or use output='components' with n_components.",
             )
         place = {} if xp is np else {"device": template.device}
-        result = xp.empty((self.n_rows, width), dtype=template.dtype, **place)
-        for rows in self.slices(size):
+        return xp.empty((self.n_rows, width), dtype=template.dtype, **place)
+
+    def apply(self, function: Callable[[Any], Any], width: int) -> Any:
+        """Fill a table of ``width`` columns with ``function`` of each block."""
+        result = self.empty(width)
+        for rows in self.slices():
             block = self.block(rows)
             self.check_finite(block)
             result[rows, :] = function(block)

@@ -8,6 +8,7 @@ from scipy import linalg
 from scipy.linalg import lapack
 
 from privsub._typing import Array
+from privsub.subspace._blas import dot
 from privsub.subspace._moments import Moments
 from privsub.subspace._reduction import (
     Reduction,
@@ -29,7 +30,9 @@ class Subspaces:
         self._floor = variance_floor(moments)
         # Rank is judged on standardised columns, so that a leak in a tiny column counts.
         varies = (moments.squares > 0)[:, None]
-        span, sizes, _ = np.linalg.svd(contrasts.T / self._scales * varies, full_matrices=False)
+        span, sizes = contrasts.T / self._scales * varies, np.zeros(0)
+        if span.size:
+            span, sizes, _ = linalg.svd(span, full_matrices=False)
         rounding = max(1e-13, 4 * moments.eps) * max(1.0, sizes.max(initial=0))
         self._span = span[:, sizes > rounding]
         self.n_signal = self._span.shape[1]
@@ -44,9 +47,9 @@ class Subspaces:
         """Whether any variance lies outside the signal subspace."""
         moments, scaled = self.moments, self._span / self._scales
         if moments.factor is not None:
-            inside = np.sum((moments.factor @ scaled) ** 2)
+            inside = np.sum(dot(moments.factor, scaled) ** 2)
         else:
-            inside = np.sum(scaled * (moments.scatter @ scaled))
+            inside = np.sum(scaled * dot(moments.scatter, scaled))
         n_varying = np.count_nonzero(moments.squares)
         return bool(n_varying - inside / moments.n_rows > self._floor * max(1, self.n_signal))
 
@@ -58,7 +61,7 @@ class Subspaces:
         if n_excluded >= size:
             return np.zeros((reduction.n_columns, 0))
         turn = _Reflections(excluded)
-        inner = turn.transposed_times(turn.transposed_times(reduction.covariance).T)
+        inner = turn.transposed_times(turn.transposed_times(reduction.covariance.T).T)
         variances, axes = _descending_eigh(inner[n_excluded:, n_excluded:])
         padded = np.zeros((size, size - n_excluded), order="F")
         padded[n_excluded:] = axes
@@ -78,8 +81,8 @@ class Subspaces:
     def eraser(self) -> tuple[Array, Array]:
         """``B`` and ``W`` such that ``x - B @ W.T @ (x - mean)`` has no signal left."""
         directions, filters = map(self._reduction.lift, self._dual_bases())
-        directions = self._scales * (self._span @ (self._span.T @ (directions / self._scales)))
-        return directions, np.linalg.solve(filters.T @ directions, filters.T).T
+        directions = self._scales * dot(self._span, dot(self._span.T, directions / self._scales))
+        return directions, dot(filters, np.linalg.inv(dot(directions.T, filters)))
 
     def loadings(self, components: Array) -> Array:
         """``(S + rho I) components``: the direction in the table that each one stands for."""
@@ -100,7 +103,7 @@ class Subspaces:
 
     def _blind(self, components: Array) -> Array:
         """Make components orthogonal to the signal on each column's own scale too, in place."""
-        components -= (self._span / self._scales) @ ((self._span * self._scales).T @ components)
+        components -= dot(self._span / self._scales, dot((self._span * self._scales).T, components))
         return components
 
     @cached_property
@@ -142,9 +145,9 @@ class Subspaces:
             # The signal has no part in the dead directions, so filling them in leaves the
             # pseudo-inverse's answer as it is.
             dead = self._dead / np.linalg.norm(self._dead / np.sqrt(variances)[:, None], axis=0)
-            matrix += dead @ dead.T
+            matrix += dot(dead, dead.T)
             diagonal += self._floor * variances
-        return np.linalg.cholesky(matrix)
+        return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
 
     @cached_property
     def _whitened_signal(self) -> Array:
@@ -156,7 +159,7 @@ class Subspaces:
     def _dual_bases(self) -> tuple[Array, Array]:
         """``B`` spanning the signal and ``W = (S + rho I)^-1 B``, with ``W' B = I``."""
         basis = self._whitened_signal
-        return self._root @ basis, _solve_lower(self._root, basis, "T")
+        return dot(self._root, basis), _solve_lower(self._root, basis, "T")
 
 
 def fix_signs(vectors: Array) -> Array:
