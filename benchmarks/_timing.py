@@ -4,7 +4,7 @@ import time
 import tracemalloc
 
 
-def best_times(functions, repeats=5, budget=8.0):
+def best_times(functions, repeats=5, budget=3.0):
     """The least time of each function, taking turns. One past its ``budget`` is not run again."""
     times = {name: [] for name in functions}
     for _ in range(repeats):

@@ -1,8 +1,8 @@
 """RDCADesensitizer beside LEACE, CorrelationRemover, the textbook solution and ``X.T @ X``.
 
-    python -m benchmarks.speed [--quick]
+    python -m benchmarks.speed
 
-Needs the ``benchmarks`` dependency group. ``--quick`` leaves out the peers that take minutes.
+Needs the ``benchmarks`` dependency group.
 """
 
 import argparse
@@ -43,7 +43,7 @@ def fit(X, label, output="features"):
     return RDCADesensitizer(output=output).fit(X, sensitive_features=label)
 
 
-def compare(shape, quick):
+def compare(shape):
     X, label = table(*shape)
     one_hot, fitted = np.eye(N_CLASSES)[label], {}
     tensors, joined = (torch.from_numpy(X), torch.from_numpy(one_hot)), np.c_[one_hot[:, 1:], X]
@@ -62,8 +62,6 @@ def compare(shape, quick):
             joined
         ),
     }
-    if quick:
-        return {name: f"{seconds:.3f} s" for name, seconds in best_times(fits).items()}
     t, memory = best_times(fits | peers), 1e6 * peak_megabytes(fits["offset"])
     t |= best_times(
         {"ours": lambda: fitted["ours"].transform(X), "theirs": lambda: fitted["leace"](tensors[0])}
@@ -93,11 +91,9 @@ def growth():
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    options = parser.parse_args()
+    argparse.ArgumentParser(description=__doc__).parse_args()
     warnings.filterwarnings("ignore", category=FutureWarning)
-    columns = [compare(shape, options.quick) for shape in SHAPES]
+    columns = [compare(shape) for shape in SHAPES]
     header = ["float64, 10 classes", *(f"{n:,} x {d:,}" for n, d in SHAPES)]
     print_table(header, [[name, *(column[name] for column in columns)] for name in columns[0]])
     growth()

@@ -24,6 +24,12 @@ def dot(a: Any, b: Any) -> Any:
     return get_blas_funcs("gemm", (a, b))(1, first, second, 0, None, flip_first, flip_second).T
 
 
+def add_product(total: Array, a: Array, b: Array) -> None:
+    """Add ``a @ b`` to ``total``, in place. It must be stored by rows, in their dtype."""
+    if a.size:
+        get_blas_funcs("gemm", (total,))(1, b.T, a.T, 1, total.T, overwrite_c=True)
+
+
 def add_gram(total: Array, block: Any, weight: float = 1.0) -> None:
     """Add ``weight * block.T @ block`` to the lower triangle of ``total``, in place."""
     if not isinstance(block, np.ndarray):

@@ -7,10 +7,8 @@ import numpy as np
 
 from privsub._limits import check_memory
 from privsub._typing import Array
+from privsub.subspace._blas import add_product, dot
 from privsub.subspace._rows import Rows, like, to_host
-
-# Blocks of this many values stay in cache between the steps of a low-rank update.
-_CACHED_VALUES = 2**18
 
 
 def project(rows: Rows, mean: Array, weights: Array) -> Any:
@@ -42,20 +40,20 @@ def rebuild(rows: Rows, mean: Array, directions: Array, filters: Array, keep: bo
 def _subtract(rows: Rows, mean: Array, directions: Array, filters: Array) -> Array:
     """The low-rank update in NumPy, written straight into the result."""
     # Scores have about unit variance, so a mean that is small beside them costs no precision.
-    centre = bool((np.abs(mean) @ np.abs(filters) > 100).any())
+    centre = bool((np.einsum("i,ij->j", np.abs(mean), np.abs(filters)) > 100).any())
     # A last filter of ones shows NaN and infinity without a pass of its own.
     filters = np.hstack([filters, np.ones((len(filters), 1))])
-    centred_scores = scores_function(rows.template, mean, filters)
-    weights, shift, back = (like(x, rows.template) for x in (filters, mean @ filters, -directions.T))
+    origin = like(mean if centre else 0 * mean, rows.template)
+    rest = np.einsum("i,ij->j", mean - origin, filters)
+    weights, rest, back = (like(x, rows.template) for x in (filters, rest, -directions.T))
     result = rows.empty(rows.n_columns)
-    for part in rows.slices(None if rows.is_frame else max(32, _CACHED_VALUES // rows.n_columns)):
-        block = rows.block(part)
-        with np.errstate(invalid="ignore", over="ignore"):
-            scores = centred_scores(block) if centre else block @ weights - shift
+    for part in rows.slices():
+        result[part] = rows.block(part)
+        block = result[part]
+        scores = dot(block - origin if centre else block, weights) - rest
         if not np.isfinite(scores).all():
             rows.check_finite(block)
-        np.matmul(scores[:, :-1], back, out=result[part])
-        result[part] += block
+        add_product(block, scores[:, :-1], back)
     return result
 
 

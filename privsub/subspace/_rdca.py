@@ -121,7 +121,7 @@ class RDCA(Versioned, TransformerMixin, BaseEstimator):
         """Project the centred rows on the components."""
         check_is_fitted(self)
         function = partial(project, mean=self.mean_, weights=self.components_.T)
-        return open_table(self, X, reset=False).map(function, self.get_feature_names_out())
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Name the components ``rdca0``, ``rdca1`` and so on."""
@@ -247,12 +247,12 @@ class RDCADesensitizer(BaseDesensitizer):
 
     def transform(self, X: Any) -> Any:
         """Desensitize rows. No label is needed."""
-        names = self.get_feature_names_out()
+        self._solve_if_pending()
         if "components_" in vars(self):
             function = partial(project, mean=self.mean_, weights=self.components_.T)
         else:
             function = partial(rebuild, mean=self.mean_, **self._eraser_)
-        return open_table(self, X, reset=False).map(function, names)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """The input's names for ``output="features"``, and numbered names otherwise."""

@@ -68,8 +68,8 @@ class Table:
         """``function`` of all the rows; where they come in parts, ``merge`` joins two results."""
         return function(self.rows, labels)
 
-    def map(self, function: Callable[[Rows], Any], names: Sequence[str]) -> Any:
-        """``function`` of the rows, which gives a column for each of ``names``."""
+    def map(self, function: Callable[[Rows], Any], get_names: Callable[[], Any]) -> Any:
+        """``function`` of the rows, which gives a column for each of ``get_names()``."""
         return function(self.rows)
 
     def _row_keys(self) -> Any:
@@ -124,7 +124,8 @@ class DaskTable(Table):
             results = [merge_parts(merge, results[i : i + 2]) for i in range(0, len(results), 2)]
         return results[0].compute()
 
-    def map(self, function: Callable[[Rows], Any], names: Sequence[str]) -> Any:
+    def map(self, function: Callable[[Rows], Any], get_names: Callable[[], Any]) -> Any:
+        names = get_names()
         dtypes = self._X.dtypes if self._is_frame else [self._X.dtype]
         dtype = np.float32 if all(kind == np.float32 for kind in dtypes) else np.float64
         mapper = _PartMapper(function, pd.DataFrame(columns=names, dtype=dtype))

@@ -123,9 +123,9 @@ class UtilityDesensitizer(BaseDesensitizer):
 
     def transform(self, X: Any) -> Any:
         """Desensitize rows. No label is needed."""
-        names = self.get_feature_names_out()
+        check_is_fitted(self)
         function = partial(_transform, fourier=self._fourier_, **self._map_)
-        return open_table(self, X, reset=False).map(function, names)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
 
     def get_feature_names_out(self, input_features: Any = None) -> Any:
         """Number the output columns."""
