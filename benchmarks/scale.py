@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from scipy import sparse
 from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -83,7 +84,7 @@ def text(source):
 
 
 def scorer(source):
-    """Pure noise is the costly case: no attack can stop early or drop a view."""
+    """Pure noise, on which no attack can drop a view."""
     rng = np.random.default_rng(0)
     X, label = rng.standard_normal((200_000, 512)), rng.integers(10, size=200_000)
     model = RDCADesensitizer().fit(X, sensitive_features=label)
@@ -119,6 +120,7 @@ def audit_har(source):
             n_jobs=2,
         )
     print(f"  leakage {report.leakage:.1%}")
+    get_reusable_executor().shutdown()  # or this process would wait for its idle workers
 
 
 JOBS = {"stream": stream, "text": text, "scorer": scorer, "utility": utility, "audit": audit_har}
