@@ -55,7 +55,7 @@ class Campaign:
 
     def __init__(self, seed: int, n_jobs: int | None, bar: Any) -> None:
         self.seed, self.n_jobs, self.bar = seed, n_jobs, bar
-        self.n_trials = 0
+        self.n_trials = self._n_planned = 0
 
     def attack(self, targets: Sequence[Target], attackers: list[Attacker]) -> list[Result]:
         """Every attacker on every view of every target."""
@@ -76,7 +76,9 @@ class Campaign:
 
     def run(self, jobs: Sequence[tuple[Target, Trial, Array]]) -> list[Result]:
         """Train each trial on the rows given with it."""
-        self.bar.total += len(jobs)
+        self._n_planned += len(jobs)
+        self.bar.reset(total=self._n_planned)  # a notebook's widget learns its total only so
+        self.bar.update(self._n_planned - len(jobs))
         guesses = Parallel(self.n_jobs, return_as="generator")(
             delayed(trial.guess)(
                 target.views[trial.view], target.label, rows, target.test, self.seed
