@@ -31,15 +31,17 @@ class _Linear(_Seeded):
         X = X.astype(np.float32)
         train, check = self._folds(y, 4, seed, len(y))[0]
 
-        model = LogisticRegression(class_weight="balanced", warm_start=True, max_iter=60)
+        # Scaling the weights sets the penalty, whose parameter scikit-learn renames in 1.10.
+        model = LogisticRegression(warm_start=True, max_iter=60)
         best = -1.0
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ConvergenceWarning)
             for cost in (0.01, 1.0, 100.0):
-                model.set_params(C=cost).fit(X[train], y[train])
+                model.fit(X[train], y[train], sample_weight=cost * self._weights(y[train]))
                 if (merit := self._merit(y[check], model.predict(X[check]))) > best:
-                    best, self._model_ = merit, copy.deepcopy(model)
-            self._model_.set_params(max_iter=100).fit(X, y)
+                    best, best_cost, self._model_ = merit, cost, copy.deepcopy(model)
+            self._model_.set_params(max_iter=100)
+            self._model_.fit(X, y, sample_weight=best_cost * self._weights(y))
 
     def _predict(self, X: Array) -> Array:
         return self._model_.predict(X)

@@ -75,10 +75,11 @@ def _fit(Z: Array, label: Label, kernel_seed: int | None) -> Readout:
         readout["frequencies"] = draw_frequencies(Z.shape[1], count, random_state)
         cost = 300 / count
     ridges = np.logspace(-2, 5, 8)
-    model = RidgeCV(ridges) if label.continuous else LogisticRegression(C=cost, max_iter=300)
+    model = RidgeCV(ridges) if label.continuous else LogisticRegression(max_iter=300)
+    weights = None if label.continuous else np.full(len(Z), cost)  # these set its penalty
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        model.fit(_features(Z, readout).block(slice(None)), label.values)
+        model.fit(_features(Z, readout).block(slice(None)), label.values, sample_weight=weights)
     classes = None if label.continuous else model.classes_
     return readout | {
         "weights": np.atleast_2d(model.coef_).T,
