@@ -44,7 +44,8 @@ class Setting:
 
 
 SETTINGS = (
-    Setting("balanced", 0.99, 0.1, 0.1, preset="biased_mnist_balanced"),
+    Setting("balanced", 0.99, 0.1, 0.1, cpu_seeds=3, preset="biased_mnist_balanced"),
+    Setting("balanced", 0.99, 0, 0, preset="biased_mnist_balanced"),
     Setting("II", 0.99, 0, 0, 89.10, cpu_seeds=3),
     Setting("II", 0.99, 0.1, 0.1, 95.01, cpu_seeds=3),
     Setting("II", 0.99, 0.2, 0.2, 93.73),

@@ -25,7 +25,7 @@ test = fetch_biased_mnist(source=source, subset="test")
 rows = slice(25_000)
 short = {"max_epochs": 1, "random_state": 0}
 models = {
-    "Plain": DisPNet("small_conv", gamma=0, **short),
+    "Plain": DisPNet("medium_conv", gamma=0, **short),
     "Balanced DisP": DisPNet.from_preset("biased_mnist_balanced", **short),
 }
 

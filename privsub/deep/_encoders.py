@@ -3,7 +3,6 @@
 import copy
 import math
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import Any
 
 import torch
@@ -16,11 +15,12 @@ from privsub.deep._weights import Weights, load_weights
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
 _TORCHVISION_HEADS = {"resnet18": "fc", "densenet121": "classifier"}
-# The kernel size and stride of each layer.
+# The width, kernel size and stride of each layer.
 _CONVOLUTIONS = {
-    "conv": ((7, 1), (7, 1), (7, 1), (7, 1)),
-    "conv_lite": ((5, 2), (3, 2), (3, 2), (3, 1)),
-    "small_conv": ((5, 2), (3, 2), (3, 2), (3, 2)),
+    "conv": ((16, 7, 1), (32, 7, 1), (64, 7, 1), (128, 7, 1)),
+    "conv_lite": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 1)),
+    "small_conv": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 2)),
+    "medium_conv": ((16, 5, 2), (32, 3, 1), (48, 3, 2), (64, 3, 2), (128, 3, 2)),
 }
 
 ENCODERS = ("mlp", *_CONVOLUTIONS, *_TORCHVISION_HEADS)
@@ -32,11 +32,12 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
 
     Parameters
     ----------
-    name : {"mlp", "conv", "conv_lite", "small_conv", "resnet18", "densenet121"}
+    name : {"mlp", "conv", "conv_lite", "small_conv", "medium_conv", "resnet18", "densenet121"}
         - ``"mlp"``: one hidden layer of 256 units and 64 outputs, for standardised tables.
         - ``"conv"``: the DisP paper's four 7 x 7 convolutions, with 128 outputs. It needs a GPU.
         - ``"conv_lite"``: a cheap stand-in for it, quick to take a colour shortcut.
         - ``"small_conv"``: four small strided convolutions, with 128 outputs, for CPUs.
+        - ``"medium_conv"``: five of them, more accurate and about half as fast.
         - ``"resnet18"``, ``"densenet121"``: torchvision's networks up to their last pooling,
           with 512 and 1,024 outputs. They take grey or RGB images in [0, 1], and apply
           ImageNet's mean and standard deviation themselves.
@@ -150,15 +151,15 @@ class MLPEncoder(nn.Module):
 
 @public("privsub.deep")
 class ConvEncoder(nn.Module):
-    """Four convolutions and a global average; :func:`make_encoder` builds them."""
+    """Convolutions and a global average; :func:`make_encoder` builds them."""
 
-    def __init__(self, n_channels: int, shapes: Sequence[tuple[int, int]]) -> None:
+    def __init__(self, n_channels: int, shapes: Sequence[tuple[int, int, int]]) -> None:
         super().__init__()
-        widths = pairwise((n_channels, 16, 32, 64, 128))
         self.layers = nn.Sequential()
-        for (n_in, n_out), (size, stride) in zip(widths, shapes, strict=True):
-            self.layers.append(nn.Conv2d(n_in, n_out, size, stride, size // 2, bias=False))
-            self.layers.append(nn.BatchNorm2d(n_out)).append(nn.ReLU(inplace=True))
+        for width, size, stride in shapes:
+            self.layers.append(nn.Conv2d(n_channels, width, size, stride, size // 2, bias=False))
+            self.layers.append(nn.BatchNorm2d(width)).append(nn.ReLU(inplace=True))
+            n_channels = width
         self.layers.append(nn.AdaptiveAvgPool2d(1)).append(nn.Flatten())
         _with_channels_last(self)
 

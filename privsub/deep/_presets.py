@@ -40,13 +40,16 @@ PRESETS: dict[str, dict[str, Any]] = {
         "validation_fraction": 0.057,
     },
     "biased_mnist_cpu": {"encoder": "conv_lite", "batch_size": 100, "max_epochs": 4},
+    # Only one image in a hundred has another digit's colour. Strong decay and warps keep the
+    # network from learning those few by heart.
     "biased_mnist_balanced": {
-        "encoder": "small_conv",
+        "encoder": "medium_conv",
         "batch_size": 100,
-        "max_epochs": 20,
+        "max_epochs": 16,
         "lr": 5e-3,
+        "weight_decay": 0.3,
         "balance": True,
-        "oversample": 0.75,
-        "augment": RandomWarp(),
+        "oversample": 0.5,
+        "augment": RandomWarp(degrees=20, stretch=0.25, shear=0.3, shift=0.1),
     },
 }

@@ -20,7 +20,7 @@ from tests.deep.common import fitted, images, table
 
 X, y, private = table()
 SHAPE = (3, 32, 32)
-WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 128, 512, 1024), strict=True))
+WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 128, 128, 512, 1024), strict=True))
 
 
 def modules(name):
