@@ -7,9 +7,9 @@ and 20% test them. Leakage is the best balanced accuracy of five attacks on thre
 import numpy as np
 from sklearn.svm import SVC
 
-from privsub._labels import read_groups, read_labels
-from privsub._sampling import balanced_sample, split_rows
-from privsub._tabulate import as_matrix
+from privsub._input.labels import read_groups, read_labels
+from privsub._input.matrix import as_matrix
+from privsub._input.sampling import balanced_sample, split_rows
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import make_trials, make_views
 from privsub.evaluation._leakage import score_guesses

@@ -15,7 +15,7 @@ from sklearn.svm import SVC
 
 from benchmarks import _strict, _tasks
 from privsub import RDCA, RDCADesensitizer, datasets
-from privsub._sampling import rank_within
+from privsub._input.sampling import rank_within
 
 RIDGES = (0.1, 10, 1000)
 

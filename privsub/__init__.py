@@ -1,16 +1,17 @@
 """Hide a private label in features, keep them useful, and measure what still leaks."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from privsub.certified._certified import CertifiedDesensitizer
+from privsub.base import BaseDesensitizer
+from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
+from privsub.desensitizers._identity import NoDesensitizer
+from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
+from privsub.desensitizers._utility import UtilityDesensitizer
 from privsub.evaluation._audit import audit
 from privsub.evaluation._certificate import Certificate, certify
 from privsub.evaluation._report import PrivacyReport
 from privsub.evaluation._scorer import PrivacyAttackScorer
 from privsub.evaluation._selection import best_utility
-from privsub.subspace._identity import NoDesensitizer
-from privsub.subspace._rdca import RDCA, RDCADesensitizer
-from privsub.subspace._utility import UtilityDesensitizer
 
 if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
@@ -20,6 +21,7 @@ __version__ = "0.1.0"
 # DisPNet is left out so that a star import works without torch.
 __all__ = [
     "RDCA",
+    "BaseDesensitizer",
     "Certificate",
     "CertifiedDesensitizer",
     "NoDesensitizer",
@@ -33,7 +35,7 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> object:
     if name == "DisPNet":
         from privsub.deep import DisPNet
 

@@ -10,19 +10,27 @@ import pytest
 import privsub
 
 ROOT = Path(privsub.__file__).parent
+# From the bottom up. Each part may import these, and nothing else of privsub or of HEAVY.
+SHARED = {"_system", "_input", "_state"}
 MAY_IMPORT = {
-    "subspace": set(),
-    "attacks": set(),
-    "datasets": set(),
-    "deep": {"datasets", "torch", "skorch", "torchvision"},
-    "plotting": {"attacks", "matplotlib"},
-    "evaluation": {"attacks", "plotting"},
-    "certified": {"subspace", "evaluation"},
+    "_system": set(),
+    "_input": {"_system"},
+    "_state": {"_input"},
+    "_linalg": {"_system", "_input"},
+    "base": {"_state"},
+    "attacks": SHARED,
+    "datasets": SHARED,
+    "deep": {*SHARED, "_linalg", "base", "datasets", "torch", "skorch", "torchvision"},
+    "plotting": {*SHARED, "attacks", "matplotlib"},
+    "evaluation": {*SHARED, "base", "attacks", "plotting"},
+    "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "deep"},
+    "cli": {"datasets"},
 }
+HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
 
 
-def imported(folder):
-    for path in folder.glob("*.py"):
+def imported(part):
+    for path in [*(ROOT / part).rglob("*.py"), *ROOT.glob(f"{part}.py")]:
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -32,17 +40,23 @@ def imported(folder):
 
 @pytest.mark.parametrize("package", MAY_IMPORT)
 def test_a_package_imports_only_what_lies_below_it(package):
-    names = set(imported(ROOT / package))
+    names = set(imported(package))
     found = {name.removeprefix("privsub.").partition(".")[0] for name in names}
-    watched = {*MAY_IMPORT, "torch", "skorch", "torchvision", "matplotlib"}
+    watched = {*MAY_IMPORT, *HEAVY}
     assert found & watched <= {package, *MAY_IMPORT[package]}
     assert not [name for name in names if name.startswith("sklearn.") and "._" in name]
+
+
+def test_every_part_of_the_package_has_a_place():
+    parts = {path.relative_to(ROOT).parts[0].removesuffix(".py") for path in ROOT.rglob("*.py")}
+    assert parts == {*MAY_IMPORT, "__init__", "__main__"}
 
 
 def test_importing_loads_no_extra_and_changes_no_setting():
     code = (
         "import sys, sklearn; before = sklearn.get_config();"
         "import privsub, privsub.datasets, privsub.attacks;"
+        "from privsub.deep import estimate_tendency;"
         "print(sklearn.get_config() == before,"
         " sorted({'torch', 'matplotlib', 'dask', 'pydicom'} & set(sys.modules)))"
     )

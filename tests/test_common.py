@@ -1,12 +1,12 @@
-"""What holds for every estimator that needs no torch."""
+"""What holds for every public estimator."""
 
 import numpy as np
 import pytest
 from sklearn.utils import estimator_checks
 
 import privsub
-from privsub import attacks
-from privsub._labels import count_rows
+from privsub._input.containers import count_rows
+from tests.estimators import all_estimators
 
 
 def alternating(X):
@@ -16,37 +16,31 @@ def alternating(X):
         return [0, 1]
 
 
-class Labelled:
-    """Supplies the private label that scikit-learn's checks know nothing of."""
+def labelled(model):
+    """The model as a subclass that supplies the private label, of which the checks know nothing."""
+    cls = type(model)
+    if not isinstance(model, privsub.BaseDesensitizer):
+        return model
 
     def fit(self, X, y=None, sensitive_features=None):
-        return super().fit(X, y, sensitive_features=alternating(X))
+        return cls.fit(self, X, y, sensitive_features=alternating(X))
 
-
-class LabelledRDCADesensitizer(Labelled, privsub.RDCADesensitizer):
     def partial_fit(self, X, y=None):
-        return super().partial_fit(X, y, sensitive_features=alternating(X))
+        return cls.partial_fit(self, X, y, sensitive_features=alternating(X))
+
+    methods = {f.__name__: f for f in (fit, partial_fit) if hasattr(cls, f.__name__)}
+    name = f"Labelled{cls.__name__}"
+    # The checks pickle it, so it has to be a member of this module.
+    subclass = globals().setdefault(name, type(name, (cls,), {**methods, "__module__": __name__}))
+    return subclass(**model.get_params(deep=False))
 
 
-class LabelledUtilityDesensitizer(Labelled, privsub.UtilityDesensitizer):
-    pass
+ESTIMATORS = [labelled(model) for model in all_estimators()]
 
 
-class LabelledCertifiedDesensitizer(Labelled, privsub.CertifiedDesensitizer):
-    pass
-
-
-ESTIMATORS = [
-    privsub.RDCA(),
-    privsub.NoDesensitizer(),
-    LabelledRDCADesensitizer(),
-    LabelledRDCADesensitizer(output="features"),
-    LabelledUtilityDesensitizer(n_fourier=100, random_state=0),
-    LabelledCertifiedDesensitizer(random_state=0),
-    attacks.SVMAttack("linear", cv=2),
-    attacks.MLPAttack((32,), max_epochs=6),
-    attacks.DBSCANAttack(),
-]
+def test_the_estimators_are_found():
+    names = {type(model).__name__.removeprefix("Labelled") for model in ESTIMATORS}
+    assert {"RDCA", "UtilityDesensitizer", "SVMAttack"} < names
 
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS)

@@ -1,4 +1,6 @@
 import doctest
+import inspect
+import pickle
 import re
 
 import pytest
@@ -17,6 +19,15 @@ def test_names_and_signatures_are_as_pinned(module):
     """A program written against a release must keep working: add to this list, never change it."""
     own = re.compile(rf"{re.escape(module)}\.(?!(attacks|datasets|deep|plotting)\.)")
     assert list(signatures(module)) == list(filter(own.match, PINNED.read_text().splitlines()))
+
+
+def test_source_is_found_and_pickles_name_the_public_path(module):
+    for name, found in public_objects(module):
+        if name.count(".") == module.count(".") + 1:
+            assert re.search(rf"^(class|def) {found.__name__}\b", inspect.getsource(found), re.M)
+            if module != "privsub.datasets" or inspect.isclass(found):
+                assert b"._" not in pickle.dumps(found)
+                assert pickle.loads(pickle.dumps(found)) is found
 
 
 def test_docstring_examples_run(module, tmp_path, monkeypatch):

@@ -1,6 +1,6 @@
 """What the attacks share. Each is written once, and is a classifier or a regressor by mixin."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_regressor
@@ -8,17 +8,18 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from privsub._base import Versioned, fresh_fit
-from privsub._sampling import balanced_sample
-from privsub._typing import Array
+from privsub._input.sampling import balanced_sample
+from privsub._input.types import Array, Column, Data, Seed
+from privsub._state.fitting import fresh_fit
+from privsub._state.versions import Versioned
 
 
 class BaseAttack(Versioned, BaseEstimator):
     """Hands ``_fit`` centred rows of unit mean variance, with codes or a standardised label."""
 
-    random_state: Any
+    random_state: Seed
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Data, y: Column) -> Self:
         """Learn to read the private label ``y`` from ``X``."""
         with fresh_fit(self):
             X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
@@ -36,7 +37,7 @@ class BaseAttack(Versioned, BaseEstimator):
             self._fit((X - self._mean_) / self._scale_, target, seed)
         return self
 
-    def predict(self, X: Any) -> Array:
+    def predict(self, X: Data) -> Array:
         """Guess the private label of each row."""
         check_is_fitted(self)
         X = validate_data(self, X, dtype=np.float64, reset=False)

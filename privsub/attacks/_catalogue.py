@@ -4,12 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.class_weight import compute_sample_weight
 from sklearn.utils.validation import has_fit_parameter
 
-from privsub._base import seeded_clone
-from privsub._typing import Array
+from privsub._input.types import Array
+from privsub._state.fitting import seeded_clone
 from privsub.attacks import _standard
 from privsub.attacks._base import BaseAttack
 from privsub.attacks._dbscan import DBSCANAttack, DBSCANRegression
@@ -40,7 +40,7 @@ class Attacker:
     """One estimator of a named attack."""
 
     name: str
-    estimator: Any
+    estimator: BaseEstimator
 
     @property
     def ignores_scale(self) -> bool:

@@ -1,7 +1,5 @@
 """The unsupervised attack of the DisP paper."""
 
-from typing import Any
-
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.cluster import DBSCAN
@@ -9,9 +7,9 @@ from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
 from sklearn.utils import Tags
 
-from privsub._base import public
-from privsub._limits import check_count, check_number
-from privsub._typing import Array
+from privsub._input.parameters import check_count, check_number
+from privsub._input.types import Array, Seed
+from privsub._state.naming import public
 from privsub.attacks._base import BaseAttack
 
 _EPS_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
@@ -24,7 +22,7 @@ class _Clustering(BaseAttack):
         variance: float = 0.95,
         eps: float | None = None,
         min_samples: int = 5,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.variance = variance
         self.eps = eps

@@ -9,9 +9,9 @@ import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 
-from privsub._base import public
-from privsub._limits import check_count
-from privsub._typing import Array
+from privsub._input.parameters import check_count
+from privsub._input.types import Array, Seed
+from privsub._state.naming import public
 from privsub.attacks._base import BaseAttack
 
 _PATIENCE = 6
@@ -24,7 +24,7 @@ class _MLP(BaseAttack):
         hidden_layer_sizes: Sequence[int] = (300,),
         *,
         max_epochs: int = 50,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.hidden_layer_sizes = hidden_layer_sizes
         self.max_epochs = max_epochs

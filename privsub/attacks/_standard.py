@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from typing import Any
 
 import numpy as np
 from sklearn import ensemble
@@ -11,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.neighbors import NearestNeighbors
 
-from privsub._typing import Array
+from privsub._input.types import Array, Seed
 from privsub.attacks._base import BaseAttack
 
 # Boosting grows a tree for each class over every column, and gets this many of those pairs.
@@ -19,7 +18,7 @@ _BOOSTED_COLUMNS = 600
 
 
 class _Seeded(BaseAttack):
-    def __init__(self, *, random_state: Any = None) -> None:
+    def __init__(self, *, random_state: Seed = None) -> None:
         self.random_state = random_state
 
 

@@ -11,9 +11,10 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.svm import SVC, SVR
 
-from privsub._base import public
-from privsub._limits import check_choice, check_count, check_memory
-from privsub._typing import Array
+from privsub._input.parameters import check_choice, check_count
+from privsub._input.types import Array, Seed
+from privsub._state.naming import public
+from privsub._system.memory import check_memory
 from privsub.attacks._base import BaseAttack
 
 # Widths are multiples of 1 / total variance, and None is the linear kernel.
@@ -32,7 +33,7 @@ class _SVM(BaseAttack):
         kernel: str | Sequence[str] = ("linear", "rbf"),
         *,
         cv: int = 3,
-        random_state: Any = None,
+        random_state: Seed = None,
     ) -> None:
         self.kernel = kernel
         self.cv = cv

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from privsub._labels import Label
-from privsub._typing import Array
+from privsub._input.label import Label
+from privsub._input.types import Array
 from privsub.attacks._catalogue import Attacker
 
 CENTRED, STANDARDISED, MAPPED_BACK = "centred", "standardised", "mapped back"

@@ -6,7 +6,8 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._input.types import Data
 
 PARTITIONS = ("train", "validation", "test")
 
@@ -28,14 +29,14 @@ def private_columns(private: Any, options: Collection[str] | None, utility: str)
 
 
 def table_bunch(
-    data: Any,
+    data: Data,
     target: pd.Series,
     private: pd.Series | pd.DataFrame,
     *,
     feature_names: Sequence[str],
     as_frame: bool,
     groups: pd.Series | None = None,
-    **extra: Any,
+    **extra: object,
 ) -> Bunch:
     """Gather a table and its named labels, as pandas objects or as arrays."""
     labels = {"target": target, "sensitive_features": private, "groups": groups}

@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from privsub._limits import check_choice
-from privsub._optional import require
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array
+from privsub._system.optional import require
 from privsub.datasets._bunch import PARTITIONS, private_columns
 from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
@@ -19,7 +20,7 @@ from privsub.datasets._image_array import ImageArray
 from privsub.datasets._image_cache import Decoder, cache_images, check_images
 from privsub.datasets._pixels import Size, _PhotoFiles, read_photo, read_size
 from privsub.datasets._problems import Problems, warn
-from privsub.datasets._table import Table, as_number, read_table
+from privsub.datasets._table import LabelTable, as_number, read_table
 
 _REMEDY = (
     "Get CelebA from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html or Kaggle, and put "
@@ -46,7 +47,9 @@ def _stem(name: str) -> str:
     return stem.zfill(6) if stem.isdecimal() else stem
 
 
-def _by_image(table: Table, id_column: str, columns: Sequence[str]) -> tuple[Table, pd.Series]:
+def _by_image(
+    table: LabelTable, id_column: str, columns: Sequence[str]
+) -> tuple[LabelTable, pd.Series]:
     """The table with one row for each image, and the images' ids."""
     names = table.text(id_column)
     table.refuse(names[names == ""], "each row needs an image name")
@@ -83,7 +86,7 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, l
     return pd.DataFrame(attributes, index=pd.Index(ids, name="image_id")), spelt
 
 
-def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] | None) -> Any:
+def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] | None) -> Array:
     """Look up ``ids`` in a file that gives each image a whole number."""
     table = read_table(path, ["image_id", column], headerless=True)
     table, keys = _by_image(table, "image_id", [column])
@@ -97,7 +100,7 @@ def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] 
     return numbers.to_numpy()[positions]
 
 
-def _read_partition(folder: Folder, ids: pd.Index) -> Any:
+def _read_partition(folder: Folder, ids: pd.Index) -> Array:
     if path := folder.table("list_eval_partition"):
         codes = _look_up(path, "partition", ids, {0: 0, 1: 1, 2: 2})
     elif not (numbers := ids.map(as_number)).hasnans:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
 from privsub.datasets._bunch import pixel_names, private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath

@@ -6,15 +6,19 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from privsub._optional import require
+from privsub._input.types import Array
+from privsub._system.optional import require
 from privsub.datasets._home import StrPath
 from privsub.datasets._jpeg import check_jpeg_header
 from privsub.datasets._pixels import Size, check_claimed_size, read_size, resize
+
+if TYPE_CHECKING:
+    from pydicom import Dataset
 
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 _LUMINANCE = (0.299, 0.587, 0.114)
@@ -83,14 +87,14 @@ def is_compressed(path: Path) -> bool:
         return False
 
 
-def is_keyword(name: Any) -> bool:
+def is_keyword(name: object) -> bool:
     """Whether the DICOM standard has a field of this name, such as ``PatientSex``."""
     dictionary = require("pydicom.datadict", extra="images")
     return isinstance(name, str) and bool(name) and dictionary.tag_for_keyword(name) is not None
 
 
 @contextmanager
-def _opened(path: Path, **options: Any) -> Iterator[Any]:
+def _opened(path: Path, **options: Any) -> Iterator["Dataset"]:
     """Give the parsed file, and turn whatever goes wrong with it into an error that names it."""
     pydicom = require("pydicom", extra="images")
     try:
@@ -105,7 +109,7 @@ def _opened(path: Path, **options: Any) -> Iterator[Any]:
         raise ValueError(f"Cannot read the DICOM file {path}: {cause}.") from error
 
 
-def _stored_pixels(dataset: Any, path: Path) -> NDArray[Any]:
+def _stored_pixels(dataset: "Dataset", path: Path) -> Array:
     from pydicom import uid
     from pydicom.encaps import get_frame
     from pydicom.pixels import get_decoder, pixel_array
@@ -138,7 +142,7 @@ def _stored_pixels(dataset: Any, path: Path) -> NDArray[Any]:
     return pixel_array(dataset, index=0)
 
 
-def _display(pixels: NDArray[Any], dataset: Any) -> NDArray[np.float32]:
+def _display(pixels: Array, dataset: "Dataset") -> NDArray[np.float32]:
     from pydicom.pixels import apply_color_lut
 
     kind = dataset.PhotometricInterpretation
@@ -159,7 +163,7 @@ def _display(pixels: NDArray[Any], dataset: Any) -> NDArray[np.float32]:
     return table[offsets]
 
 
-def _grey_levels(stored: NDArray[Any], dataset: Any) -> NDArray[np.float32]:
+def _grey_levels(stored: Array, dataset: "Dataset") -> NDArray[np.float32]:
     values = _modality(stored, dataset)
     shown = _voi_table(values, dataset)
     if shown is None:
@@ -170,7 +174,7 @@ def _grey_levels(stored: NDArray[Any], dataset: Any) -> NDArray[np.float32]:
     return 1 - shown if dataset.PhotometricInterpretation == "MONOCHROME1" else shown
 
 
-def _modality(stored: NDArray[Any], dataset: Any) -> NDArray[Any]:
+def _modality(stored: Array, dataset: "Dataset") -> Array:
     from pydicom.pixels import apply_modality_lut
 
     # pydicom fails on tags that are present and empty.
@@ -182,7 +186,7 @@ def _modality(stored: NDArray[Any], dataset: Any) -> NDArray[Any]:
     return values
 
 
-def _voi_table(values: NDArray[Any], dataset: Any) -> NDArray[Any] | None:
+def _voi_table(values: Array, dataset: "Dataset") -> Array | None:
     from pydicom.pixels.processing import apply_voi
 
     item = (dataset.get("VOILUTSequence") or [{}])[0]
@@ -200,7 +204,7 @@ def _voi_table(values: NDArray[Any], dataset: Any) -> NDArray[Any] | None:
     return apply_voi(inputs, dataset) / (2**n_bits - 1)
 
 
-def _window(values: NDArray[Any], dataset: Any) -> NDArray[Any] | None:
+def _window(values: Array, dataset: "Dataset") -> Array | None:
     from pydicom import Dataset
     from pydicom.pixels import apply_windowing
 
@@ -219,11 +223,11 @@ def _window(values: NDArray[Any], dataset: Any) -> NDArray[Any] | None:
         return apply_windowing(values, window)
 
 
-def _stretch(values: NDArray[Any]) -> NDArray[Any]:
+def _stretch(values: Array) -> Array:
     return (values - values.min()) / (np.ptp(values) or 1)
 
 
-def _number(dataset: Any, keyword: str) -> float | None:
+def _number(dataset: "Dataset", keyword: str) -> float | None:
     """A field's first value, or None if it is absent, empty or no finite number."""
     try:
         value = dataset.get(keyword)

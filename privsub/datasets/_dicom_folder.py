@@ -5,20 +5,19 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
+from privsub._input.types import Array
 from privsub.datasets._bunch import private_columns
 from privsub.datasets._dicom import is_keyword
 from privsub.datasets._home import StrPath
 from privsub.datasets._pixels import Size
 from privsub.datasets._problems import Problems, warn
 from privsub.datasets._scans import Scans
-from privsub.datasets._table import Table, as_number, frame_table, read_table
+from privsub.datasets._table import LabelTable, as_number, frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 _PATH_MATCHES = ("path", "file", "folder")
@@ -53,7 +52,7 @@ def _keys(scans: Scans, match: str) -> dict[Path, list[str]]:
     }
 
 
-def _match_rows(scans: Scans, table: Table, ids: pd.Series, match: str) -> dict[Path, int]:
+def _match_rows(scans: Scans, table: LabelTable, ids: pd.Series, match: str) -> dict[Path, int]:
     """Each labelled file's line in the table. Whatever is left over on either side is reported."""
     keys = _keys(scans, match)
     lines = dict(zip(ids, ids.index, strict=True))
@@ -110,7 +109,9 @@ def _spreadsheet_value(name: str) -> float | None:
     return float(name) if re.fullmatch(r"\d+(\.0+|e\d+)?", name) else None
 
 
-def _refuse_blanks(table: Table, cells: pd.Series, files: pd.Index, problems: Problems) -> None:
+def _refuse_blanks(
+    table: LabelTable, cells: pd.Series, files: pd.Index, problems: Problems
+) -> None:
     for file, line, cell in zip(files, cells.index, cells, strict=True):
         if cell.casefold() in _NO_VALUE:
             problems.add(
@@ -119,7 +120,7 @@ def _refuse_blanks(table: Table, cells: pd.Series, files: pd.Index, problems: Pr
             )
 
 
-def _encode(text: pd.Series) -> tuple[NDArray[Any], list[str] | None]:
+def _encode(text: pd.Series) -> tuple[Array, list[str] | None]:
     """Numbers as they are, and anything else as an index into its sorted names."""
     numbers = text.map(as_number).to_numpy(dtype=float, copy=True)
     if not (words := np.isnan(numbers)).any():

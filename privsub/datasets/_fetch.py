@@ -7,18 +7,17 @@ import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pooch
-from numpy.typing import NDArray
 
-from privsub._files import atomic_path
+from privsub._input.types import Array
+from privsub._system.files import atomic_path
 from privsub.datasets._archive import Search, matches
 from privsub.datasets._home import StrPath, cache_folder
 from privsub.datasets._problems import warn
 
-Arrays = dict[str, NDArray[Any]]
+Arrays = dict[str, Array]
 
 # Part of each parsed file's name. Raise it when a parser's output changes.
 CACHE_VERSION = 1

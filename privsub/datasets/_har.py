@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array
 from privsub.datasets._bunch import table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
@@ -50,7 +49,7 @@ def _number_repeats(names: list[str]) -> list[str]:
     return unique
 
 
-def _read_codes(name: str, content: bytes, n_rows: int, largest: int) -> NDArray[Any]:
+def _read_codes(name: str, content: bytes, n_rows: int, largest: int) -> Array:
     codes = read_matrix(name, content, 1)[:, 0]
     if len(codes) != n_rows:
         raise ValueError(

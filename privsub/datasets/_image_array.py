@@ -6,7 +6,8 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from privsub._base import public
+from privsub._input.types import Array, Index
+from privsub._state.naming import public
 
 
 class ImageSource(Protocol):
@@ -16,7 +17,7 @@ class ImageSource(Protocol):
     def shape(self) -> tuple[int, ...]:
         """``(n_images, n_channels, height, width)``."""
 
-    def __getitem__(self, rows: NDArray[np.intp], /) -> Any:
+    def __getitem__(self, rows: Index, /) -> Any:
         """Read the images at ``rows``, which are sorted, distinct and at least one."""
 
 
@@ -112,7 +113,7 @@ class ImageArray:
         rows = self._select(key)
         return self.load(key)[0] if rows.ndim == 0 else self._view(rows)
 
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("An ImageArray is not in memory, so reading it makes a copy.")
         return np.asarray(self.load(), dtype=dtype)
@@ -120,12 +121,12 @@ class ImageArray:
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
 
-    def _view(self, rows: NDArray[np.intp]) -> Self:
+    def _view(self, rows: Index) -> Self:
         view = copy.copy(self)
         view._rows = rows
         return view
 
-    def _select(self, key: Any) -> NDArray[np.intp]:
+    def _select(self, key: Any) -> Index:
         """The positions in the source that ``key`` picks."""
         # scikit-learn writes X[rows, ...].
         first, *rest = key if isinstance(key, tuple) and key else (key,)

@@ -19,9 +19,10 @@ import numpy as np
 from joblib import Parallel, delayed, effective_n_jobs
 from numpy.typing import NDArray
 
-from privsub._base import public
-from privsub._files import atomic_path
-from privsub._progress import progress_bar
+from privsub._input.types import Array, Index
+from privsub._state.naming import public
+from privsub._system.files import atomic_path
+from privsub._system.progress import progress_bar
 from privsub.datasets._home import StrPath, cache_folder
 from privsub.datasets._problems import Problems
 
@@ -40,13 +41,13 @@ class Decoder:
     """
 
     name: str
-    read: Callable[[Path], NDArray[Any]]
+    read: Callable[[Path], Array]
     shape: tuple[int, int, int]
     dtype: type[np.uint8] | type[np.uint16]
     may_crash: Callable[[Path], bool] | None = None
 
 
-def to_unit_range(pixels: NDArray[Any], out: NDArray[np.float32]) -> None:
+def to_unit_range(pixels: Array, out: NDArray[np.float32]) -> None:
     """Scale unsigned integers to [0, 1]."""
     np.divide(pixels, np.float32(np.iinfo(pixels.dtype).max), out=out)
 
@@ -60,7 +61,7 @@ class _CachedImages:
         self.keys = np.array(keys, dtype=bytes)
         self.shape = (len(keys), *shape)
 
-    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    def __getitem__(self, rows: Index) -> NDArray[np.float32]:
         batch = np.empty((len(rows), *self.shape[1:]), dtype=np.float32)
         for image, key in zip(batch, self.keys[rows], strict=True):
             path = f"{self.folder}/{key.decode()}.npy"

@@ -3,13 +3,13 @@
 import math
 import struct
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import Bunch, check_random_state
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array, Index
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._image_array import ImageArray
@@ -96,7 +96,7 @@ class _ColoredDigits:
         self.backgrounds = _COLORS[colors].astype(np.float32) / 127.5 - 1
         self.shape = (len(ink), 3, _SIDE, _SIDE)
 
-    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[Any]:
+    def __getitem__(self, rows: Index) -> Array:
         ink = np.unpackbits(self.ink[rows], axis=1).reshape(-1, 1, _SIDE, _SIDE)
         return np.maximum(ink * np.float32(2) - 1, self.backgrounds[rows, :, None, None])
 

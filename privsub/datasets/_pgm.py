@@ -1,10 +1,10 @@
 """Reading PGM images, so that CMU Faces needs no imaging library."""
 
 import re
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from privsub._input.types import Array
 
 _COMMENT = rb"#[^\r\n]*+"
 _NUMBER = rb"(?:\s|" + _COMMENT + rb")++(\d{1,9}+)"
@@ -12,7 +12,7 @@ _NUMBER = rb"(?:\s|" + _COMMENT + rb")++(\d{1,9}+)"
 _HEADER = re.compile(rb"(?:\xef\xbb\xbf)?P([25])" + _NUMBER * 3 + rb"(?:" + _COMMENT + rb")?\s")
 
 
-def read_pgm(name: str, content: bytes) -> tuple[NDArray[Any], int]:
+def read_pgm(name: str, content: bytes) -> tuple[Array, int]:
     """Return the grey levels of a plain (P2) or raw (P5) PGM file, and its ``maxval``."""
     header = _HEADER.match(content)
     if header is None:

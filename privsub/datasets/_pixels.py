@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from privsub._base import public
-from privsub._optional import require
+from privsub._input.types import Array, Index
+from privsub._state.naming import public
+from privsub._system.optional import require
 from privsub.datasets._image_cache import to_unit_range
 
 Size = int | tuple[int, int]
@@ -42,7 +43,7 @@ def check_claimed_size(height: int, width: int) -> None:
         )
 
 
-def resize(image: Any, size: tuple[int, int]) -> NDArray[Any]:
+def resize(image: Any, size: tuple[int, int]) -> Array:
     """Stretch a Pillow image to (height, width), averaging where it shrinks."""
     bilinear = require("PIL.Image", extra="images").Resampling.BILINEAR
     return np.asarray(image.resize(size[::-1], bilinear))
@@ -72,7 +73,7 @@ class _PhotoFiles:
         self.names = np.array([os.fsencode(str(p).removeprefix(self.root)) for p in paths])
         self.shape = (len(paths), 3, *size)
 
-    def __getitem__(self, rows: NDArray[np.intp]) -> NDArray[np.float32]:
+    def __getitem__(self, rows: Index) -> NDArray[np.float32]:
         batch = np.empty((len(rows), *self.shape[1:]), dtype=np.float32)
         for image, name in zip(batch, self.names[rows], strict=True):
             try:

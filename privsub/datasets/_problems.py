@@ -4,7 +4,7 @@ import sys
 import warnings
 from pathlib import Path
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
 
 
 class Problems:

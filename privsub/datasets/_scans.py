@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privsub._optional import require
-from privsub._progress import progress_bar
+from privsub._system.optional import require
+from privsub._system.progress import progress_bar
 from privsub.datasets._dicom import is_compressed, read_dicom, read_fields
 from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath

@@ -2,20 +2,19 @@
 
 import hashlib
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from sklearn.utils import Bunch
 
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array
 from privsub.datasets._bunch import PARTITIONS
 from privsub.datasets._home import StrPath
 from privsub.datasets._pixels import Size
 from privsub.datasets._problems import warn
 from privsub.datasets._scans import Scans
-from privsub.datasets._table import Table, read_table
+from privsub.datasets._table import LabelTable, read_table
 
 _REMEDY = (
     "Get SFR from https://www.kaggle.com/c/siim-covid19-detection (it needs a login), and pass "
@@ -37,7 +36,7 @@ _OTHER_CLASSES = ("Indeterminate Appearance", "Atypical Appearance")
 _SHARES = {"test": 600 / 5900, "validation": 300 / 5900}
 
 
-def _ids(table: Table, suffix: str) -> pd.Series:
+def _ids(table: LabelTable, suffix: str) -> pd.Series:
     names = table.text("id")
     ids = names.map(lambda name: name.casefold().removesuffix(suffix))
     table.refuse(
@@ -115,7 +114,7 @@ def _label_files(scans: Scans) -> dict[Path, int]:
     return labels
 
 
-def _split_patients(patients: pd.Series) -> NDArray[Any]:
+def _split_patients(patients: pd.Series) -> Array:
     """Deal whole patients to the partitions, in an order that no library's version can change."""
     counts = patients.value_counts()
     waiting = sorted(counts.index, key=lambda name: hashlib.sha256(name.encode()).digest())

@@ -1,15 +1,17 @@
 """One label, split into a utility label and a private one."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
 
-from privsub._labels import read_labels
+from privsub._input.labels import read_labels
+from privsub._input.types import Column
 
 
-def split_label(y: Any, private_classes: Iterable[Any], *, rest: Any = None) -> tuple[Any, Any]:
+def split_label(
+    y: Column, private_classes: Iterable[Hashable], *, rest: Hashable = None
+) -> tuple[Column, Column]:
     """Split one label's classes into those to predict and those to hide.
 
     This is the split-label problem of the RDCA paper. Each label keeps its own classes and

@@ -25,7 +25,7 @@ _Row = tuple[int, list[str]]
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelTable:
     """Cells as stripped text, indexed by line number. An empty cell is ``""``."""
 
     name: str
@@ -68,7 +68,7 @@ class Table:
         self.refuse(self.text(column)[numbers.isna()], f"{column} must be a whole number")
         return numbers.astype(np.int64)
 
-    def unique_by(self, keys: pd.Series, columns: Iterable[str]) -> "Table":
+    def unique_by(self, keys: pd.Series, columns: Iterable[str]) -> "LabelTable":
         """Drop rows that repeat a key, and refuse any that disagree in ``columns``."""
         repeated = keys.duplicated()
         if repeated.any():
@@ -89,7 +89,7 @@ class Table:
         return f"In {self.name}, {problem}; {where} has {cells.iloc[0][:60]!r}{more}"
 
 
-def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) -> Table:
+def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) -> LabelTable:
     """Read a delimited text file whose header is the first row that best matches ``columns``.
 
     A first column without a name is called ``id``. A ``headerless``
@@ -130,15 +130,15 @@ def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) 
         dtype=object,
     )
     heading = " ".join(cell for _, cells in title for cell in cells if cell)
-    return Table(str(path), frame.loc[:, frame.columns != ""], heading)
+    return LabelTable(str(path), frame.loc[:, frame.columns != ""], heading)
 
 
-def frame_table(frame: pd.DataFrame, name: str) -> Table:
+def frame_table(frame: pd.DataFrame, name: str) -> LabelTable:
     """Turn a user's frame into a table. A named index counts as a column."""
     if any(level is not None and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
     cells = frame.astype(object).map(_cell).astype(object).reset_index(drop=True)
-    return Table(name, cells.rename(columns=str), unit="row")
+    return LabelTable(name, cells.rename(columns=str), unit="row")
 
 
 def as_number(cell: str) -> float:
@@ -160,7 +160,7 @@ def _cell(value: Any) -> str:
     return str(int(value) if whole else value).strip()
 
 
-def _fold(name: Any) -> str:
+def _fold(name: object) -> str:
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", str(name))).casefold()
 
 

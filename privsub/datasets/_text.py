@@ -1,10 +1,10 @@
 """Reading the plain text files of the small data sets."""
 
 import codecs
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from privsub._input.types import Array
 
 
 def decode(content: bytes) -> str:
@@ -23,7 +23,7 @@ def numbered_lines(content: bytes) -> list[tuple[int, str]]:
     return [(number, line) for number, line in lines if line]
 
 
-def read_matrix(name: str, content: bytes, n_columns: int) -> NDArray[Any]:
+def read_matrix(name: str, content: bytes, n_columns: int) -> Array:
     """Read rows of ``n_columns`` finite numbers, split by white space."""
     lines = numbered_lines(content)
     if not lines:
@@ -41,7 +41,7 @@ def read_matrix(name: str, content: bytes, n_columns: int) -> NDArray[Any]:
     return matrix
 
 
-def _parse(lines: list[str], n_columns: int) -> NDArray[Any] | None:
+def _parse(lines: list[str], n_columns: int) -> Array | None:
     try:
         matrix = np.loadtxt(lines, ndmin=2, comments=None)
     except ValueError:

@@ -1,17 +1,19 @@
 """The DisP paper's account of how much a biased classifier's answers say of the private class."""
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
-from privsub._base import public
-from privsub._labels import read_labels
+from privsub._input.labels import read_labels
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array
+from privsub._state.naming import public
 
 
 @public("privsub.deep")
-def private_target_information(rho: ArrayLike, *, n_classes: int = 10) -> Any:
+def private_target_information(rho: ArrayLike, *, n_classes: int = 10) -> Array:
     """The mutual information between the private class and the target (equation 13).
 
     Each of ``n_classes`` equally likely targets has a private class of its own, as each digit
@@ -43,7 +45,7 @@ def private_target_information(rho: ArrayLike, *, n_classes: int = 10) -> Any:
 
 
 @public("privsub.deep")
-def private_prediction_information(rho: ArrayLike, b: ArrayLike, *, n_classes: int = 10) -> Any:
+def private_prediction_information(rho: ArrayLike, b: ArrayLike, *, n_classes: int = 10) -> Array:
     """The mutual information between the private class and the prediction (equation 15).
 
     The classifier is right wherever a row has its target's own private class. On any other row
@@ -75,7 +77,11 @@ def private_prediction_information(rho: ArrayLike, b: ArrayLike, *, n_classes: i
 
 @public("privsub.deep")
 def estimate_tendency(
-    y_true: ArrayLike, y_pred: ArrayLike, *, sensitive_features: ArrayLike, among: str = "errors"
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sensitive_features: ArrayLike,
+    among: Literal["errors", "conflicts"] = "errors",
 ) -> float:
     """Estimate the tendency ``b``: how seldom a classifier follows the private class.
 
@@ -103,8 +109,7 @@ def estimate_tendency(
     >>> estimate_tendency([0, 1, 2, 3], [0, 1, 3, 1], sensitive_features=[1, 0, 3, 2])
     0.5
     """
-    if among not in ("errors", "conflicts"):
-        raise ValueError(f"among must be 'errors' or 'conflicts'; got {among!r}.")
+    check_choice("among", among, ("errors", "conflicts"))
     given = {"y_true": y_true, "y_pred": y_pred, "sensitive_features": sensitive_features}
     target, predicted, private = (_classes(data, y_true, name) for name, data in given.items())
     if not set(private) & set(target):
@@ -117,7 +122,7 @@ def estimate_tendency(
     return float(1 - follows[counted].mean()) if counted.any() else float("nan")
 
 
-def _classes(data: ArrayLike, y_true: ArrayLike, argument: str) -> NDArray[Any]:
+def _classes(data: ArrayLike, y_true: ArrayLike, argument: str) -> Array:
     label, *others = read_labels(data, y_true, argument=argument, label_type="categorical")
     if others:
         raise ValueError(f"{argument} must be one column; got {1 + len(others)}.")

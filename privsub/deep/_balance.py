@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from privsub._input.types import Index
 
-def cell_counts(
-    target: NDArray[np.intp], private: NDArray[np.intp], n_targets: int
-) -> NDArray[np.float64]:
+
+def cell_counts(target: Index, private: Index, n_targets: int) -> NDArray[np.float64]:
     """The number of rows in each cell, of shape ``(n_private, n_targets)``."""
     counts = np.zeros((private.max() + 1, n_targets))
     np.add.at(counts, (private, target), 1)
@@ -14,7 +14,7 @@ def cell_counts(
 
 
 def draw_weights(
-    counts: NDArray[np.float64], target: NDArray[np.intp], private: NDArray[np.intp], power: float
+    counts: NDArray[np.float64], target: Index, private: Index, power: float
 ) -> NDArray[np.float64]:
     """Weights under which a cell of ``n`` rows is drawn in proportion to ``n ** (1 - power)``."""
     return counts[private, target] ** -power

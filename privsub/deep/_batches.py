@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import DTypeLike, NDArray
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from privsub._input.types import Array, Data, Index
 from privsub.datasets import ImageArray
+
+Batch = tuple[dict[str, torch.Tensor], torch.Tensor]
 
 _NO_LABEL = np.empty(0, dtype=np.intp)
 
 
-def read_batch(X: Any, positions: NDArray[np.intp], dtype: DTypeLike) -> NDArray[Any]:
+def read_batch(X: Data, positions: Index, dtype: DTypeLike) -> Array:
     """Copy some rows of an array, or read them from an ``ImageArray``."""
     batch = np.asarray(X[positions], dtype=dtype)
     # Arrays were checked whole; lazy images can only be checked as they are read.
@@ -28,17 +30,17 @@ def read_batch(X: Any, positions: NDArray[np.intp], dtype: DTypeLike) -> NDArray
 
 
 @dataclass(eq=False, repr=False)
-class Rows(Dataset[Any]):
+class LabelledRows(Dataset[Batch]):
     """Some rows of ``X`` with their labels, indexed by a whole batch at a time.
 
     A batch is ``({"X": ..., "private": ...}, target)``: skorch slices nothing but the data set,
     so the private label travels beside ``X``.
     """
 
-    X: Any
-    target: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
-    private: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
-    positions: NDArray[np.intp] = field(default_factory=_NO_LABEL.copy)
+    X: Data
+    target: Index = field(default_factory=_NO_LABEL.copy)
+    private: Index = field(default_factory=_NO_LABEL.copy)
+    positions: Index = field(default_factory=_NO_LABEL.copy)
     dtype: DTypeLike = np.float32
     draw_weights: NDArray[np.float64] | None = None
 
@@ -46,14 +48,16 @@ class Rows(Dataset[Any]):
         if not len(self.positions):
             self.positions = np.arange(len(self.X))
 
-    def take(self, rows: NDArray[np.intp]) -> "Rows":
+    def take(self, rows: Index) -> "LabelledRows":
         """A subset that shares ``X``."""
-        return Rows(self.X, self.target[rows], self.private[rows], self.positions[rows], self.dtype)
+        return LabelledRows(
+            self.X, self.target[rows], self.private[rows], self.positions[rows], self.dtype
+        )
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def __getitem__(self, rows: Any) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+    def __getitem__(self, rows: Index) -> Batch:
         inputs = {"X": torch.from_numpy(read_batch(self.X, self.positions[rows], self.dtype))}
         if not len(self.target):
             return inputs, torch.empty(0)
@@ -66,15 +70,15 @@ def batch_starts(n_rows: int, batch_size: int) -> range:
     return range(0, max(n_rows - 1, 1), batch_size)
 
 
-class _BatchOrder(Sampler[NDArray[np.intp]]):
-    def __init__(self, rows: Rows, batch_size: int, shuffle: bool) -> None:
+class _BatchOrder(Sampler[Index]):
+    def __init__(self, rows: LabelledRows, batch_size: int, shuffle: bool) -> None:
         self.rows, self.shuffle = rows, shuffle
         self.starts = batch_starts(len(rows), batch_size)
 
     def __len__(self) -> int:
         return len(self.starts)
 
-    def __iter__(self) -> Iterator[NDArray[np.intp]]:
+    def __iter__(self) -> Iterator[Index]:
         order, weights = np.arange(len(self.rows)), self.rows.draw_weights
         if self.shuffle:
             random = np.random.default_rng(int(torch.randint(2**62, ())))
@@ -86,13 +90,18 @@ class _BatchOrder(Sampler[NDArray[np.intp]]):
         yield from np.split(order, self.starts[1:])
 
 
-def _as_it_is(batch: Any) -> Any:
+def _as_it_is(batch: object) -> object:
     return batch
 
 
 def batch_loader(
-    rows: Rows, batch_size: int, *, shuffle: bool, device: torch.device, num_workers: int = 0
-) -> DataLoader[Any]:
+    rows: LabelledRows,
+    batch_size: int,
+    *,
+    shuffle: bool,
+    device: torch.device,
+    num_workers: int = 0,
+) -> DataLoader[Batch]:
     """Iterate over ``rows``, from pinned memory if the batches are bound for a GPU."""
     return DataLoader(
         rows,

@@ -3,22 +3,27 @@
 import copy
 import math
 import warnings
-from typing import Any
 
 from skorch.callbacks import Callback
 from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
+from tqdm import tqdm
 
+from privsub._input.types import Column, Data
+from privsub._state.versions import State
 from privsub.deep._batches import batch_starts
+from privsub.deep._net import DisPNeuralNet, Epoch
 
 
-def _monitored_loss(epoch: dict[str, Any]) -> float:
-    return epoch.get("valid_loss", epoch["train_loss"])
+def _monitored_loss(epoch: Epoch) -> float:
+    return epoch["valid_loss" if "valid_loss" in epoch else "train_loss"]
 
 
 class OneCycle(Callback):
     """Raise the learning rate to ``net.lr``, then lower it to almost nothing."""
 
-    def on_train_begin(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
+    def on_train_begin(
+        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+    ) -> None:
         per_epoch = len(batch_starts(len(X), net.batch_size))
         total = per_epoch * net.max_epochs
         self.scheduler_ = OneCycleLR(
@@ -28,7 +33,9 @@ class OneCycle(Callback):
         for _ in range(per_epoch * len(net.history)):
             self._step()
 
-    def on_batch_end(self, net: Any, batch: Any = None, training: Any = None, **_: Any) -> None:
+    def on_batch_end(
+        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
+    ) -> None:
         if training:
             self._step()
 
@@ -51,7 +58,9 @@ class DecayOnPlateau(Callback):
         self.patience = patience
         self.min_lr = min_lr
 
-    def on_train_begin(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
+    def on_train_begin(
+        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+    ) -> None:
         # PyTorch waits for one epoch more than its patience.
         self.scheduler_ = ReduceLROnPlateau(
             net.optimizer_, factor=0.1, patience=self.patience - 1, threshold=0, eps=0
@@ -62,10 +71,10 @@ class DecayOnPlateau(Callback):
         for epoch in net.history:
             self._step(net, epoch)
 
-    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         self._step(net, net.history[-1])
 
-    def _step(self, net: Any, epoch: dict[str, Any]) -> None:
+    def _step(self, net: DisPNeuralNet, epoch: Epoch) -> None:
         self.scheduler_.step(_monitored_loss(epoch))
         lr = net.optimizer_.param_groups[0]["lr"]
         if lr < self.min_lr and not math.isclose(lr, self.min_lr):
@@ -76,9 +85,9 @@ class KeepBest(Callback):
     """Put back the weights and the memory of the epoch with the lowest validation loss."""
 
     def __init__(self) -> None:
-        self.best_: dict[str, Any] = {}
+        self.best_: State = {}
 
-    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         loss = net.history[-1].get("valid_loss")
         if loss is not None and loss < self.best_.get("loss", math.inf):
             self.best_ = {
@@ -88,7 +97,9 @@ class KeepBest(Callback):
                 "criterion": copy.deepcopy(net.criterion_.state_dict()),
             }
 
-    def on_train_end(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
+    def on_train_end(
+        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+    ) -> None:
         if self.best_:
             net.module_.load_state_dict(self.best_["module"])
             net.criterion_.load_state_dict(self.best_["criterion"])
@@ -97,17 +108,19 @@ class KeepBest(Callback):
 class RefuseNonFinite(Callback):
     """Stop with an error as soon as training diverges."""
 
-    def on_batch_end(self, net: Any, batch: Any = None, training: Any = None, **_: Any) -> None:
+    def on_batch_end(
+        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
+    ) -> None:
         # list.__getitem__, since a History's own copies every epoch.
         record = list.__getitem__(net.history, -1)["batches"][-1]
         if not math.isfinite(record["train_loss" if training else "valid_loss"]):
             self._refuse(net, "The loss")
 
-    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         if not all(parameter.isfinite().all() for parameter in net.module_.parameters()):
             self._refuse(net, "A weight")
 
-    def _refuse(self, net: Any, what: str) -> None:
+    def _refuse(self, net: DisPNeuralNet, what: str) -> None:
         remedy = " or set mixed_precision=False" if net.half_dtype else ""
         raise ValueError(
             f"{what} became NaN or infinite in epoch {len(net.history)}, so training stopped. "
@@ -118,19 +131,23 @@ class RefuseNonFinite(Callback):
 class Progress(Callback):
     """Advance a tqdm bar with each batch, and show the last epoch's figures beside it."""
 
-    def __init__(self, bar: Any) -> None:
+    def __init__(self, bar: tqdm) -> None:
         self.bar = bar
 
-    def on_train_begin(self, net: Any, X: Any = None, y: Any = None, **kwargs: Any) -> None:
+    def on_train_begin(
+        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+    ) -> None:
         per_epoch = len(batch_starts(len(X), net.batch_size))
         self.bar.reset(total=per_epoch * net.max_epochs)
         self.bar.update(per_epoch * min(len(net.history), net.max_epochs))
 
-    def on_batch_end(self, net: Any, batch: Any = None, training: Any = None, **_: Any) -> None:
+    def on_batch_end(
+        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
+    ) -> None:
         if training:
             self.bar.update()
 
-    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         epoch = net.history[-1]
         part = "valid" if "valid_loss" in epoch else "train"
         shown = ("epoch", f"{part}_loss", f"{part}_accuracy", f"{part}_r")

@@ -2,7 +2,6 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
@@ -11,18 +10,20 @@ from skorch.callbacks import Callback
 from skorch.history import History
 from torch import nn
 
-from privsub._base import FORMAT_VERSION, check_format_version
-from privsub._files import atomic_path
+from privsub._input.types import Array, Index
+from privsub._state.versions import FORMAT_VERSION, State, upgraded
+from privsub._system.files import atomic_path
 from privsub.datasets import ImageArray
-from privsub.deep._batches import Rows
+from privsub.deep._batches import LabelledRows
 from privsub.deep._callbacks import KeepBest
+from privsub.deep._net import DisPNeuralNet, Epoch
 
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
 _N_SAMPLED_IMAGES = 32
 
 
-def checkpoint_path(params: dict[str, Any], data: list[Rows | None], groups: Any) -> Path:
+def checkpoint_path(params: State, data: list[LabelledRows | None], groups: Index | None) -> Path:
     """The file of this run, so that the folds and candidates of a search never share one."""
     # One cycle is shaped by its length; under the other schedules, a run can be made longer.
     ignored = _INCIDENTAL if params["schedule"] == "one_cycle" else (*_INCIDENTAL, "max_epochs")
@@ -31,7 +32,7 @@ def checkpoint_path(params: dict[str, Any], data: list[Rows | None], groups: Any
     return Path(params["checkpoint"]).expanduser() / f"dispnet-{digest[:16]}.pt"
 
 
-def read_checkpoint(path: Path) -> dict[str, Any]:
+def read_checkpoint(path: Path) -> State:
     """The saved state, which is empty if the run has not begun."""
     if not path.exists():
         return {}
@@ -40,19 +41,18 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         version = state["format_version"]
     except Exception as error:
         raise ValueError(f"The checkpoint {path} is damaged. Delete it to start anew.") from error
-    check_format_version(version, "checkpoint")
-    return state
+    return upgraded(state, version, "checkpoint")
 
 
 class Resume(Callback):
     """Take up the run in ``saved``, and write its file again after each epoch."""
 
-    def __init__(self, path: Path, saved: dict[str, Any], best: KeepBest) -> None:
+    def __init__(self, path: Path, saved: State, best: KeepBest) -> None:
         self.path = path
         self.saved = saved
         self.best = best
 
-    def load(self, net: Any) -> None:
+    def load(self, net: DisPNeuralNet) -> None:
         """Put the saved state into an initialised net."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # A longer run cannot be wound back: train anew, and leave its file alone.
@@ -66,7 +66,7 @@ class Resume(Callback):
             net.finished = self.saved["finished"]
         self.n_saved_ = len(self.saved.get("history", ()))
 
-    def on_epoch_end(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         if len(net.history) <= self.n_saved_:
             return
         parts = ("module", "criterion", "optimizer", "scaler")
@@ -81,13 +81,13 @@ class Resume(Callback):
             torch.save(state, scratch)
 
 
-def epoch_record(epoch: dict[str, Any]) -> dict[str, Any]:
+def epoch_record(epoch: Epoch) -> dict[str, float | str]:
     """An epoch of a skorch history as plain numbers and text, without its batches."""
     plain = {k: v.item() if isinstance(v, np.generic) else v for k, v in epoch.items()}
     return {k: v for k, v in plain.items() if isinstance(v, int | float | str)}
 
 
-def _describe(value: Any) -> Any:
+def _describe(value: object) -> object:
     text = re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))
     if not isinstance(value, nn.Module):
         return text
@@ -95,7 +95,7 @@ def _describe(value: Any) -> Any:
     return text, [tensor.float().cpu().numpy() for tensor in tensors]
 
 
-def _summarise(rows: Rows) -> tuple[Any, ...]:
+def _summarise(rows: LabelledRows) -> tuple[Array, ...]:
     X = rows.X
     if isinstance(X, ImageArray):
         X = X[:: -(-len(X) // _N_SAMPLED_IMAGES)]

@@ -3,13 +3,12 @@
 import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 import torch
 from torch import nn
 
 
-def training_device(requested: Any) -> torch.device:
+def training_device(requested: str | torch.device) -> torch.device:
     """Resolve ``device=``, and refuse one that this machine lacks."""
     device = _parse(requested)
     if not _is_present(device):
@@ -20,7 +19,7 @@ def training_device(requested: Any) -> torch.device:
     return device
 
 
-def inference_device(requested: Any) -> torch.device:
+def inference_device(requested: str | torch.device) -> torch.device:
     """Resolve ``device=`` for a fitted model, which runs on the CPU where its GPU is absent."""
     device = _parse(requested)
     return device if _is_present(device) else torch.device("cpu")
@@ -54,12 +53,12 @@ def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
         yield
 
 
-def portable(value: Any) -> Any:
+def portable(value: object) -> object:
     """A module as a copy on the CPU, so that its pickle loads anywhere; else the value itself."""
     return copy.deepcopy(value).cpu() if isinstance(value, nn.Module) else value
 
 
-def _parse(requested: Any) -> torch.device:
+def _parse(requested: str | torch.device) -> torch.device:
     if requested == "auto":
         return torch.device("cuda" if _count_gpus() else "cpu")
     try:

@@ -4,24 +4,35 @@ import copy
 import os
 from collections.abc import Callable, Sequence
 from operator import itemgetter
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy.special import log_softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Bunch
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
-from torch import nn
+from torch import Tensor, nn
 
-from privsub._base import BaseDesensitizer, fresh_fit, numbered_names, public
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._input.types import Array, Column, Data, LabelKinds, Seed
+from privsub._state.fitting import fresh_fit, numbered_names
+from privsub._state.naming import public
+from privsub._state.versions import State
+from privsub.base import BaseDesensitizer
 from privsub.deep._checkpoint import epoch_record
 from privsub.deep._devices import portable
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs, training_rows
-from privsub.deep._params import check_params
-from privsub.deep._presets import PRESETS
+from privsub.deep._params import (
+    BatchSize,
+    NamedCallback,
+    OptimizerFactory,
+    OptimizerName,
+    Schedule,
+    check_params,
+)
+from privsub.deep._presets import PRESETS, Preset
 from privsub.deep._saving import pack_net, unpack_net
 from privsub.deep._training import inference_net, train
 from privsub.deep._weights import Weights
@@ -156,28 +167,28 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         beta: float = 0.1,
         balance: bool = False,
         oversample: float = 0.0,
-        augment: Callable[[Any], Any] | None = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
         weights: Weights = None,
         logit_scale: float = 8.0,
         max_epochs: int = 30,
-        batch_size: int | str = "auto",
-        optimizer: str | Callable[..., Any] = "adamw",
+        batch_size: BatchSize = "auto",
+        optimizer: OptimizerName | OptimizerFactory = "adamw",
         lr: float = 3e-3,
         momentum: float = 0.9,
         weight_decay: float = 0.05,
-        schedule: str = "one_cycle",
+        schedule: Schedule = "one_cycle",
         patience: int = 10,
         min_lr: float = 1e-5,
         validation_fraction: float | None = None,
         restore_best: bool = True,
-        callbacks: Sequence[Any] | None = None,
+        callbacks: Sequence[NamedCallback] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
-        sensitive_type: str | Sequence[str] = "auto",
+        sensitive_type: LabelKinds = "auto",
         device: str = "auto",
-        mixed_precision: bool | str = "auto",
+        mixed_precision: bool | Literal["auto"] = "auto",
         num_workers: int = 0,
         verbose: bool = False,
-        random_state: int | np.random.RandomState | None = None,
+        random_state: Seed = None,
     ) -> None:
         self.encoder = encoder
         self.gamma = gamma
@@ -211,7 +222,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         self.random_state = random_state
 
     @classmethod
-    def from_preset(cls, name: str, **params: Any) -> Self:
+    def from_preset(cls, name: Preset, **params: Any) -> Self:
         """Make an unfitted model from a named recipe.
 
         Parameters
@@ -238,14 +249,14 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
+        X: Data,
+        y: Column,
         *,
-        sensitive_features: Any = None,
-        groups: Any = None,
-        X_val: Any = None,
-        y_val: Any = None,
-        sensitive_features_val: Any = None,
+        sensitive_features: Column = None,
+        groups: Column = None,
+        X_val: Data = None,
+        y_val: Column = None,
+        sensitive_features_val: Column = None,
     ) -> Self:
         """Train a new network.
 
@@ -269,19 +280,18 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         self
         """
         with fresh_fit(self):
-            params = Bunch(**self.get_params(deep=False))
-            check_params(params)
+            check_params(self)
             rows, valid, self.classes_, groups = training_rows(
                 self, X, y, sensitive_features, groups, (X_val, y_val, sensitive_features_val)
             )
-            self.net_, self._layout_, self.best_epoch_ = train(params, rows, valid, groups)
+            self.net_, self._layout_, self.best_epoch_ = train(self, rows, valid, groups)
             self.history_ = [
                 {key: value for key, value in record.items() if key not in _BOOKKEEPING}
                 for record in map(epoch_record, self.net_.history)
             ]
         return self
 
-    def transform(self, X: Any) -> NDArray[np.floating[Any]]:
+    def transform(self, X: Data) -> Array:
         """Compute the normalised bottleneck.
 
         Parameters
@@ -296,7 +306,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         """
         return self._run(X, itemgetter(1))
 
-    def predict(self, X: Any) -> NDArray[Any]:
+    def predict(self, X: Data) -> Array:
         """Predict the utility class.
 
         Parameters
@@ -311,7 +321,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         codes = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[codes]
 
-    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_proba(self, X: Data) -> NDArray[np.float64]:
         """Estimate the probability of each utility class.
 
         Parameters
@@ -327,7 +337,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         """
         return np.exp(self.predict_log_proba(X))
 
-    def predict_log_proba(self, X: Any) -> NDArray[np.float64]:
+    def predict_log_proba(self, X: Data) -> NDArray[np.float64]:
         """Compute the logarithm of :meth:`predict_proba`, without underflow.
 
         Parameters
@@ -341,12 +351,12 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         """
         return log_softmax(self._run(X, itemgetter(0)).astype(np.float64), axis=1)
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output columns ``dispnet0``, ``dispnet1`` and so on."""
         check_is_fitted(self)
         return numbered_names(self, self._layout_["module"]["n_features"], input_features)
 
-    def _run(self, X: Any, pick: Callable[[Any], Any]) -> NDArray[Any]:
+    def _run(self, X: Data, pick: Callable[[tuple[Tensor, Tensor]], Tensor]) -> Array:
         check_is_fitted(self)
         module = self.net_.module_
         output = run_module(
@@ -366,16 +376,16 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         self._layout_["criterion"] = None
         self.history_ = []
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return declare_inputs(super().__sklearn_tags__())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         state = {name: portable(value) for name, value in super().__getstate__().items()}
         if "net_" in state:
             state["net_"] = pack_net(self.net_, self._layout_)
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if "net_" in state:
-            self.net_ = unpack_net(state["net_"], self._layout_, self.input_shape_)
+            self.net_ = unpack_net(vars(self)["net_"], self._layout_, self.input_shape_)

@@ -3,13 +3,12 @@
 import copy
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from privsub._base import public
-from privsub._optional import require
+from privsub._state.naming import public
+from privsub._system.optional import require
 from privsub.deep._weights import Weights, load_weights
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -78,7 +77,9 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
     return load_weights(encoder, weights)
 
 
-def fresh_encoder(encoder: Any, input_shape: Sequence[int], weights: Weights) -> nn.Module:
+def fresh_encoder(
+    encoder: str | nn.Module, input_shape: Sequence[int], weights: Weights
+) -> nn.Module:
     """Build a named encoder, or copy the user's module to the CPU so that theirs never changes."""
     if isinstance(encoder, nn.Module):
         return load_weights(copy.deepcopy(encoder).to("cpu", torch.float32), weights)
@@ -130,7 +131,7 @@ def _channels_last(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
-def _with_channels_last(module: Any) -> None:
+def _with_channels_last(module: nn.Module) -> None:
     module.to(memory_format=torch.channels_last)
 
 

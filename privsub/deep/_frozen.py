@@ -1,19 +1,22 @@
 """A pretrained encoder as a scikit-learn transformer."""
 
-from typing import Any, Self
+from typing import Self
 
-import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
-from privsub._base import Versioned, fresh_fit, numbered_names, public
+from privsub._input.types import Array, Column, Data
+from privsub._state.fitting import fresh_fit, numbered_names
+from privsub._state.naming import public
+from privsub._state.versions import State, Versioned
 from privsub.deep._devices import portable, seeded, training_device
 from privsub.deep._encoders import fresh_encoder, output_width
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs
-from privsub.deep._params import batch_size_for, check_params
+from privsub.deep._params import batch_size_for, check_batching
 from privsub.deep._saving import pack_encoder, unpack_encoder
 from privsub.deep._weights import Weights
 
@@ -75,7 +78,7 @@ class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
         self.num_workers = num_workers
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: Data, y: Column = None) -> Self:
         """Load the weights. Only the shape of ``X`` is used.
 
         Parameters
@@ -90,7 +93,7 @@ class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
         self
         """
         with fresh_fit(self), seeded(0):
-            check_params(self.get_params(deep=False))
+            check_batching(self.batch_size, self.num_workers)
             training_device(self.device)
             self._name_ = self.encoder if isinstance(self.encoder, str) else None
             if self._name_ is not None and self.weights is None:
@@ -103,7 +106,7 @@ class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
             self._n_features_out_ = output_width(self.encoder_, self.input_shape_)
         return self
 
-    def transform(self, X: Any) -> NDArray[np.floating[Any]]:
+    def transform(self, X: Data) -> Array:
         """Compute the embeddings, a batch at a time.
 
         Parameters
@@ -127,21 +130,21 @@ class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
             verbose=self.verbose,
         )
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output columns ``frozenencoder0``, ``frozenencoder1`` and so on."""
         check_is_fitted(self)
         return numbered_names(self, self._n_features_out_, input_features)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         return declare_inputs(super().__sklearn_tags__())
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> State:
         state = super().__getstate__() | {"encoder": portable(self.encoder)}
         if "encoder_" in state:
             state["encoder_"] = pack_encoder(self.encoder_, self._name_)
         return state
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if "encoder_" in state:
-            self.encoder_ = unpack_encoder(state["encoder_"], self._name_, self.input_shape_)
+            self.encoder_ = unpack_encoder(vars(self)["encoder_"], self._name_, self.input_shape_)

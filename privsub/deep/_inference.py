@@ -1,16 +1,15 @@
 """Running a fitted module over rows."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import nn
 
-from privsub._progress import progress_bar
-from privsub.deep._batches import Rows, batch_loader
+from privsub._input.types import Array, Data
+from privsub._system.progress import progress_bar
+from privsub.deep._batches import Batch, LabelledRows, batch_loader
 from privsub.deep._devices import inference_device
 from privsub.deep._inputs import output_dtype
 
@@ -19,15 +18,15 @@ _TABLE_BATCH_SIZE = 512
 
 def run_module(
     module: nn.Module,
-    X: Any,
-    pick: Callable[[Any], torch.Tensor],
+    X: Data,
+    pick: Callable[..., torch.Tensor],
     *,
-    device: Any,
+    device: str,
     batch_size: int,
     num_workers: int,
     standardizes: bool = False,
     verbose: bool = False,
-) -> NDArray[Any]:
+) -> Array:
     """Stack what ``pick`` takes from the module's output for each batch of checked rows.
 
     A module that ``standardizes`` is small, and reads a float64 table in float64 throughout, so
@@ -37,10 +36,10 @@ def run_module(
     module = module.to(where).eval()
     if standardizes and X.ndim == 2:
         batch_size = max(batch_size, _TABLE_BATCH_SIZE)
-    rows = Rows(X, dtype=dtype if standardizes else np.float32)
+    rows = LabelledRows(X, dtype=dtype if standardizes else np.float32)
     if rows.dtype == np.float64:
         module = copy.deepcopy(module).double()
-    batches: Any = batch_loader(
+    batches: Iterable[Batch] = batch_loader(
         rows, batch_size, shuffle=False, device=where, num_workers=num_workers
     )
     if verbose:

@@ -1,7 +1,6 @@
 """Checking ``X`` and the labels, and turning them into what the network trains on."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,17 +9,21 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.validation import column_or_1d, validate_data
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from privsub._labels import Label, intersect, read_groups, read_labels, read_private
+from privsub._input.containers import column_names, header, kind_of, shape_of, to_numeric_array
+from privsub._input.label import Label, intersect
+from privsub._input.labels import read_groups, read_labels, read_private
+from privsub._input.types import Array, Column, Data, Index, LabelKind
 from privsub.datasets import ImageArray
-from privsub.deep._batches import Rows, read_batch
+from privsub.deep._batches import LabelledRows, read_batch
 
 N_BINS = 5
 _SAMPLE_VALUES = 4_000_000
 
 
-def check_X(estimator: Any, X: Any, *, reset: bool) -> Any:
+def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array | ImageArray:
     """Validate a table or images, leaving an ``ImageArray`` unread."""
     if isinstance(X, torch.utils.data.Dataset | torch.utils.data.DataLoader):
         raise TypeError(
@@ -32,8 +35,11 @@ def check_X(estimator: Any, X: Any, *, reset: bool) -> Any:
             raise ValueError("X is an ImageArray with 0 samples; pass at least one image.")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
-        X = X.detach().cpu().numpy() if isinstance(X, torch.Tensor) else X
-        X = validate_data(estimator, X, reset=reset, allow_nd=True)
+        if column_names(X) is None:
+            X = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
+        else:
+            validate_data(estimator, header(X), reset=reset, skip_check_array=True)
+            X = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
         # A frame's values come column by column, which makes gathering rows slow.
         X = np.ascontiguousarray(X) if X.ndim == 2 else X
     if reset:
@@ -46,19 +52,19 @@ def check_X(estimator: Any, X: Any, *, reset: bool) -> Any:
     return X
 
 
-def output_dtype(X: Any) -> type[np.floating[Any]]:
+def output_dtype(X: Data) -> type[np.float32] | type[np.float64]:
     """float32 for images and float32 tables, and float64 for other tables."""
     return np.float32 if X.ndim > 2 or X.dtype == np.float32 else np.float64
 
 
-def declare_inputs(tags: Any) -> Any:
+def declare_inputs(tags: Tags) -> Tags:
     """Add to scikit-learn's tags what ``check_X`` takes and ``output_dtype`` keeps."""
     tags.input_tags.three_d_array = True
     tags.transformer_tags.preserves_dtype = ["float64", "float32"]
     return tags
 
 
-def read_target(y: Any, X: Any, argument: str = "y") -> Label:
+def read_target(y: Column, X: Data, argument: str = "y") -> Label:
     """Read the utility label, which must be one column of classes."""
     if y is None:
         raise ValueError(
@@ -71,7 +77,7 @@ def read_target(y: Any, X: Any, argument: str = "y") -> Label:
             f"{argument} should be a 1d array of classes; got {1 + len(others)} columns. Fit "
             "one DisPNet for each column, or join the columns into one label."
         )
-    if (getattr(y, "ndim", None) or np.asarray(y).ndim) == 2:
+    if len(shape_of(np.asarray(y) if kind_of(y) == "list" else y)) == 2:
         column_or_1d(target.values[:, None], warn=True)
     if target.continuous:
         raise ValueError(
@@ -82,8 +88,13 @@ def read_target(y: Any, X: Any, argument: str = "y") -> Label:
 
 
 def training_rows(
-    estimator: Any, X: Any, y: Any, sensitive_features: Any, groups: Any, valid: Sequence[Any]
-) -> tuple[Rows, Rows | None, NDArray[Any], NDArray[np.intp] | None]:
+    estimator: BaseEstimator,
+    X: Data,
+    y: Column,
+    sensitive_features: Column,
+    groups: Column,
+    valid: Sequence[Data],
+) -> tuple[LabelledRows, LabelledRows | None, Array, Index | None]:
     """Read the arguments of ``fit``: all rows, any validation rows, the classes and the groups."""
     data = check_X(estimator, X, reset=True)
     target = read_target(y, X)
@@ -93,7 +104,7 @@ def training_rows(
             "classifier, so give it rows from at least two utility classes."
         )
     private = read_private(sensitive_features, X, sensitive_type=estimator.sensitive_type)
-    rows = Rows(data, target.values, np.column_stack([_codes(p, p) for p in private]))
+    rows = LabelledRows(data, target.values, np.column_stack([_codes(p, p) for p in private]))
     valid_rows = None
     if any(part is not None for part in valid):
         valid_rows = _validation_rows(estimator, valid, target, private)
@@ -101,8 +112,8 @@ def training_rows(
 
 
 def _validation_rows(
-    estimator: BaseEstimator, valid: Sequence[Any], target: Label, private: list[Label]
-) -> Rows:
+    estimator: BaseEstimator, valid: Sequence[Data], target: Label, private: list[Label]
+) -> LabelledRows:
     if any(part is None for part in valid):
         raise ValueError(
             "A validation set needs all of X_val, y_val and sensitive_features_val. Pass the "
@@ -121,16 +132,18 @@ def _validation_rows(
     argument = "sensitive_features_val"
     if len(read_labels(sensitive_features, X, argument=argument)) != len(private):
         raise ValueError(f"{argument} must have the {len(private)} column(s) of the training one.")
-    types = ["continuous" if label.continuous else "categorical" for label in private]
+    types: list[LabelKind] = [
+        "continuous" if label.continuous else "categorical" for label in private
+    ]
     own_private = read_labels(sensitive_features, X, argument=argument, label_type=types)
     expected, found = [p.name for p in private], [p.name for p in own_private]
     if found != expected and sorted(found) == sorted(expected):
         raise ValueError(f"{argument} must have its columns in the order {expected}.")
     columns = [_codes(*pair) for pair in zip(own_private, private, strict=True)]
-    return Rows(data, targets, np.column_stack(columns))
+    return LabelledRows(data, targets, np.column_stack(columns))
 
 
-def _codes(label: Label, training: Label) -> NDArray[np.intp]:
+def _codes(label: Label, training: Label) -> Index:
     """Number ``label`` as the training label is numbered; classes that it lacks come after."""
     if training.continuous:
         return np.searchsorted(_bin_edges(training.values), label.values, side="right")
@@ -145,14 +158,14 @@ def _bin_edges(values: NDArray[np.float64]) -> NDArray[np.float64]:
     return np.unique(np.maximum(edges, values[values > values.min()].min()))
 
 
-def joint_private(private: NDArray[np.intp]) -> NDArray[np.intp]:
+def joint_private(private: Index) -> Index:
     """One code for each combination of the private columns."""
     return intersect([Label("", codes, np.arange(codes.max() + 1)) for codes in private.T]).values
 
 
 def hold_out(
-    rows: Rows, fraction: float, groups: NDArray[np.intp] | None, seed: int
-) -> tuple[Rows, Rows]:
+    rows: LabelledRows, fraction: float, groups: Index | None, seed: int
+) -> tuple[LabelledRows, LabelledRows]:
     """Split off whole groups, or else about the same share of each (utility, private) cell."""
     positions = np.arange(len(rows))
     held = np.zeros(len(rows), dtype=bool)
@@ -176,7 +189,7 @@ def hold_out(
     return rows.take(positions[~held]), rows.take(positions[held])
 
 
-def mean_and_scale(rows: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def mean_and_scale(rows: LabelledRows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """What standardises each column of a table, or all the pixels of images alike."""
     scaler = StandardScaler()
     step = max(1, _SAMPLE_VALUES // int(np.prod(rows.X.shape[1:])))

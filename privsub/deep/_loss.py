@@ -8,7 +8,7 @@ from sklearn.utils import check_scalar
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
-from privsub._base import public
+from privsub._state.naming import public
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:

@@ -1,12 +1,45 @@
 """The network and its objective, as plain PyTorch modules."""
 
-from collections.abc import Sequence
+from typing import TypedDict
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from privsub.deep._loss import DisPLoss, TanhNormalize
+
+
+class ModuleLayout(TypedDict):
+    """The saved sizes from which a ``DisPModule`` is built."""
+
+    n_features: int
+    n_targets: int
+    logit_scale: float
+    n_standardized: int
+
+
+class ObjectiveLayout(TypedDict):
+    """The saved sizes and weights from which a ``DisPObjective`` is built."""
+
+    n_features: int
+    n_targets: int
+    n_private: list[int]
+    n_priors: int
+    beta: float
+    eta: float
+    gamma_mem: float
+    gamma_batch: float
+
+
+class Layout(TypedDict):
+    """All that builds a net's modules again.
+
+    ``encoder`` is None for the user's own module, and ``criterion`` once it has been dropped.
+    """
+
+    encoder: str | None
+    module: ModuleLayout
+    criterion: ObjectiveLayout | None
 
 
 class Standardize(nn.Module):
@@ -27,21 +60,14 @@ class Standardize(nn.Module):
 class DisPModule(nn.Module):
     """Encoder, normalisation and a linear head. It returns ``(logits, v_hat)``."""
 
-    def __init__(
-        self,
-        encoder: nn.Module,
-        *,
-        n_features: int,
-        n_targets: int,
-        logit_scale: float,
-        n_standardized: int,
-    ) -> None:
+    def __init__(self, encoder: nn.Module, layout: ModuleLayout) -> None:
         super().__init__()
+        n_standardized = layout["n_standardized"]
         self.standardize = Standardize(n_standardized) if n_standardized else nn.Identity()
         self.encoder = encoder
         self.normalize = TanhNormalize()
-        self.head = nn.Linear(n_features, n_targets)
-        self.logit_scale = logit_scale
+        self.head = nn.Linear(layout["n_features"], layout["n_targets"])
+        self.logit_scale = layout["logit_scale"]
 
     def forward(self, X: Tensor) -> tuple[Tensor, Tensor]:
         v = self.encoder(self.standardize(X).to(self.head.weight.dtype))
@@ -58,24 +84,16 @@ class DisPObjective(nn.Module):
 
     log_prior: Tensor
 
-    def __init__(
-        self,
-        *,
-        n_targets: int,
-        n_private: Sequence[int],
-        n_features: int,
-        n_priors: int,
-        beta: float,
-        eta: float,
-        gamma_mem: float,
-        gamma_batch: float,
-    ) -> None:
+    def __init__(self, layout: ObjectiveLayout) -> None:
         super().__init__()
         self.penalties = nn.ModuleList(
-            DisPLoss(n_targets, n_classes, n_features, beta=beta) for n_classes in n_private
+            DisPLoss(layout["n_targets"], n_classes, layout["n_features"], beta=layout["beta"])
+            for n_classes in layout["n_private"]
         )
-        self.register_buffer("log_prior", torch.zeros(n_priors, n_targets))
-        self.eta, self.gamma_mem, self.gamma_batch = eta, gamma_mem, gamma_batch
+        self.register_buffer("log_prior", torch.zeros(layout["n_priors"], layout["n_targets"]))
+        self.eta = layout["eta"]
+        self.gamma_mem = layout["gamma_mem"]
+        self.gamma_batch = layout["gamma_batch"]
 
     def forward(
         self, logits: Tensor, v_hat: Tensor, target: Tensor, private: Tensor

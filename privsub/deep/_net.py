@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import torch
 from skorch import NeuralNetClassifier
-from skorch.callbacks import EarlyStopping, EpochTimer, PassthroughScoring
+from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring
 from torch import Tensor
+from torch.utils.data import DataLoader
 
-from privsub.deep._batches import Rows, batch_loader
+from privsub._input.types import Column, Data
+from privsub.deep._batches import Batch, LabelledRows, batch_loader
 from privsub.deep._devices import seed_generators
+
+# skorch's own records, to which callbacks add what they like.
+Epoch = dict[str, Any]
+Step = dict[str, Any]
 
 METRICS = ("accuracy", "r_mem", "r_batch", "r")
 
@@ -21,7 +27,7 @@ class _Finished(Exception):
 
 
 class DisPNeuralNet(NeuralNetClassifier):
-    """Trains on ``Rows``, a batch at a time, and records the penalty for each epoch.
+    """Trains on ``LabelledRows``, a batch at a time, and records the penalty for each epoch.
 
     ``max_epochs`` counts the epochs of a history that a callback has loaded, too. A callback ends
     training after the current epoch by setting ``net.finished = True``.
@@ -29,12 +35,12 @@ class DisPNeuralNet(NeuralNetClassifier):
 
     def __init__(
         self,
-        *args: Any,
+        *args: object,
         seed: int = 0,
         augment: Callable[[Tensor], Tensor] | None = None,
         half_dtype: torch.dtype | None = None,
         num_workers: int = 0,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         self.seed = seed
         self.augment = augment
@@ -43,26 +49,30 @@ class DisPNeuralNet(NeuralNetClassifier):
         self.finished = False
         super().__init__(*args, **kwargs)
 
-    def get_default_callbacks(self) -> list[tuple[str, Any]]:
+    def get_default_callbacks(self) -> list[tuple[str, Callback]]:
         return [
             ("epoch_timer", EpochTimer()),
             ("train_loss", PassthroughScoring("train_loss", on_train=True)),
             ("valid_loss", PassthroughScoring("valid_loss")),
         ]
 
-    def initialize_optimizer(self, *args: Any, **kwargs: Any) -> Self:
+    def initialize_optimizer(self, *args: object, **kwargs: object) -> Self:
         scaled = self.half_dtype == torch.float16
         self.scaler_ = torch.amp.GradScaler(torch.device(self.device).type, enabled=scaled)
         self.optimizer_ = self.optimizer(self.module_.parameters(), lr=self.lr)
         return self
 
-    def check_data(self, X: Any, y: Any = None) -> None:
+    def check_data(self, X: Data, y: Column = None) -> None:
         """DisPNet has checked the data."""
 
-    def get_dataset(self, X: Any, y: Any = None) -> Rows:
-        return X if isinstance(X, Rows) else Rows(X, dtype=np.result_type(X.dtype, np.float32))
+    def get_dataset(self, X: Data, y: Column = None) -> LabelledRows:
+        return (
+            X
+            if isinstance(X, LabelledRows)
+            else LabelledRows(X, dtype=np.result_type(X.dtype, np.float32))
+        )
 
-    def get_iterator(self, dataset: Rows, training: bool = False) -> Any:
+    def get_iterator(self, dataset: LabelledRows, training: bool = False) -> DataLoader[Batch]:
         return batch_loader(
             dataset,
             self.batch_size,
@@ -71,7 +81,7 @@ class DisPNeuralNet(NeuralNetClassifier):
             num_workers=self.num_workers,
         )
 
-    def partial_fit(self, X: Rows, y: Any = None, **fit_params: Any) -> Self:
+    def partial_fit(self, X: LabelledRows, y: Column = None, **fit_params: object) -> Self:
         """Train as skorch does, but let Ctrl-C through."""
         self.notify("on_train_begin", X=X, y=y)
         if not self.finished:
@@ -80,7 +90,7 @@ class DisPNeuralNet(NeuralNetClassifier):
         self.notify("on_train_end", X=X, y=y)
         return self
 
-    def notify(self, method_name: str, **kwargs: Any) -> None:
+    def notify(self, method_name: str, **kwargs: object) -> None:
         getattr(self, method_name)(self, **kwargs)
         for _, callback in self.callbacks_:
             try:
@@ -93,7 +103,7 @@ class DisPNeuralNet(NeuralNetClassifier):
         if self.finished and method_name == "on_epoch_end":
             raise _Finished
 
-    def on_epoch_begin(self, net: Any, *args: Any, **kwargs: Any) -> None:
+    def on_epoch_begin(self, net: NeuralNetClassifier, *args: object, **kwargs: object) -> None:
         super().on_epoch_begin(net, *args, **kwargs)
         # An epoch's randomness follows from its number, so a resumed run repeats an unbroken one.
         seed = np.random.SeedSequence([self.seed, len(self.history)]).generate_state(1)[0]
@@ -101,17 +111,22 @@ class DisPNeuralNet(NeuralNetClassifier):
         self.history.record("lr", float(self.optimizer_.param_groups[0]["lr"]))
 
     def run_single_epoch(
-        self, iterator: Any, training: bool, prefix: str, step_fn: Any, **fit_params: Any
+        self,
+        iterator: DataLoader[Batch] | None,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[..., Step],
+        **fit_params: object,
     ) -> None:
         if iterator is None:
             return
         self.sums_ = torch.zeros(3, dtype=torch.float64, device=self.device)
         super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
-        accuracy, r_mem, r_batch = (self.sums_ / len(iterator.dataset)).tolist()
+        accuracy, r_mem, r_batch = (self.sums_ / len(cast(LabelledRows, iterator.dataset))).tolist()
         for name, value in zip(METRICS, (accuracy, r_mem, r_batch, r_mem + r_batch), strict=True):
             self.history.record(f"{prefix}_{name}", value)
 
-    def train_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+    def train_step(self, batch: Batch, **fit_params: object) -> Step:
         if not self.scaler_.is_enabled():
             step = super().train_step(batch)
         else:  # A gradient scaler cannot take the closure that skorch hands to the optimiser.
@@ -125,21 +140,21 @@ class DisPNeuralNet(NeuralNetClassifier):
         self.sums_ += step.pop("sums")
         return step
 
-    def train_step_single(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+    def train_step_single(self, batch: Batch, **fit_params: object) -> Step:
         step = self._forward_step(batch, training=True)
         self.scaler_.scale(step["loss"]).backward()
         return step
 
     @torch.no_grad()
-    def validation_step(self, batch: Any, **fit_params: Any) -> dict[str, Any]:
+    def validation_step(self, batch: Batch, **fit_params: object) -> Step:
         step = self._forward_step(batch, training=False)
         self.sums_ += step.pop("sums")
         return step
 
-    def infer(self, x: dict[str, Tensor], **fit_params: Any) -> tuple[Tensor, Tensor]:
+    def infer(self, x: dict[str, Tensor], **fit_params: object) -> tuple[Tensor, Tensor]:
         return self.module_(x["X"].to(self.device, non_blocking=True))
 
-    def _forward_step(self, batch: Any, training: bool) -> dict[str, Any]:
+    def _forward_step(self, batch: Batch, training: bool) -> Step:
         if self.module_.training != training or self.criterion_.training != training:
             self.module_.train(training)
             self.criterion_.train(training)

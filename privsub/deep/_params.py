@@ -1,105 +1,89 @@
-"""Checking DisPNet's parameters, and reading those that have an automatic value."""
+"""Which values DisPNet's parameters may take, and what the automatic ones come to."""
 
-import math
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
-from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
 
-import numpy as np
 import torch
 from skorch.callbacks import Callback
 
-from privsub._limits import check_choice
+from privsub._input.parameters import (
+    check_choice,
+    check_count,
+    check_flag,
+    check_number,
+    check_that,
+)
 
-_Rule = tuple[Callable[[Any], bool], str]
+if TYPE_CHECKING:
+    from privsub.deep._dispnet import DisPNet
 
-
-def _number(test: Callable[[Any], bool], words: str, kind: Any = Real) -> _Rule:
-    return (
-        lambda v: isinstance(v, kind) and not isinstance(v, bool) and v < math.inf and test(v),
-        words,
-    )
-
-
-def _or(other: Any, rule: _Rule) -> _Rule:
-    test, words = rule
-    return (
-        lambda v: (isinstance(v, type(other)) and v == other) or test(v),
-        f"{words}, or {other!r}",
-    )
+OptimizerName = Literal["adamw", "adam", "sgd"]
+OptimizerFactory = Callable[..., torch.optim.Optimizer]
+Schedule = Literal["one_cycle", "plateau", "constant"]
+NamedCallback: TypeAlias = Callback | tuple[str, Callback]
+BatchSize = int | Literal["auto"]
 
 
-def _is_callback(item: Any) -> bool:
-    item = item[1] if isinstance(item, tuple) and len(item) == 2 else item
-    return isinstance(item, Callback) or (isinstance(item, type) and issubclass(item, Callback))
-
-
-_WEIGHT = _number(lambda v: v >= 0, "a number of at least 0")
-_POSITIVE = _number(lambda v: v > 0, "a number above 0")
-_COUNT = _number(lambda v: v >= 1, "an integer of at least 1", Integral)
-_FLAG: _Rule = (lambda v: isinstance(v, bool | np.bool_), "True or False")
-
-_RULES: dict[str, _Rule] = {
-    "gamma": _WEIGHT,
-    "gamma_mem": _or(None, _WEIGHT),
-    "gamma_batch": _or(None, _WEIGHT),
-    "eta": _WEIGHT,
-    "beta": _number(lambda v: 0 < v <= 1, "a number in (0, 1]"),
-    "balance": _FLAG,
-    "oversample": _number(lambda v: 0 <= v <= 1, "a number from 0 to 1"),
-    "augment": _or(None, (callable, "a function or module that takes a batch")),
-    "logit_scale": _POSITIVE,
-    "max_epochs": _COUNT,
-    "batch_size": _or("auto", _COUNT),
-    "lr": _POSITIVE,
-    "momentum": _number(lambda v: 0 <= v < 1, "a number in [0, 1)"),
-    "weight_decay": _WEIGHT,
-    "patience": _COUNT,
-    "min_lr": _WEIGHT,
-    "validation_fraction": _or(None, _number(lambda v: 0 < v < 1, "a number between 0 and 1")),
-    "restore_best": _FLAG,
-    "callbacks": _or(
-        None,
-        (
-            lambda v: isinstance(v, list | tuple) and all(map(_is_callback, v)),
-            "a list of skorch callbacks",
-        ),
-    ),
-    "checkpoint": _or(
-        None,
-        (lambda v: isinstance(v, str | os.PathLike) and not os.path.isfile(v), "a folder's path"),
-    ),
-    "mixed_precision": _or("auto", _FLAG),
-    "num_workers": _number(lambda v: v >= 0, "an integer of at least 0", Integral),
-}
-
-
-def check_params(params: dict[str, Any]) -> None:
-    """Refuse the first parameter that breaks its rule."""
-    for name, (test, words) in _RULES.items():
-        if name in params and not test(params[name]):
-            raise ValueError(f"{name} must be {words}; got {params[name]!r}.")
-    if "schedule" in params:
-        check_choice("schedule", params["schedule"], ("one_cycle", "plateau", "constant"))
-    if "optimizer" in params and not callable(params["optimizer"]):
-        check_choice("optimizer", params["optimizer"], ("adamw", "adam", "sgd"))
-    if params.get("schedule") == "plateau" and params["lr"] < params["min_lr"]:
+def check_params(model: "DisPNet") -> None:
+    """Refuse the first parameter that is out of range."""
+    for name in ("gamma", "eta", "weight_decay", "min_lr"):
+        check_number(name, getattr(model, name))
+    for name in ("gamma_mem", "gamma_batch"):
+        check_number(name, getattr(model, name), also=[None])
+    for name in ("logit_scale", "lr"):
+        check_number(name, getattr(model, name), ends="()")
+    check_number("beta", model.beta, 0, 1, ends="(]")
+    check_number("oversample", model.oversample, 0, 1)
+    check_number("momentum", model.momentum, 0, 1, ends="[)")
+    check_number("validation_fraction", model.validation_fraction, 0, 1, ends="()", also=[None])
+    check_count("max_epochs", model.max_epochs)
+    check_count("patience", model.patience)
+    check_batching(model.batch_size, model.num_workers)
+    check_flag("balance", model.balance)
+    check_flag("restore_best", model.restore_best)
+    check_flag("mixed_precision", model.mixed_precision, also=["auto"])
+    check_choice("schedule", model.schedule, get_args(Schedule))
+    if not callable(model.optimizer):
+        check_choice("optimizer", model.optimizer, get_args(OptimizerName))
+    if model.augment is not None:
+        what = "a function or module that takes a batch, or None"
+        check_that("augment", model.augment, callable(model.augment), what)
+    if (callbacks := model.callbacks) is not None:
+        holds = isinstance(callbacks, list | tuple) and all(map(_is_callback, callbacks))
+        check_that("callbacks", callbacks, holds, "a list of skorch callbacks, or None")
+    if (folder := model.checkpoint) is not None:
+        holds = isinstance(folder, str | os.PathLike) and not os.path.isfile(folder)
+        check_that("checkpoint", folder, holds, "a folder's path, or None")
+    if model.schedule == "plateau" and model.lr < model.min_lr:
         raise ValueError(
-            f"lr={params['lr']} is below min_lr={params['min_lr']}, where training stops. "
-            "Lower min_lr."
+            f"lr={model.lr} is below min_lr={model.min_lr}, where training stops. Lower min_lr."
         )
 
 
-def batch_size_for(batch_size: int | str, n_rows: int) -> int:
+def check_batching(batch_size: BatchSize, num_workers: int) -> None:
+    """The two parameters that say how batches are read."""
+    check_count("batch_size", batch_size, also=["auto"])
+    check_count("num_workers", num_workers, 0)
+
+
+def _is_callback(item: object) -> bool:
+    if isinstance(item, tuple) and len(item) == 2:  # a name and a callback
+        item = item[1]
+    return isinstance(item, Callback) or (isinstance(item, type) and issubclass(item, Callback))
+
+
+def batch_size_for(batch_size: BatchSize, n_rows: int) -> int:
     """Resolve ``"auto"``: small tables get small batches, so that an epoch has enough steps."""
-    return min(max(n_rows // 16, 16), 128) if isinstance(batch_size, str) else int(batch_size)
+    if batch_size == "auto":
+        return min(max(n_rows // 16, 16), 128)
+    return int(batch_size)
 
 
 def optimizer_factory(
-    optimizer: Any, *, momentum: float, weight_decay: float
-) -> Callable[..., torch.optim.Optimizer]:
+    optimizer: OptimizerName | OptimizerFactory, *, momentum: float, weight_decay: float
+) -> OptimizerFactory:
     """A function of ``(parameters, lr=...)``. The user's own is given nothing else."""
     if callable(optimizer):
         return optimizer
@@ -107,7 +91,12 @@ def optimizer_factory(
 
 
 def _named_optimizer(
-    name: str, momentum: float, weight_decay: float, parameters: Iterable[Any], *, lr: float
+    name: OptimizerName,
+    momentum: float,
+    weight_decay: float,
+    parameters: Iterable[torch.Tensor],
+    *,
+    lr: float,
 ) -> torch.optim.Optimizer:
     if name == "sgd":
         return torch.optim.SGD(parameters, lr, momentum=momentum, weight_decay=weight_decay)

@@ -1,19 +1,21 @@
 """Named sets of DisPNet's parameters."""
 
-from typing import Any
+from typing import Any, Literal
 
 from privsub.deep._augment import RandomWarp
 
-_PAPER: dict[str, Any] = {"optimizer": "sgd", "lr": 0.1, "logit_scale": 1.0}
+Preset = Literal["biased_mnist", "celeba", "sfr", "biased_mnist_cpu", "biased_mnist_balanced"]
+
+_PAPER: dict[str, object] = {"optimizer": "sgd", "lr": 0.1, "logit_scale": 1.0}
 # The paper trains until the learning rate is too small; max_epochs is only a backstop.
-_UNTIL_PLATEAU: dict[str, Any] = _PAPER | {
+_UNTIL_PLATEAU: dict[str, object] = _PAPER | {
     "momentum": 0.9,
     "schedule": "plateau",
     "min_lr": 1e-3,
     "max_epochs": 1000,
 }
 
-PRESETS: dict[str, dict[str, Any]] = {
+PRESETS: dict[Preset, dict[str, Any]] = {
     "biased_mnist": {
         **_PAPER,
         "encoder": "conv",

@@ -3,39 +3,44 @@
 import copy
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
-from sklearn.utils import Bunch, check_random_state
+from sklearn.utils import check_random_state
+from skorch.callbacks import Callback
 from skorch.helper import predefined_split
 from torch import nn
+from tqdm import tqdm
 
-from privsub._progress import progress_bar
+from privsub._input.types import Index
+from privsub._system.progress import progress_bar
 from privsub.deep._balance import cell_counts, draw_weights, log_prior
-from privsub.deep._batches import Rows
+from privsub.deep._batches import LabelledRows
 from privsub.deep._callbacks import DecayOnPlateau, KeepBest, OneCycle, Progress, RefuseNonFinite
 from privsub.deep._checkpoint import Resume, checkpoint_path, read_checkpoint
 from privsub.deep._devices import autocast_dtype, seeded, training_device
 from privsub.deep._encoders import fresh_encoder, output_width
 from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
-from privsub.deep._module import DisPModule, DisPObjective
+from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
 from privsub.deep._net import DisPNeuralNet
-from privsub.deep._params import batch_size_for, optimizer_factory
+from privsub.deep._params import NamedCallback, batch_size_for, optimizer_factory
+
+if TYPE_CHECKING:
+    from privsub.deep._dispnet import DisPNet
 
 _MAX_MEMORY_BYTES = 2**31
 
 
 def train(
-    params: Bunch, rows: Rows, valid: Rows | None, groups: NDArray[np.intp] | None
-) -> tuple[DisPNeuralNet, dict[str, Any], int]:
+    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None, groups: Index | None
+) -> tuple[DisPNeuralNet, Layout, int]:
     """Return the net, the arguments that build its modules again, and the epoch that it kept."""
     device = training_device(params.device)
     seed = int(check_random_state(params.random_state).randint(2**31 - 1))
     best, resume = KeepBest(), None
     if params.checkpoint is not None:
-        path = checkpoint_path(params, [rows, valid], groups)
+        path = checkpoint_path(params.get_params(deep=False), [rows, valid], groups)
         resume = Resume(path, read_checkpoint(path), best)
         seed = resume.saved.get("seed", seed)
     if valid is None and params.validation_fraction is not None:
@@ -99,41 +104,40 @@ def _softmax(logits: torch.Tensor) -> torch.Tensor:
 
 
 def _build_modules(
-    params: Bunch, rows: Rows, valid: Rows | None
-) -> tuple[DisPModule, DisPObjective, dict[str, Any]]:
+    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None
+) -> tuple[DisPModule, DisPObjective, Layout]:
     input_shape = rows.X.shape[1:]
     encoder = fresh_encoder(params.encoder, input_shape, params.weights)
-    sizes = {
-        "n_features": output_width(encoder, input_shape),
-        "n_targets": int(rows.target.max()) + 1,
-    }
+    n_features = output_width(encoder, input_shape)
+    n_targets = int(rows.target.max()) + 1
     private = rows.private if valid is None else np.vstack([rows.private, valid.private])
     n_private = (private.max(axis=0) + 1).tolist()
-    _check_memory_fits(sum(n_private), **sizes)
+    _check_memory_fits(sum(n_private), n_targets, n_features)
     statistics = mean_and_scale(rows) if params.encoder == "mlp" else ()
-    layout: dict[str, Any] = {
+    objective: ObjectiveLayout = {
+        "n_features": n_features,
+        "n_targets": n_targets,
+        "n_private": n_private,
+        "n_priors": int(joint_private(rows.private).max()) + 1 if params.balance else 0,
+        "beta": float(params.beta),
+        "eta": float(params.eta),
+        "gamma_mem": float(params.gamma if params.gamma_mem is None else params.gamma_mem),
+        "gamma_batch": float(params.gamma if params.gamma_batch is None else params.gamma_batch),
+    }
+    layout: Layout = {
         "encoder": params.encoder if isinstance(params.encoder, str) else None,
         "module": {
-            **sizes,
+            "n_features": n_features,
+            "n_targets": n_targets,
             "logit_scale": float(params.logit_scale),
             "n_standardized": len(statistics[0]) if statistics else 0,
         },
-        "criterion": {
-            **sizes,
-            "n_private": n_private,
-            "n_priors": int(joint_private(rows.private).max()) + 1 if params.balance else 0,
-            "beta": float(params.beta),
-            "eta": float(params.eta),
-            "gamma_mem": float(params.gamma if params.gamma_mem is None else params.gamma_mem),
-            "gamma_batch": float(
-                params.gamma if params.gamma_batch is None else params.gamma_batch
-            ),
-        },
+        "criterion": objective,
     }
-    module = DisPModule(encoder, **layout["module"]).train()
+    module = DisPModule(encoder, layout["module"]).train()
     for buffer, values in zip(module.standardize.buffers(), statistics, strict=True):
         buffer.copy_(torch.from_numpy(values))
-    return module, DisPObjective(**layout["criterion"]), layout
+    return module, DisPObjective(objective), layout
 
 
 def _check_memory_fits(n_private: int, n_targets: int, n_features: int) -> None:
@@ -145,7 +149,9 @@ def _check_memory_fits(n_private: int, n_targets: int, n_features: int) -> None:
         )
 
 
-def _rebalance(params: Bunch, rows: Rows, criterion: DisPObjective, layout: dict[str, Any]) -> Rows:
+def _rebalance(
+    params: "DisPNet", rows: LabelledRows, criterion: DisPObjective, layout: Layout
+) -> LabelledRows:
     joint = joint_private(rows.private)
     counts = cell_counts(rows.target, joint, layout["module"]["n_targets"])
     if params.oversample:
@@ -157,8 +163,10 @@ def _rebalance(params: Bunch, rows: Rows, criterion: DisPObjective, layout: dict
     return rows
 
 
-def _callbacks(params: Bunch, best: KeepBest, resume: Resume | None, bar: Any) -> list[Any]:
-    own: dict[str, Any] = {
+def _callbacks(
+    params: "DisPNet", best: KeepBest, resume: Resume | None, bar: tqdm | None
+) -> list[NamedCallback]:
+    own: dict[str, Callback | None] = {
         "one_cycle": OneCycle() if params.schedule == "one_cycle" else None,
         "plateau": (
             DecayOnPlateau(int(params.patience), params.min_lr)

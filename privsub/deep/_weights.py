@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
-from privsub._optional import require
+from privsub._system.optional import require
 
 Weights = str | os.PathLike[str] | None
 

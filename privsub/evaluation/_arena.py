@@ -4,12 +4,15 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 
-from privsub._labels import Label, check_rows_match, count_rows
-from privsub._sampling import balanced_sample, split_rows
-from privsub._tabulate import as_matrix, take_rows
-from privsub._typing import Array
+from privsub._input.containers import count_rows, take_rows
+from privsub._input.label import Label
+from privsub._input.label_checks import check_rows_match
+from privsub._input.matrix import as_matrix
+from privsub._input.sampling import balanced_sample, split_rows
+from privsub._input.types import Array, Column, Data
 from privsub.attacks._views import make_views
 from privsub.evaluation._campaign import FITTING, FRESH, Target
 from privsub.evaluation._leakage import attackable_rows, strata_of
@@ -56,7 +59,7 @@ def split_for_audit(
     return Split(fit[0] if fit else train[:0], train, test)
 
 
-def is_features(estimator: Any) -> bool:
+def is_features(estimator: BaseEstimator) -> bool:
     """Whether an audit was handed released features in place of an estimator."""
     return isinstance(estimator, list) or (
         hasattr(estimator, "shape") and not hasattr(type(estimator), "fit")
@@ -64,7 +67,7 @@ def is_features(estimator: Any) -> bool:
 
 
 def fit_release(
-    estimator: Any, step: Any, X: Any, rows: Array, y: Any, seed: int, **metadata: Any
+    estimator: BaseEstimator, step: Any, X: Data, rows: Array, y: Column, seed: int, **metadata: Any
 ) -> list[tuple[str, Any]]:
     """Fit a copy of the steps that make the released features, and no later ones."""
     metadata = {name: take_rows(value, rows) for name, value in metadata.items()}
@@ -83,7 +86,7 @@ def fit_release(
 
 def build_arena(
     release: Any,
-    X: Any,
+    X: Data,
     utility: list[Label],
     private: list[Label],
     joint: Label | None,
@@ -125,7 +128,7 @@ def build_arena(
 
 
 def _views(
-    release: Any, X: Any, rows: Array, split: Split, rng: np.random.Generator
+    release: Any, X: Data, rows: Array, split: Split, rng: np.random.Generator
 ) -> dict[str, dict[str, Array]]:
     """The views of the sampled ``rows``, by stage."""
     sample, known = take_rows(X, rows), split.fit if len(split.fit) else split.train

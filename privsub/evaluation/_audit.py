@@ -1,16 +1,19 @@
 """Every attack at once, by the strict protocol."""
 
-from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from privsub._base import public
-from privsub._labels import check_varies, intersect, read_groups, read_labels, read_utility
-from privsub._limits import check_confidence, check_count
-from privsub._progress import progress_bar
+from privsub._input.label import intersect
+from privsub._input.label_checks import check_varies
+from privsub._input.labels import read_groups, read_labels, read_utility
+from privsub._input.parameters import check_confidence, check_count
+from privsub._input.types import Column, Data, LabelKinds, Seed
+from privsub._state.naming import public
+from privsub._system.progress import progress_bar
 from privsub.attacks._catalogue import ALL_ATTACKS, attackers
 from privsub.evaluation import _findings, _verdict
 from privsub.evaluation._arena import Arena, build_arena, fit_release, is_features, split_for_audit
@@ -25,18 +28,18 @@ from privsub.evaluation._report import PrivacyReport
 
 @public("privsub")
 def audit(
-    estimator: Any,
-    X: Any,
-    y: Any,
+    estimator: BaseEstimator,
+    X: Data,
+    y: Column,
     *,
-    sensitive_features: Any,
-    groups: Any = None,
+    sensitive_features: Column,
+    groups: Column = None,
     prefit: bool = False,
-    random_state: Any = 0,
+    random_state: Seed = 0,
     attack: Any = ALL_ATTACKS,
     step: str | int | None = None,
-    sensitive_type: str | Sequence[str] = "auto",
-    utility_type: str | Sequence[str] = "auto",
+    sensitive_type: LabelKinds = "auto",
+    utility_type: LabelKinds = "auto",
     max_rows: int = 4000,
     confidence: float = 0.95,
     n_jobs: int | None = None,

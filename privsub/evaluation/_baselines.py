@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.svm import SVC, SVR
 
-from privsub._labels import Label, intersect
-from privsub._typing import Array
+from privsub._input.label import Label, intersect
+from privsub._input.types import Array
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import CENTRED, STANDARDISED, Trial
 from privsub.evaluation._leakage import score_guesses

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
-from privsub._labels import Label
-from privsub._sampling import balanced_sample
-from privsub._tabulate import take_rows
-from privsub._typing import Array
+from privsub._input.containers import take_rows
+from privsub._input.label import Label
+from privsub._input.sampling import balanced_sample
+from privsub._input.types import Array
 from privsub.attacks._catalogue import Attacker
 from privsub.attacks._views import CENTRED, Trial, make_trials
 from privsub.evaluation._leakage import Score, score_guesses, shortlist, strata_of

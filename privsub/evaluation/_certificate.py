@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from privsub._base import Versioned, public
-from privsub._labels import Label, check_varies, intersect, read_groups, read_labels
-from privsub._limits import check_confidence
-from privsub._typing import Array
+from privsub._input.label import Label, intersect
+from privsub._input.label_checks import check_varies
+from privsub._input.labels import read_groups, read_labels
+from privsub._input.parameters import check_confidence
+from privsub._input.types import Array, Column
+from privsub._state.naming import public
+from privsub._state.versions import Versioned
 
 
 @public("privsub")
@@ -59,7 +62,7 @@ class Certificate(Versioned):
 
 @public("privsub")
 def certify(
-    cells: Any, sensitive_features: Any, *, groups: Any = None, confidence: float = 0.95
+    cells: Any, sensitive_features: Column, *, groups: Column = None, confidence: float = 0.95
 ) -> Certificate:
     """Bound the leakage of any discrete output, against every attacker.
 

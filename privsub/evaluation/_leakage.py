@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from privsub._labels import Label
-from privsub._typing import Array
+from privsub._input.label import Label
+from privsub._input.types import Array
 from privsub.attacks._views import Trial
 
 

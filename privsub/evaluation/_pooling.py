@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from privsub._labels import Label
-from privsub._sampling import rank_within
-from privsub._typing import Array
+from privsub._input.label import Label
+from privsub._input.sampling import rank_within
+from privsub._input.types import Array
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import STANDARDISED
 from privsub.evaluation._campaign import Result

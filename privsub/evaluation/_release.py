@@ -5,20 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import config_context
+from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from privsub._base import BaseDesensitizer, seeded_clone
-from privsub._labels import count_rows
-from privsub._tabulate import as_matrix
-from privsub._typing import Array
+from privsub._input.containers import count_rows
+from privsub._input.matrix import as_matrix
+from privsub._input.types import Array, Column, Data
+from privsub._state.fitting import seeded_clone
+from privsub.base import BaseDesensitizer
 
 _MOST_PROBES = 4000
 
 
 def released_steps(
-    estimator: Any, step: str | int | None = None, *, guess: bool = False
+    estimator: BaseEstimator, step: str | int | None = None, *, guess: bool = False
 ) -> list[tuple[str, Any]]:
     """The named steps that lead to the released features.
 
@@ -46,7 +48,7 @@ def released_steps(
     return [(name, step) for name, step in steps if not _skipped(step)]
 
 
-def run_steps(steps: list[tuple[str, Any]], X: Any) -> Any:
+def run_steps(steps: list[tuple[str, Any]], X: Data) -> Any:
     """What fitted steps make of ``X``."""
     for _, step in steps:
         X = step.transform(X)
@@ -54,7 +56,7 @@ def run_steps(steps: list[tuple[str, Any]], X: Any) -> Any:
 
 
 def release_with_probes(
-    steps: list[tuple[str, Any]], X: Any, n_known: int, rng: np.random.Generator
+    steps: list[tuple[str, Any]], X: Data, n_known: int, rng: np.random.Generator
 ) -> tuple[Array, Array, Array]:
     """The released and the raw matrix, and the positions of made-up rows added at their end.
 
@@ -76,7 +78,7 @@ def release_with_probes(
     return as_matrix(run_steps(steps, X)), as_matrix(X), np.arange(n_rows, count_rows(X))
 
 
-def fit_clone(estimator: Any, X: Any, y: Any, seed: int, **metadata: Any) -> Any:
+def fit_clone(estimator: BaseEstimator, X: Data, y: Column, seed: int, **metadata: Any) -> Any:
     """Fit a clone, handing each piece of metadata to whatever inside can take it.
 
     This works whether or not the user has turned metadata routing on.
@@ -115,7 +117,7 @@ def _last_position(pipeline: Pipeline, step: str | int | None, guess: bool) -> i
     return len(names) - 1 - hasattr(pipeline, "predict")
 
 
-def nested_parts(estimator: Any) -> list[Any]:
+def nested_parts(estimator: BaseEstimator) -> list[Any]:
     """The estimator and all estimators inside it, the fitted copies that it holds included."""
     if isinstance(estimator, list | tuple):
         return [part for item in estimator for part in nested_parts(item)]
@@ -124,7 +126,7 @@ def nested_parts(estimator: Any) -> list[Any]:
     return [estimator, *nested_parts(list(getattr(estimator, "__dict__", {}).values()))]
 
 
-def _unwrapped(estimator: Any) -> Any:
+def _unwrapped(estimator: BaseEstimator) -> Any:
     """The model that a fitted search chose."""
     return (
         _unwrapped(estimator.best_estimator_)

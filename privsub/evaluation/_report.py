@@ -9,8 +9,9 @@ from typing import Any, Self
 
 import pandas as pd
 
-from privsub._base import FORMAT_VERSION, Versioned, check_format_version, public
-from privsub._limits import check_choice
+from privsub._input.parameters import check_choice
+from privsub._state.naming import public
+from privsub._state.versions import FORMAT_VERSION, Versioned, upgraded
 from privsub.evaluation import _render
 
 _FORMAT = "privsub.PrivacyReport"
@@ -122,7 +123,8 @@ class PrivacyReport(Versioned):
             raise ValueError(f"This is not a whole PrivacyReport: bad JSON ({error}).") from None
         if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
             raise ValueError("This JSON is not a PrivacyReport; save one with report.to_json().")
-        check_format_version(fields.pop("version", None), "report")
+        version = fields.pop("version", None)
+        fields = upgraded(fields, version, "PrivacyReport")
         try:
             report = cls(**fields)
             repr(report)  # reads every table

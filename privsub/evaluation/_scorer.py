@@ -1,7 +1,6 @@
 """The scikit-learn scorer that attacks what an estimator would release."""
 
 import warnings
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -10,12 +9,14 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED
 
-from privsub._base import public
-from privsub._labels import ROUTING_FIX, Label, check_varies, read_groups, read_labels
-from privsub._limits import check_choice, check_count
-from privsub._sampling import balanced_sample, split_rows
-from privsub._tabulate import take_rows
-from privsub._typing import Array
+from privsub._input.containers import take_rows
+from privsub._input.label import Label
+from privsub._input.label_checks import check_varies
+from privsub._input.labels import ROUTING_FIX, read_groups, read_labels
+from privsub._input.parameters import check_choice, check_count
+from privsub._input.sampling import balanced_sample, split_rows
+from privsub._input.types import Array, Column, Data, LabelKinds, Seed
+from privsub._state.naming import public
 from privsub.attacks._catalogue import attackers
 from privsub.attacks._views import Trial, make_trials, make_views
 from privsub.evaluation._leakage import (
@@ -96,8 +97,8 @@ class PrivacyAttackScorer(BaseEstimator):
         *,
         metric: str = "privacy",
         step: str | int | None = None,
-        random_state: Any = 0,
-        sensitive_type: str | Sequence[str] = "auto",
+        random_state: Seed = 0,
+        sensitive_type: LabelKinds = "auto",
         max_rows: int = 4000,
     ) -> None:
         self.attack = attack
@@ -109,24 +110,24 @@ class PrivacyAttackScorer(BaseEstimator):
 
     def __call__(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Column = None,
         *,
-        sensitive_features: Any = None,
-        groups: Any = None,
+        sensitive_features: Column = None,
+        groups: Column = None,
     ) -> float:
         """The same as :meth:`score`."""
         return self.score(estimator, X, y, sensitive_features=sensitive_features, groups=groups)
 
     def score(
         self,
-        estimator: Any,
-        X: Any,
-        y: Any = None,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Column = None,
         *,
-        sensitive_features: Any = None,
-        groups: Any = None,
+        sensitive_features: Column = None,
+        groups: Column = None,
     ) -> float:
         """Attack a fitted estimator on rows that did not fit it.
 
@@ -166,7 +167,7 @@ class PrivacyAttackScorer(BaseEstimator):
         check_count("max_rows", self.max_rows, 10)
 
     def _attack(
-        self, steps: list[tuple[str, Any]], X: Any, label: Label, groups: Array | None, seed: int
+        self, steps: list[tuple[str, Any]], X: Data, label: Label, groups: Array | None, seed: int
     ) -> list[_Outcome]:
         rng = np.random.default_rng(seed)
         folds = self._folds(label, groups, rng)

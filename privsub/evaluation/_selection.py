@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from privsub._base import public
-from privsub._limits import check_number
-from privsub._search_results import mean_scores
+from privsub._input.parameters import check_number
+from privsub._input.search_results import mean_scores
+from privsub._state.naming import public
 
 
 @public("privsub")

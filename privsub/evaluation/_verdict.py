@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from privsub._typing import Array
+from privsub._input.types import Array
 from privsub.evaluation._arena import Arena
 from privsub.evaluation._campaign import FRESH, Result
 from privsub.evaluation._findings import Record

@@ -1,14 +1,17 @@
 """Images before and after desensitization."""
 
 import math
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
 
-from privsub._base import public
-from privsub._limits import check_count
-from privsub._tabulate import take_rows
-from privsub.plotting._axes import axes_for
+from privsub._input.containers import count_rows, take_rows, to_host, to_numeric_array
+from privsub._input.parameters import check_count
+from privsub._input.types import Data
+from privsub._state.naming import public
+from privsub.plotting._axes import AxesLike, axes_for
 
 
 @public("privsub.plotting")
@@ -24,24 +27,24 @@ class ImageDisplay:
     axes_, figure_ : array of matplotlib Axes of shape (3, n_images), and their Figure
     """
 
-    def __init__(self, before: Any, after: Any) -> None:
+    def __init__(self, before: ArrayLike, after: ArrayLike) -> None:
         self.before = np.asarray(before, dtype=float)
         self.after = np.asarray(after, dtype=float)
 
     @classmethod
     def from_estimator(
         cls,
-        estimator: Any,
-        X: Any,
+        estimator: BaseEstimator,
+        X: Data,
         *,
         image_shape: tuple[int, ...],
         n_images: int = 6,
-        ax: Any = None,
+        ax: AxesLike = None,
     ) -> Self:
         """Draw the first rows of ``X``, each a flattened image. Colour may come first or last."""
         check_count("n_images", n_images)
-        X = take_rows(X, np.arange(min(n_images, len(X))))
-        before, after = np.asarray(X), np.asarray(estimator.transform(X))
+        X = take_rows(X, np.arange(min(n_images, count_rows(X))))
+        before, after = to_host(to_numeric_array(X)), to_host(estimator.transform(X))
         if after.shape != before.shape:
             raise ValueError(
                 f"The estimator turns {before.shape[1]} columns into {after.shape[1]}, which are "
@@ -56,7 +59,7 @@ class ImageDisplay:
             pair = np.moveaxis(pair, 2, -1)
         return cls(*pair).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: AxesLike = None) -> Self:
         """Draw on three rows of axes, or on a new figure."""
         shape = (3, len(self.before))
         self.axes_ = axes_for(ax, shape, (1.5 * shape[1] + 0.4, 4.4)).reshape(shape)

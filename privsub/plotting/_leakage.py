@@ -5,12 +5,13 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from privsub._base import public
-from privsub._limits import check_choice
-from privsub.plotting._axes import BLUE, GREY, ORANGE, axes_for, plain
+from privsub._input.parameters import check_choice
+from privsub._state.naming import public
+from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
 
 
 @public("privsub.plotting")
@@ -33,7 +34,7 @@ class LeakageDisplay:
         self.label_leakage = label_leakage
 
     @classmethod
-    def from_report(cls, report: Any, *, label: str | None = None, ax: Any = None) -> Self:
+    def from_report(cls, report: Any, *, label: str | None = None, ax: AxesLike = None) -> Self:
         """Draw one private label of a :class:`~privsub.PrivacyReport`; by default the worst."""
         summaries = {row["label"]: row for row in report.tables["labels"]}
         label = report.label if label is None else label
@@ -42,7 +43,7 @@ class LeakageDisplay:
         own = attacks[attacks["label"] == label]
         return cls(own, label_leakage=summaries[label]["label_leakage"]).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: AxesLike = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         (ax,) = axes_for(ax, (1, 1), (8, 3.8))
         names, chance = list(dict.fromkeys(self.attacks["attack"])), self.attacks["chance"].iloc[0]
@@ -68,7 +69,7 @@ class LeakageDisplay:
         return self
 
 
-def _leakage_axis(ax: Any, chance: float) -> None:
+def _leakage_axis(ax: Axes, chance: float) -> None:
     ax.axhline(chance, color="black", linestyle="--", linewidth=1, label="chance")
     ax.set(ylim=(0, 1.03), ylabel="balanced accuracy" if chance else "R squared")
     if chance:

@@ -5,14 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 from matplotlib import colormaps
+from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
-from privsub._base import public
-from privsub._labels import Label, count_rows, read_labels, read_utility
-from privsub._limits import check_count
-from privsub._tabulate import as_matrix, take_rows
+from privsub._input.containers import count_rows, take_rows
+from privsub._input.label import Label
+from privsub._input.labels import read_labels, read_utility
+from privsub._input.matrix import as_matrix
+from privsub._input.parameters import check_count
+from privsub._input.types import Array, Column, Data
+from privsub._state.naming import public
 from privsub.attacks._catalogue import attackers
-from privsub.plotting._axes import axes_for, plain
+from privsub.plotting._axes import AxesLike, axes_for, plain
 
 
 @public("privsub.plotting")
@@ -32,20 +36,20 @@ class ProjectionDisplay:
     axes_, figure_ : array of matplotlib Axes, and their Figure
     """
 
-    def __init__(self, points: Any, colourings: Mapping[str, Any]) -> None:
+    def __init__(self, points: Array, colourings: Mapping[str, Column]) -> None:
         self.points = points
         self.colourings = colourings
 
     @classmethod
     def from_features(
         cls,
-        Z: Any,
-        y: Any,
+        Z: Data,
+        y: Column,
         *,
-        sensitive_features: Any,
+        sensitive_features: Column,
         max_rows: int = 2000,
         random_state: int = 0,
-        ax: Any = None,
+        ax: AxesLike = None,
     ) -> Self:
         """Draw at most ``max_rows`` of the released ``Z``, by each label's first column."""
         check_count("max_rows", max_rows, 2)
@@ -69,14 +73,20 @@ class ProjectionDisplay:
 
     @classmethod
     def from_estimator(
-        cls, estimator: Any, X: Any, y: Any, *, sensitive_features: Any, **options: Any
+        cls,
+        estimator: BaseEstimator,
+        X: Data,
+        y: Column,
+        *,
+        sensitive_features: Column,
+        **options: Any,
     ) -> Self:
         """Draw what a fitted transformer makes of ``X``. Options are those of ``from_features``."""
         return cls.from_features(
             estimator.transform(X), y, sensitive_features=sensitive_features, **options
         )
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: AxesLike = None) -> Self:
         """Draw on one axes for each panel, or on a new figure."""
         count = len(self.colourings)
         self.axes_ = axes_for(ax, (1, count), (4 * count, 4.6))
@@ -107,5 +117,5 @@ class ProjectionDisplay:
         return self
 
 
-def _values(label: Label) -> Any:
+def _values(label: Label) -> Array:
     return label.values if label.classes is None else label.classes[label.values]

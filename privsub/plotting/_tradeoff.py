@@ -4,10 +4,11 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import BaseEstimator
 
-from privsub._base import public
-from privsub._search_results import mean_scores
-from privsub.plotting._axes import BLUE, GREY, ORANGE, axes_for, plain
+from privsub._input.search_results import mean_scores
+from privsub._state.naming import public
+from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
 
 
 @public("privsub.plotting")
@@ -45,7 +46,12 @@ class TradeoffDisplay:
 
     @classmethod
     def from_search(
-        cls, search: Any, *, utility: str = "utility", privacy: str = "privacy", ax: Any = None
+        cls,
+        search: BaseEstimator,
+        *,
+        utility: str = "utility",
+        privacy: str = "privacy",
+        ax: AxesLike = None,
     ) -> Self:
         """Draw a fitted search, or its ``cv_results_``, from the two scores of those names."""
         results = search if isinstance(search, Mapping) else getattr(search, "cv_results_", None)
@@ -59,7 +65,7 @@ class TradeoffDisplay:
             min_privacy=getattr(getattr(search, "refit", None), "min_privacy", None),
         ).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: AxesLike = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         (ax,) = axes_for(ax, (1, 1), (8.5, 4.2))
         x, y = self.privacy, self.utility

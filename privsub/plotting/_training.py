@@ -1,14 +1,15 @@
 """The training curves of DisPNet."""
 
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Self
 
 import pandas as pd
 from matplotlib.ticker import MaxNLocator
+from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from privsub._base import public
-from privsub.plotting._axes import axes_for, plain
+from privsub._state.naming import public
+from privsub.plotting._axes import AxesLike, axes_for, plain
 
 _PANELS = {"r": "DisP penalty R", "loss": "loss", "accuracy": "accuracy"}
 
@@ -27,11 +28,11 @@ class TrainingDisplay:
     axes_, figure_ : array of matplotlib Axes, and their Figure
     """
 
-    def __init__(self, histories: Mapping[str, Any]) -> None:
+    def __init__(self, histories: Mapping[str, Sequence[Mapping[str, object]]]) -> None:
         self.histories = histories
 
     @classmethod
-    def from_estimator(cls, estimator: Any, *, ax: Any = None) -> Self:
+    def from_estimator(cls, estimator: BaseEstimator, *, ax: AxesLike = None) -> Self:
         """Draw a fitted :class:`~privsub.DisPNet`, or a mapping from names to several."""
         models = estimator if isinstance(estimator, Mapping) else {"": estimator}
         for model in models.values():
@@ -40,7 +41,7 @@ class TrainingDisplay:
                 raise TypeError(f"{type(model).__name__} has no history_; pass the DisPNet itself.")
         return cls({name: model.history_ for name, model in models.items()}).plot(ax)
 
-    def plot(self, ax: Any = None) -> Self:
+    def plot(self, ax: AxesLike = None) -> Self:
         """Draw on three axes, or on a new figure."""
         self.axes_ = axes_for(ax, (1, len(_PANELS)), (11, 3.4))
         self.figure_ = self.axes_[0].figure

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import privsub
-from privsub._base import FORMAT_VERSION
+from privsub._state.versions import FORMAT_VERSION
 from tests.helpers import leaky_table
 
 FOLDER = Path(__file__).parent

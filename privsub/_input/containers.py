@@ -1,0 +1,235 @@
+"""What a container is, what its columns are, and how to take its rows.
+
+No other module tells arrays, frames, tensors, sparse tables, images and Dask apart.
+"""
+
+import sys
+from collections.abc import Hashable
+from types import ModuleType
+from typing import Literal, cast
+
+import array_api_compat
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn import get_config
+
+from privsub._input.types import Array, Block, Data, Index
+
+# "frame" is any frame or series but pandas's. "other" has only a shape and indexing to go by,
+# as an ImageArray or an HDF5 data set has.
+Kind = Literal["array", "sparse", "pandas", "frame", "tensor", "dask", "list", "other"]
+
+_PANDAS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
+
+
+def kind_of(data: Data) -> Kind:
+    """Which family of containers ``data`` belongs to."""
+    if isinstance(data, np.ndarray):
+        return "array"
+    if isinstance(data, _PANDAS):
+        return "pandas"
+    if isinstance(data, list | tuple | range):
+        return "list"
+    if sparse.issparse(data):
+        return "sparse"
+    if "dask" in sys.modules and sys.modules["dask"].is_dask_collection(data):
+        return "dask"
+    if array_api_compat.is_array_api_obj(data):
+        return "tensor"
+    return "other" if _wrapped(data) is None else "frame"
+
+
+def _wrapped(data: Data) -> nw.DataFrame | nw.Series | None:
+    """A frame or a series behind narwhals's one interface. pandas may repeat names, so not it."""
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow is not None and isinstance(data, arrow.Array):
+        data = arrow.chunked_array([data])
+    elif arrow is not None and isinstance(data, arrow.RecordBatch):
+        data = arrow.Table.from_batches([data])
+    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        raise TypeError(
+            f"A {type(data).__name__} is a query that has not been run, so it has no rows yet. "
+            "Run it first, with .collect(), or use a Dask frame for a table larger than memory."
+        )
+    return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
+
+
+def shape_of(data: Data) -> tuple[int, ...]:
+    """The shape, without reading a lazy container. A list counts as one-dimensional."""
+    if kind_of(data) == "frame":
+        data = _wrapped(data)
+    if hasattr(data, "shape"):
+        return tuple(data.shape)
+    return (len(data),) if hasattr(data, "__len__") else np.asarray(data).shape
+
+
+def count_rows(data: Data) -> int:
+    """The number of rows. A Dask frame is read to count them."""
+    shape = shape_of(data)
+    if not shape:
+        raise TypeError(f"Expected one row for each sample; got a single {type(data).__name__}.")
+    return int(in_memory(shape[0]))
+
+
+def is_images(data: Data) -> bool:
+    """Whether each row is an array of two dimensions or more."""
+    return kind_of(data) != "list" and len(shape_of(data)) > 2
+
+
+def column_names(data: Data) -> list[Hashable] | None:
+    """The names of a frame's columns, or None for anything else."""
+    kind = kind_of(data)
+    if kind == "frame":
+        data = _wrapped(data)
+    if kind in ("frame", "pandas", "dask") and hasattr(data, "columns"):
+        return list(data.columns)
+    return None
+
+
+def row_index(data: Data) -> pd.Index | None:
+    """The keys of the rows, which only pandas has."""
+    return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
+
+
+def header(data: Data) -> Data:
+    """Something from which scikit-learn reads the right width and column names."""
+    if kind_of(data) in ("frame", "dask") and (names := column_names(data)) is not None:
+        return pd.DataFrame(np.empty((0, len(names))), columns=names)
+    return data
+
+
+def is_single_precision(data: Data) -> bool:
+    """Whether every column is float32, or bfloat16, which is read as float32."""
+    if kind_of(data) == "frame":
+        data = _wrapped(data)
+    if isinstance(data, nw.DataFrame):
+        dtypes: list[object] = list(data.schema.dtypes())
+    elif column_names(data) is not None:
+        dtypes = list(data.dtypes)
+    else:
+        dtypes = [getattr(data, "dtype", None)]
+    return all(str(dtype).lower().endswith(("float32", "bfloat16")) for dtype in dtypes)
+
+
+def in_memory(data: Data) -> Data:
+    """A Dask collection's values; anything else as it is."""
+    return data.compute() if kind_of(data) == "dask" else data
+
+
+def take_rows(data: Data, rows: Index | slice) -> Data:
+    """Some rows by position, in the same kind of container. None stays None."""
+    if data is None:
+        return None
+    match kind_of(data):
+        case "pandas":
+            return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
+        case "frame":
+            return _wrapped(data)[rows].to_native()  # type: ignore[index]
+        case "sparse":
+            return data.tocsr()[rows, :]
+        case "list":
+            return [data[row] for row in np.arange(len(data))[rows]]
+        case "dask" if array_api_compat.is_dask_array(data) and not np.isnan(data.shape[0]):
+            return data[rows].compute()
+        case "dask":  # Without known lengths, a position cannot be traced to its partition.
+            return take_rows(data.compute(), rows)
+    return data[rows] if hasattr(data, "__getitem__") else np.asarray(data)[rows]
+
+
+def take_cells(data: Data, rows: Index) -> Data:
+    """A dense table whose column ``j`` holds that column's values at ``rows[:, j]``."""
+    match kind_of(data):
+        case "pandas":
+            own = [data.iloc[picks, j].reset_index(drop=True) for j, picks in enumerate(rows.T)]
+            return pd.concat(own, axis=1).set_axis(data.index[rows[:, 0]])
+        case "frame":
+            frame = _wrapped(data)
+            assert isinstance(frame, nw.DataFrame)
+            own = [frame[:, j][picks] for j, picks in enumerate(rows.T)]
+            return frame[rows[:, 0]].with_columns(own).to_native()
+        case "list":
+            return [[data[row][j] for j, row in enumerate(picks)] for picks in rows]
+    return data[rows, np.arange(rows.shape[1])]
+
+
+def split_columns(data: Data, argument: str = "X") -> list[pd.Series]:
+    """Each column of a dense container of one or two dimensions, with its name if it has one."""
+    data = in_memory(data)
+    if isinstance(data, pd.MultiIndex):
+        data = data.to_frame(index=False, allow_duplicates=True)
+    if isinstance(data, pd.DataFrame):
+        return [data.iloc[:, position] for position in range(data.shape[1])]
+    kind = kind_of(data)
+    if kind == "pandas":
+        return [pd.Series(data)]
+    if kind == "frame":
+        wrapped = _wrapped(data)
+        assert wrapped is not None
+        columns = wrapped.iter_columns() if isinstance(wrapped, nw.DataFrame) else [wrapped]
+        return [_as_pandas(cast(nw.Series, column)) for column in columns]
+    # As objects, a list keeps its NaN among strings and the type of each column.
+    array = np.array(data, dtype=object) if kind == "list" else to_host(data)
+    if array.dtype.names:
+        return [pd.Series(array[name], name=name) for name in array.dtype.names]
+    if array.ndim not in (1, 2):
+        raise ValueError(f"{argument} must have one or two dimensions; got shape {array.shape}.")
+    if array.dtype == np.float16:  # which pandas cannot index by
+        array = array.astype(np.float32)
+    return [pd.Series(column) for column in (array.T if array.ndim == 2 else [array])]
+
+
+def _as_pandas(column: nw.Series) -> pd.Series:
+    """Without pyarrow, which polars would need for ``to_pandas``."""
+    name = column.name or None
+    if column.dtype.is_numeric() or column.dtype in (nw.Datetime, nw.Date, nw.Duration):
+        return pd.Series(column.to_numpy(), name=name)
+    return pd.Series(column.to_list(), name=name, dtype=object)
+
+
+def to_numeric_array(data: Data) -> Data:
+    """Dense rows in a form that scikit-learn's ``check_array`` converts rightly."""
+    match kind_of(data):
+        case "tensor":
+            return to_host(data)
+        case "frame":
+            return _wrapped(data).to_numpy()  # type: ignore[union-attr]
+    return data
+
+
+def on_device(data: Data) -> bool:
+    """Whether ``data`` is a tensor that scikit-learn's array API dispatch leaves where it is."""
+    return kind_of(data) == "tensor" and get_config()["array_api_dispatch"]
+
+
+def detached(tensor: Block) -> Block:
+    """A tensor outside autograd, and in a dtype that NumPy has."""
+    if not array_api_compat.is_torch_array(tensor):
+        return tensor
+    tensor = tensor.detach()
+    return tensor.float() if str(tensor.dtype).endswith("bfloat16") else tensor
+
+
+def to_host(array: Block) -> Array:
+    """The values as a NumPy array."""
+    if array_api_compat.is_torch_array(array):
+        array = detached(array).cpu()
+    elif array_api_compat.is_cupy_array(array):
+        array = array.get()
+    return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
+
+
+def namespace(block: Block) -> ModuleType:
+    """The functions that make arrays like this one."""
+    return array_api_compat.array_namespace(block)
+
+
+def like(values: Array, block: Block) -> Block:
+    """``values`` with the library, device and dtype of ``block``."""
+    if isinstance(block, np.ndarray):
+        return values.astype(block.dtype, copy=False)
+    # The copy is for torch, which warns of arrays that are read-only.
+    device = array_api_compat.device(block)
+    return namespace(block).asarray(np.array(values), dtype=block.dtype, device=device)

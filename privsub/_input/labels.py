@@ -1,0 +1,184 @@
+"""The one place that reads and encodes a label, be it the private or the utility one."""
+
+from collections.abc import Sequence
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+from privsub._input import label_checks
+from privsub._input.containers import in_memory, kind_of, split_columns
+from privsub._input.label import PRIVATE, Label, describe, intersect
+from privsub._input.types import Array, Column, Data, Index, LabelKind, LabelKinds
+
+ROUTING_FIX = (
+    "Call sklearn.set_config(enable_metadata_routing=True) and pass the label by its plain "
+    "name, as in search.fit(X, y, sensitive_features=label)."
+)
+
+
+def read_private(
+    sensitive_features: Column,
+    X: Data = None,
+    *,
+    sensitive_type: LabelKinds = "auto",
+    chunk: bool = False,
+) -> list[Label]:
+    """Read the private label, one ``Label`` a column, and check it against the user's ``X``.
+
+    Pass ``X`` as the user gave it, since its index and column names are checked. A ``chunk``
+    is only part of the rows, so it may hold one class, or a different class in each row.
+    """
+    if sensitive_features is None:
+        raise ValueError(
+            "sensitive_features is missing: pass the private label, as in "
+            "fit(X, y, sensitive_features=label). y is never used in its place. "
+            f"In a Pipeline or a search: {ROUTING_FIX}"
+        )
+    sensitive_features = in_memory(sensitive_features)
+    labels = read_labels(sensitive_features, X, argument=PRIVATE, label_type=sensitive_type)
+    label_checks.check_not_in_features(sensitive_features, X)
+    for label in labels:
+        label_checks.warn_of_misspelt_classes(label)
+        if not chunk:
+            label_checks.check_varies(label)
+    return labels
+
+
+def require_y(estimator: BaseEstimator, y: Column) -> None:
+    """Refuse a missing ``y``, in the words that scikit-learn's checks expect."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def read_utility(
+    y: Column, X: Data = None, utility_type: LabelKinds = "auto", *, argument: str = "y"
+) -> list[Label]:
+    """Read the utility label. Numbers that seldom repeat are a quantity, even if they are whole."""
+    labels = read_labels(y, X, argument=argument, label_type=utility_type)
+    kinds = _kind_of_each(utility_type, len(labels), argument)
+    for position, (label, kind) in enumerate(zip(labels, kinds, strict=True)):
+        if kind != "auto" or label.classes is None or label.classes.dtype.kind not in "iuf":
+            continue
+        if label.n_classes > max(20, len(label.values) / 10):
+            labels[position] = Label(label.name, label.classes[label.values].astype(float))
+    return labels
+
+
+def read_labels(
+    data: Column, X: Data = None, *, argument: str = PRIVATE, label_type: LabelKinds = "auto"
+) -> list[Label]:
+    """Encode each column of ``data``; ``argument`` is its name in error messages."""
+    columns = _matching_columns(data, X, argument)
+    kinds = _kind_of_each(label_type, len(columns), argument)
+    labels: list[Label] = []
+    for position, (column, kind) in enumerate(zip(columns, kinds, strict=True)):
+        if isinstance(column.name, str) and column.name:
+            name = column.name
+        else:
+            name = argument if len(columns) == 1 else f"{argument}[{position}]"
+        if any(name == label.name for label in labels):
+            name = f"{name}[{position}]"
+        labels.append(_encode(column, name, kind, argument))
+    return labels
+
+
+def read_groups(groups: Column, X: Data) -> Index | None:
+    """Encode ``groups`` as codes from 0, or pass None through."""
+    if groups is None:
+        return None
+    columns = _matching_columns(groups, X, "groups")
+    return intersect([_encode(c, "groups", "categorical", "groups") for c in columns]).values
+
+
+def _kind_of_each(label_type: LabelKinds, n_columns: int, argument: str) -> Sequence[LabelKind]:
+    kinds = [label_type] * n_columns if isinstance(label_type, str) else label_type
+    known = get_args(LabelKind)
+    if isinstance(kinds, Sequence) and len(kinds) == n_columns and all(k in known for k in kinds):
+        return kinds
+    parameter = "sensitive_type" if argument == PRIVATE else "utility_type"
+    raise ValueError(
+        f"{parameter} must be one of {known}, or a list with one of them for each of "
+        f"the {n_columns} column(s) of {argument}; got {label_type!r}."
+    )
+
+
+def _matching_columns(data: Column, X: Data, argument: str) -> list[pd.Series]:
+    """The columns of ``data``, once it is known to have a value for each row of ``X``."""
+    if isinstance(data, str | bytes | dict | set) or np.isscalar(data):
+        raise TypeError(
+            f"{argument} must hold one value for each row, as an array, a Series or a frame; "
+            f"got a {type(data).__name__}. To use a column of a frame, pass frame[name]."
+        )
+    if kind_of(data) == "sparse":
+        raise TypeError(f"{argument} is a sparse matrix; pass one dense column for each label.")
+    data = in_memory(data)
+    columns = split_columns(data, argument)
+    if not columns or not len(columns[0]):
+        raise ValueError(f"{argument} is empty (0 samples); pass one value for each row.")
+    label_checks.check_rows_match(data, len(columns[0]), X, argument)
+    return columns
+
+
+def _encode(column: pd.Series, name: str, kind: LabelKind, argument: str) -> Label:
+    what = describe(name, argument)
+    _refuse_rows(column.isna().to_numpy(), f"{what} is missing (NaN, None or NA)")
+    if kind == "auto" and isinstance(column.dtype, pd.CategoricalDtype):
+        kind = "categorical"
+    column = _with_natural_dtype(column)
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported in {what}; pass classes or real numbers.")
+    if column.dtype.kind in "mM" and kind == "categorical":
+        column = column.astype(str)
+    elif column.dtype.kind in "mM":
+        column = _as_seconds(column)
+        kind = "continuous"
+    if column.dtype.kind == "f":
+        values = column.to_numpy(dtype=float)
+        _refuse_rows(np.isinf(values), f"{what} is infinity")
+        if kind == "auto" and (values != np.round(values)).any():
+            kind = "continuous"
+    if kind == "continuous":
+        if column.dtype.kind not in "biuf":
+            raise ValueError(
+                f"{what} cannot be continuous, as it holds values such as {column.iloc[0]!r}. "
+                "Convert it to numbers, or treat it as 'categorical'."
+            )
+        return Label(name, column.to_numpy(dtype=float))
+    try:
+        codes, classes = pd.factorize(column, sort=True)
+    except TypeError as error:
+        raise TypeError(
+            f"{what} holds values that cannot be classes ({error}); use strings or numbers."
+        ) from error
+    return Label(name, codes.astype(np.intp), np.asarray(classes))
+
+
+def _with_natural_dtype(column: pd.Series) -> pd.Series:
+    """Numbers that are held as objects or as categories, as plain numbers."""
+    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
+        column = column.astype(object).infer_objects()
+    if column.dtype == object and pd.api.types.infer_dtype(column) in _MIXED_NUMBERS:
+        return column.astype(float)
+    return column
+
+
+_MIXED_NUMBERS = ("decimal", "mixed-integer-float")
+
+
+def _as_seconds(column: pd.Series) -> pd.Series:
+    if column.dtype.kind == "M":
+        column = column - pd.Timestamp(0, tz=column.dt.tz)
+    return column.dt.total_seconds()
+
+
+def _refuse_rows(bad: Array, problem: str) -> None:
+    if bad.any():
+        rows = np.flatnonzero(bad)
+        raise ValueError(
+            f"{problem} in {len(rows)} of {len(bad)} rows, first at positions "
+            f"{rows[:5].tolist()}. Drop those rows, or give them a value of their own."
+        )

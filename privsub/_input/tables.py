@@ -1,0 +1,157 @@
+"""One way to read, summarise and map a table, whether it is in memory or a Dask collection."""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import validate_data
+
+from privsub._input import containers
+from privsub._input.blocks import RowBlocks
+from privsub._input.label import Label
+from privsub._input.types import Array, Block, Data
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
+
+_T = TypeVar("_T")
+Summariser = Callable[[RowBlocks, Sequence[Label]], _T]
+
+
+def open_table(estimator: BaseEstimator, X: Data, *, reset: bool) -> "FeatureTable":
+    """Check ``X``, and record or compare its width and column names."""
+    table = DaskTable(X) if containers.kind_of(X) == "dask" else FeatureTable(X, estimator)
+    validate_data(estimator, table.header, reset=reset, skip_check_array=True)
+    return table
+
+
+def table_tags(tags: Tags) -> Tags:
+    """Declare what a transformer that reads through ``open_table`` accepts and preserves."""
+    tags.input_tags.sparse = True
+    tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+    return tags
+
+
+class FeatureTable:
+    """A table in memory, on disk or on a device."""
+
+    def __init__(self, X: Data, estimator: BaseEstimator) -> None:
+        self.rows = RowBlocks(X, estimator)
+        self.n_rows = self.rows.n_rows
+        self.n_columns = self.rows.n_columns
+        self.is_sparse = self.rows.is_sparse
+        self.header = containers.header(self.rows.data)
+
+    def keys(self) -> Data:
+        """Something with the length, index and column names of X, to check labels against."""
+        return self.rows.data
+
+    def summarise(
+        self, function: Summariser[_T], labels: Sequence[Label], merge: Callable[[_T, _T], _T]
+    ) -> _T:
+        """``function`` of all the rows; where they come in parts, ``merge`` joins two results."""
+        return function(self.rows, labels)
+
+    def map(self, function: Callable[[RowBlocks], Block], get_names: Callable[[], Array]) -> Data:
+        """``function`` of the rows, which gives a column for each of ``get_names()``."""
+        return function(self.rows)
+
+
+class DaskTable(FeatureTable):
+    """A Dask array or frame. Only labels and summaries ever reach the calling process."""
+
+    def __init__(self, X: Data) -> None:
+        if X.ndim != 2:
+            raise ValueError(f"Expected a 2D Dask array or frame for X; got {X.ndim} dimension(s).")
+        self._is_frame = containers.column_names(X) is not None
+        if not self._is_frame and np.isnan(X.shape[1]):
+            X = X[:].compute_chunk_sizes()  # on a copy, since that method works in place
+        self._X = X
+        self.is_sparse = False
+        self.n_columns = X.shape[1]
+        self.header = containers.header(X) if self._is_frame else np.empty((0, self.n_columns))
+        self._lengths: list[int] = []
+        self._index: pd.Index | None = None
+
+    def keys(self) -> Data:
+        self._measure_parts()
+        # One value stands in for every cell, so this takes no memory.
+        blank = np.broadcast_to(np.nan, (self.n_rows, self.n_columns))
+        if self._is_frame:
+            return pd.DataFrame(blank, self._index, self.header.columns, copy=False)
+        return blank
+
+    def summarise(
+        self, function: Summariser[_T], labels: Sequence[Label], merge: Callable[[_T, _T], _T]
+    ) -> _T:
+        from dask import delayed
+
+        self._measure_parts()
+        # traverse=False keeps Dask from searching the arrays inside for collections.
+        shared = delayed(function, traverse=False)
+        results, start = [], 0
+        for part, size in zip(self._parts(), self._lengths, strict=True):
+            if size:
+                own = [label.take(slice(start, start + size)) for label in labels]
+                results.append(delayed(_summarise_part)(shared, part, delayed(own, traverse=False)))
+            start += size
+        # Merging in pairs lets the workers share the merges too.
+        while len(results) > 1:
+            pairs = [results[first : first + 2] for first in range(0, len(results), 2)]
+            results = [delayed(reduce)(merge, pair) for pair in pairs]
+        return results[0].compute()
+
+    def map(self, function: Callable[[RowBlocks], Block], get_names: Callable[[], Array]) -> Data:
+        names = get_names()
+        dtype = np.float32 if containers.is_single_precision(self._X) else np.float64
+        mapper = _PartMapper(function, pd.DataFrame(columns=names, dtype=dtype))
+        if self._is_frame:
+            return self._X.map_partitions(mapper, meta=mapper.empty)
+        X = self._X.rechunk({1: -1})
+        chunks = (X.chunks[0], (len(names),))
+        return X.map_blocks(mapper, chunks=chunks, meta=mapper.empty.to_numpy())
+
+    def _parts(self) -> list["Delayed"]:
+        if self._is_frame:
+            return self._X.to_delayed()
+        return list(self._X.rechunk({1: -1}).to_delayed().ravel())
+
+    def _measure_parts(self) -> None:
+        """Learn the length of each part, and a frame's index. It can cost a pass, so only once."""
+        from dask import compute, delayed
+
+        if self._lengths:
+            return
+        if self._is_frame:
+            indexes = compute(*(part.index for part in self._parts()))
+            self._lengths = [len(index) for index in indexes]
+            self._index = indexes[0].append(list(indexes[1:]))
+        elif np.isnan(self._X.shape[0]):
+            self._lengths = list(compute(*map(delayed(len), self._parts())))
+        else:
+            self._lengths = list(self._X.chunks[0])
+        self.n_rows = sum(self._lengths)
+
+
+def _summarise_part(function: Summariser[_T], part: Data, labels: Sequence[Label]) -> _T:
+    return function(RowBlocks(part), labels)
+
+
+class _PartMapper:
+    """Maps one part of a Dask collection. As an object, Dask does not look inside it."""
+
+    def __init__(self, function: Callable[[RowBlocks], Block], empty: pd.DataFrame) -> None:
+        self.function = function
+        self.empty = empty
+
+    def __call__(self, part: Data) -> Data:
+        values = self.empty.to_numpy()
+        if part.shape[0]:
+            values = self.function(RowBlocks(part)).astype(values.dtype, copy=False)
+        if isinstance(part, pd.DataFrame):
+            return pd.DataFrame(values, index=part.index, columns=self.empty.columns)
+        return values

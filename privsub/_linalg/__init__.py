@@ -1,0 +1,1 @@
+"""The mathematics of the closed-form desensitizers: moments, the solver, Fourier features."""

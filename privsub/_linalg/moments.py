@@ -1,0 +1,228 @@
+"""The statistics that the solver needs, gathered in one pass and mergeable in any order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Self, TypedDict
+
+import numpy as np
+from scipy import linalg
+
+from privsub._input.blocks import RowBlocks
+from privsub._input.containers import like, to_host
+from privsub._input.label import Label
+from privsub._input.types import Array
+from privsub._linalg.blas import add_gram, dot, mirror
+from privsub._linalg.label_moments import (
+    Design,
+    LabelMoments,
+    SavedLabelMoments,
+    exact_mean,
+    merge_labels,
+)
+from privsub._system.memory import check_memory
+
+# Gathering, merging and solving hold about this many d x d matrices at once.
+_MATRICES_HELD = 5
+
+
+Form = Literal["auto", "scatter", "factor", "diagonal"]
+
+
+class SavedMoments(TypedDict):
+    """The saved form of ``Moments``: plain containers, which name no private class."""
+
+    n_rows: int
+    eps: float
+    origin: Array
+    offset: Array
+    squares: Array
+    labels: list[SavedLabelMoments]
+    scatter: Array | None
+    factor: Array | None
+
+
+class _Sums(NamedTuple):
+    """What one pass over the rows gives. ``weighted`` has a row for each row of the design."""
+
+    origin: Array
+    weighted: Array
+    squares: Array
+    scatter: Array | None = None
+    factor: Array | None = None
+
+
+@dataclass(frozen=True)
+class Moments:
+    """First and second moments of a table, and its cross moments with some labels.
+
+    The mean is held as ``origin + offset``, so that a large origin costs a merge no precision.
+    The centred scatter matrix is ``scatter`` itself, or ``factor.T @ factor`` for a wide table,
+    or only its diagonal ``squares`` for a large sparse one.
+    """
+
+    n_rows: int
+    eps: float
+    origin: Array
+    offset: Array
+    squares: Array
+    labels: tuple[LabelMoments, ...]
+    scatter: Array | None = None
+    factor: Array | None = None
+
+    @property
+    def mean(self) -> Array:
+        return self.origin + self.offset
+
+    @property
+    def variance(self) -> Array:
+        return self.squares / self.n_rows
+
+    def to_state(self) -> SavedMoments:
+        return SavedMoments(
+            n_rows=self.n_rows,
+            eps=self.eps,
+            origin=self.origin,
+            offset=self.offset,
+            squares=self.squares,
+            labels=[label.to_state() for label in self.labels],
+            scatter=self.scatter,
+            factor=self.factor,
+        )
+
+    @classmethod
+    def from_state(cls, saved: SavedMoments) -> Self:
+        return cls(
+            saved["n_rows"],
+            saved["eps"],
+            saved["origin"],
+            saved["offset"],
+            saved["squares"],
+            tuple(map(LabelMoments.from_state, saved["labels"])),
+            saved["scatter"],
+            saved["factor"],
+        )
+
+
+def gather(rows: RowBlocks, labels: Sequence[Label], *, form: Form = "auto") -> Moments:
+    """Read the rows once.
+
+    ``form`` is how to hold the second moments: ``"scatter"``, ``"factor"``, ``"diagonal"``
+    (for sparse rows), or ``"auto"`` for the cheaper of the first two.
+    """
+    if form == "auto":
+        form = "factor" if 2 * rows.n_rows <= rows.n_columns else "scatter"
+    design = Design(labels, rows.n_rows)
+    check_memory(
+        8 * _MATRICES_HELD * design.width * rows.n_columns,
+        f"Holding {design.width:,} class means of {rows.n_columns:,} columns",
+        "Merge classes, or pass sensitive_type='continuous' if the label is a quantity.",
+    )
+    read = {"scatter": _read_scatter, "factor": _read_factor, "diagonal": _read_diagonal}[form]
+    with np.errstate(invalid="ignore", over="ignore"):
+        sums = read(rows, design)
+    offset = sums.weighted[0] / rows.n_rows
+    by_label = design.split(sums.weighted, offset)
+    return Moments(
+        rows.n_rows,
+        rows.eps,
+        sums.origin,
+        offset,
+        sums.squares,
+        by_label,
+        sums.scatter,
+        sums.factor,
+    )
+
+
+def merge(a: Moments, b: Moments) -> Moments:
+    """The moments of the rows of both, by Chan's update."""
+    if len(a.labels) != len(b.labels):
+        raise ValueError(
+            f"sensitive_features has {len(b.labels)} column(s), but had {len(a.labels)} in "
+            "earlier chunks. Pass the same private columns each time."
+        )
+    n_rows = a.n_rows + b.n_rows
+    step = (b.origin - a.origin) + (b.offset - a.offset)
+    labels = tuple(merge_labels(*pair, step) for pair in zip(a.labels, b.labels, strict=True))
+    scatter = _full_scatter(a) + _full_scatter(b)
+    scatter += np.outer(step * (a.n_rows * b.n_rows / n_rows), step)
+    offset = a.offset + step * (b.n_rows / n_rows)
+    squares = scatter.diagonal().copy()
+    return Moments(n_rows, max(a.eps, b.eps), a.origin, offset, squares, labels, scatter)
+
+
+def _check_scatter_fits(n_columns: int) -> None:
+    check_memory(
+        8 * _MATRICES_HELD * n_columns**2,
+        f"The {n_columns:,} x {n_columns:,} covariance matrix",
+        "For sparse X, call fit with output='components' and a small n_components, which forms "
+        "no such matrix. Otherwise reduce the columns first, with PCA or TruncatedSVD.",
+    )
+
+
+def _read_scatter(rows: RowBlocks, design: Design) -> _Sums:
+    _check_scatter_fits(rows.n_columns)
+    sample = rows.sample(256)
+    origin = exact_mean(sample)
+    # Rows that already lie around zero go to BLAS as they are.
+    shifted = bool((np.abs(origin) > 2 * (sample - origin).std(axis=0)).any())
+    origin = origin.astype(float) if shifted else np.zeros(rows.n_columns)
+    shift = like(origin, rows.template)
+    scatter = np.zeros((rows.n_columns, rows.n_columns))
+    sums = np.zeros((design.width, rows.n_columns))
+    for part in rows.slices():
+        block = rows.block(part) - shift if shifted else rows.block(part)
+        add_gram(scatter, block)
+        sums += design.sums(part, block)
+    rows.check_squares(scatter.diagonal())
+    add_gram(scatter, sums[:1], -1 / rows.n_rows)  # centres it
+    mirror(scatter)
+    return _Sums(origin, sums, np.maximum(scatter.diagonal(), 0), scatter=scatter)
+
+
+def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
+    check_memory(
+        8 * _MATRICES_HELD * rows.n_rows * rows.n_columns,
+        f"The row space of {rows.n_rows:,} x {rows.n_columns:,} values",
+        "For sparse X, use output='components' with a small n_components.",
+    )
+    everything = slice(0, rows.n_rows)
+    block = to_host(rows.block(everything))
+    origin = block[0] + (block[:64] - block[0]).mean(axis=0, dtype=float)
+    centred = block - origin
+    sums = design.sums(everything, centred)
+    centred -= sums[0] / rows.n_rows
+    squares = np.einsum("ij,ij->j", centred, centred)
+    rows.check_squares(squares)
+    # Turning the rows onto their principal axes keeps the scatter and none of the rows.
+    gram = np.zeros((rows.n_rows, rows.n_rows))
+    add_gram(gram, centred.T)
+    rotation = linalg.eigh(gram, driver="evd" if len(gram) > 1 else "ev", check_finite=False)[1]
+    return _Sums(origin, sums, squares, factor=dot(rotation.T, centred))
+
+
+def _read_diagonal(rows: RowBlocks, design: Design) -> _Sums:
+    n_columns = rows.n_columns
+    sums = sum(design.sums(part, rows.data[part, :]) for part in rows.slices(65536))
+    assert isinstance(sums, np.ndarray)
+    mean = sums[0] / rows.n_rows
+    squares = np.zeros(n_columns)
+    stored = np.zeros(n_columns)
+    for part in rows.slices(65536):
+        block = rows.data[part, :].astype(float)
+        block.sum_duplicates()
+        squares += np.bincount(block.indices, (block.data - mean[block.indices]) ** 2, n_columns)
+        stored += np.bincount(block.indices, minlength=n_columns)
+    squares += (rows.n_rows - stored) * mean**2  # from the zeros, which are not stored
+    rows.check_squares(squares)
+    # A column is constant if it varies by no more than the rounding of its mean.
+    squares[squares <= rows.n_rows * (1e-12 * mean) ** 2] = 0
+    return _Sums(np.zeros(n_columns), sums, squares)
+
+
+def _full_scatter(moments: Moments) -> Array:
+    if moments.scatter is not None:
+        return moments.scatter
+    assert moments.factor is not None
+    _check_scatter_fits(moments.factor.shape[1])
+    return moments.factor.T @ moments.factor

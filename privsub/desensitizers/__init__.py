@@ -1,0 +1,1 @@
+"""The desensitizers that transform without torch. Import them from ``privsub``."""

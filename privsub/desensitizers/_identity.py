@@ -1,0 +1,48 @@
+"""The unprotected baseline."""
+
+from typing import Self
+
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from privsub._input.containers import is_images, kind_of, on_device, to_host
+from privsub._input.tables import table_tags
+from privsub._input.types import Column, Data
+from privsub._state.fitting import fresh_fit
+from privsub._state.naming import public
+from privsub.base import BaseDesensitizer
+
+
+@public("privsub")
+class NoDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
+    """Pass ``X`` on unchanged: the unprotected baseline of a grid.
+
+    Use it in place of ``"passthrough"``, which cannot be handed the private label.
+
+    Examples
+    --------
+    >>> from privsub import NoDesensitizer
+    >>> NoDesensitizer().fit_transform([[1.0, 2.0]], sensitive_features=["F"])
+    array([[1., 2.]])
+    """
+
+    def fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+        """Record the width and column names of ``X``. Both labels are ignored."""
+        with fresh_fit(self):
+            self._checked(X, reset=True)
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Return the values of ``X``."""
+        check_is_fitted(self)
+        return self._checked(X, reset=False)
+
+    def __sklearn_tags__(self) -> Tags:
+        return table_tags(super().__sklearn_tags__())
+
+    def _checked(self, X: Data, *, reset: bool) -> Data:
+        if kind_of(X) == "tensor" and not on_device(X):
+            X = to_host(X)
+        lazy = kind_of(X) == "dask" or is_images(X)
+        return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=lazy)

@@ -1,0 +1,331 @@
+"""The RDCA estimators."""
+
+import warnings
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from privsub._input.label import Label
+from privsub._input.label_checks import check_hideable
+from privsub._input.labels import read_labels, read_private, require_y
+from privsub._input.parameters import check_choice, check_count, check_number
+from privsub._input.tables import FeatureTable, open_table, table_tags
+from privsub._input.types import Array, Column, Data, LabelKinds
+from privsub._linalg.moments import Moments, SavedMoments, gather, merge
+from privsub._linalg.projection import Eraser, project, rebuild
+from privsub._linalg.solver import Subspaces
+from privsub._state.fitting import fresh_fit, numbered_names
+from privsub._state.naming import public
+from privsub._state.versions import Versioned
+from privsub.base import BaseDesensitizer
+
+# Up to this width, a sparse table is quicker to solve through its covariance matrix.
+_NARROW = 1000
+
+
+def _moments_of(table: FeatureTable, labels: Sequence[Label], n_components: int | None) -> Moments:
+    iterative = (
+        table.is_sparse
+        and n_components is not None
+        and table.n_columns > _NARROW
+        and 4 * n_components < min(table.n_rows, table.n_columns)
+    )
+    return table.summarise(partial(gather, form="diagonal" if iterative else "auto"), labels, merge)
+
+
+def _subspaces(
+    moments: Moments, estimator: "RDCA | RDCADesensitizer", table: FeatureTable | None
+) -> Subspaces:
+    contrasts = np.vstack([label.contrasts() for label in moments.labels])
+    subspaces = Subspaces(moments, contrasts, estimator.ridge)
+    if table is not None and moments.scatter is None and moments.factor is None:
+        assert estimator.n_components is not None
+        with_signal = isinstance(estimator, RDCA)
+        subspaces.restrict_to_sparse(
+            table.rows.data, estimator.n_components, with_signal=with_signal
+        )
+    return subspaces
+
+
+def _leading(components: Array, n_components: int | None) -> Array:
+    if n_components is not None and n_components > components.shape[1]:
+        raise ValueError(
+            f"n_components={n_components} is more than the {components.shape[1]} component(s) "
+            "that these rows have. Lower it, or pass None to keep them all."
+        )
+    return np.array(components[:, :n_components].T, order="K")
+
+
+@public("privsub")
+class RDCA(Versioned, TransformerMixin, BaseEstimator):
+    """Ridge discriminant component analysis.
+
+    The components solve ``S_B w = power * (S + rho I) w``, where ``S`` is the covariance of
+    ``X`` and ``S_B`` that of its class means. The first ``n_signal_`` span the signal subspace
+    of ``y``, and the others its noise subspace, in order of variance. This estimator hides
+    nothing: see :class:`RDCADesensitizer`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        How many components to keep. By default, one for each direction in which ``X`` varies.
+    ridge : float, default=1.0
+        ``rho`` as a multiple of the columns' mean variance.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+    discriminant_power_ : ndarray of shape (n_components,)
+        The eigenvalue of each component, which is 0 in the noise subspace.
+    n_signal_ : int
+        The dimension of the signal subspace: at most one less than the number of classes.
+    mean_ : ndarray of shape (n_features,)
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from privsub import RDCA
+    >>> RDCA(ridge=0).fit(*load_iris(return_X_y=True)).discriminant_power_.round(2)
+    array([0.97, 0.22, 0.  , 0.  ])
+    """
+
+    def __init__(self, n_components: int | None = None, *, ridge: float = 1.0) -> None:
+        self.n_components = n_components
+        self.ridge = ridge
+
+    def fit(self, X: Data, y: Column) -> Self:
+        """Find the discriminant components of ``y``."""
+        with fresh_fit(self):
+            check_count("n_components", self.n_components, also=[None])
+            check_number("ridge", self.ridge)
+            table = open_table(self, X, reset=True)
+            require_y(self, y)
+            labels = read_labels(y, table.keys(), argument="y")
+            moments = _moments_of(table, labels, self.n_components)
+            if min(label.n_distinct for label in moments.labels) < 2:
+                raise ValueError(
+                    f"y holds one class in {moments.n_rows} sample(s); RDCA needs at least two."
+                )
+            if not moments.squares.any():
+                raise ValueError("Every column of X is constant, so it has no components.")
+            subspaces = _subspaces(moments, self, table)
+            signal, power = subspaces.signal(np.vstack([x.between() for x in moments.labels]))
+            if self.n_components is None or self.n_components > len(power):
+                signal = np.hstack([signal, subspaces.noise()])
+            self.components_ = _leading(signal, self.n_components)
+            n_kept = len(self.components_)
+            self.discriminant_power_ = np.pad(power, (0, n_kept))[:n_kept]
+            self.n_signal_ = len(power)
+            self.mean_ = moments.mean
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Project the centred rows on the components."""
+        check_is_fitted(self)
+        function = partial(project, mean=self.mean_, weights=self.components_.T)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the components ``rdca0``, ``rdca1`` and so on."""
+        check_is_fitted(self)
+        return numbered_names(self, len(self.components_), input_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = table_tags(super().__sklearn_tags__())
+        tags.target_tags.required = True
+        return tags
+
+
+@public("privsub")
+class RDCADesensitizer(BaseDesensitizer):
+    """Project on the noise subspace of the private label.
+
+    Afterwards every private class has the same mean on the fitting rows, and a continuous label
+    is uncorrelated with every column. **That stops linear attackers only.** The utility label
+    is never read, so the features stay general.
+
+    Parameters
+    ----------
+    ridge : float, default=1.0
+        A multiple of the columns' mean variance. It scales the output, from whitened at 0 to
+        Euclidean when large: that matters to the model behind it, and buys no privacy.
+    n_components : int, optional
+        Keep only this many components, those of most variance. Wide sparse input needs it. With
+        ``output="features"`` the columns are rebuilt from these components alone.
+    output : {"components", "features"}, default="components"
+        Coordinates in the noise subspace, or the input's own columns with the signal taken out.
+        At ``ridge=0``, ``"features"`` is LEACE.
+    sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
+        How to read each private column. ``"auto"`` reads floats as continuous unless they are
+        all whole numbers.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        With ``output="components"`` only.
+    n_signal_ : int
+        The number of directions removed.
+    mean_ : ndarray of shape (n_features,)
+    n_samples_seen_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from sklearn.datasets import load_wine
+    >>> from privsub import RDCADesensitizer
+    >>> X, grower = load_wine(return_X_y=True)
+    >>> Z = RDCADesensitizer().fit_transform(X, sensitive_features=grower)
+    >>> Z.shape
+    (178, 11)
+    >>> np.allclose(Z[grower == 0].mean(axis=0), Z[grower == 1].mean(axis=0))
+    True
+    """
+
+    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+    n_features_in_: int
+    _eraser_: Eraser
+    _moments_: SavedMoments
+    _SOLVED = ("mean_", "n_signal_", "components_", "_eraser_")
+
+    def __init__(
+        self,
+        *,
+        ridge: float = 1.0,
+        n_components: int | None = None,
+        output: Literal["components", "features"] = "components",
+        sensitive_type: LabelKinds = "auto",
+    ) -> None:
+        self.ridge = ridge
+        self.n_components = n_components
+        self.output = output
+        self.sensitive_type = sensitive_type
+
+    def fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+        """Find the noise subspace of ``sensitive_features``. ``y`` is ignored."""
+        with fresh_fit(self):
+            self._check_parameters()
+            table = open_table(self, X, reset=True)
+            labels = read_private(
+                sensitive_features, table.keys(), sensitive_type=self.sensitive_type
+            )
+            moments = _moments_of(table, labels, self.n_components)
+            self._solve(moments, table)
+            self.n_samples_seen_ = moments.n_rows
+            if moments.scatter is not None or moments.factor is not None:
+                self._moments_ = moments.to_state()
+        return self
+
+    def partial_fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+        """Add a chunk of rows. Nothing is solved until the model is next used."""
+        first = "n_samples_seen_" not in vars(self)
+        with fresh_fit(self) if first else nullcontext():
+            self._check_parameters()
+            if not first and "_moments_" not in vars(self):
+                raise ValueError(
+                    "partial_fit cannot go on from this model, which keeps no covariance: it is "
+                    "a transform_only() copy, or was fitted on wide sparse rows. Call fit instead."
+                )
+            table = open_table(self, X, reset=first)
+            labels = read_private(
+                sensitive_features, table.keys(), sensitive_type=self.sensitive_type, chunk=True
+            )
+            moments = table.summarise(partial(gather, form="scatter"), labels, merge)
+            if not first:
+                moments = merge(Moments.from_state(self._moments_), moments)
+            for name in self._SOLVED:
+                self.__dict__.pop(name, None)
+            self._moments_ = moments.to_state()
+            self.n_samples_seen_ = moments.n_rows
+        return self
+
+    def fit_transform(
+        self, X: Data, y: Column = None, *, sensitive_features: Column = None
+    ) -> Data:
+        """Fit, then transform the fitting rows, with a warning if they give the classes away."""
+        transformed = self.fit(X, y, sensitive_features=sensitive_features).transform(X)
+        n_rows = self.n_samples_seen_
+        if n_rows <= self.n_features_in_ and 2 * (self.n_components or n_rows) >= n_rows:
+            warnings.warn(
+                f"With fewer rows than columns ({n_rows} x {self.n_features_in_}), the "
+                "transformed fitting rows give their private classes away, even to an attacker "
+                "with no labels. Release only rows that were not in the fit.",
+                UserWarning,
+                stacklevel=3,
+            )
+        return transformed
+
+    def transform(self, X: Data) -> Data:
+        """Desensitize rows. No label is needed."""
+        self._solve_if_pending()
+        if "components_" in vars(self):
+            function = partial(project, mean=self.mean_, weights=self.components_.T)
+        else:
+            function = partial(rebuild, mean=self.mean_, eraser=self._eraser_)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """The input's names for ``output="features"``, and numbered names otherwise."""
+        self._solve_if_pending()
+        if "components_" in vars(self):
+            return numbered_names(self, len(self.components_), input_features)
+        return OneToOneFeatureMixin.get_feature_names_out(self, input_features)
+
+    def __getattr__(self, name: str) -> object:
+        # partial_fit leaves solving for later, so asking for a fitted attribute does it.
+        if name in self._SOLVED and "_moments_" in vars(self):
+            self._solve_if_pending()
+        return object.__getattribute__(self, name)
+
+    def __sklearn_tags__(self) -> Tags:
+        return table_tags(super().__sklearn_tags__())
+
+    def _check_parameters(self) -> None:
+        check_number("ridge", self.ridge)
+        check_count("n_components", self.n_components, also=[None])
+        check_choice("output", self.output, ("components", "features"))
+
+    def _solve_if_pending(self) -> None:
+        check_is_fitted(self)
+        if "mean_" not in vars(self):
+            moments = Moments.from_state(self._moments_)
+            try:
+                self._check_parameters()
+                for x in moments.labels:
+                    check_hideable(x.name, moments.n_rows, x.n_distinct, x.classes is None)
+                self._solve(moments, None)
+            except ValueError as error:
+                raise NotFittedError(f"The chunks seen so far are not enough. {error}") from None
+
+    def _solve(self, moments: Moments, table: FeatureTable | None) -> None:
+        subspaces = _subspaces(moments, self, table)
+        erase_only = self.output == "features" and self.n_components is None
+        noise = None if erase_only else subspaces.noise()
+        anything_left = subspaces.has_noise() if noise is None else noise.size > 0
+        if not anything_left:
+            raise ValueError(
+                f"Nothing is left of X: sensitive_features takes up all {subspaces.n_signal} "
+                f"direction(s) in which its {self.n_features_in_} feature(s) vary. Add columns or "
+                "rows, merge private classes, or pass sensitive_type='continuous' for a quantity."
+            )
+        if noise is None:
+            directions, filters = subspaces.eraser()
+            self._eraser_ = {"directions": directions, "filters": filters, "keep": False}
+        elif self.output == "features":
+            kept = _leading(noise, self.n_components).T
+            self._eraser_ = {"directions": subspaces.loadings(kept), "filters": kept, "keep": True}
+        else:
+            self.components_ = _leading(noise, self.n_components)
+        self.n_signal_ = subspaces.n_signal
+        self.mean_ = moments.mean
+
+    def _drop_class_statistics(self) -> None:
+        self._solve_if_pending()
+        self.__dict__.pop("_moments_", None)

@@ -1,0 +1,232 @@
+"""The desensitizer that keeps only what the utility label needs."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+from typing import Literal, Self, TypedDict
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags, check_random_state
+from sklearn.utils.validation import check_is_fitted
+
+from privsub._input.blocks import RowBlocks
+from privsub._input.containers import like, to_host
+from privsub._input.label import Label
+from privsub._input.labels import read_private, read_utility, require_y
+from privsub._input.parameters import check_choice, check_count, check_number
+from privsub._input.tables import FeatureTable, open_table, table_tags
+from privsub._input.types import Array, Block, Column, Data, LabelKinds, Seed
+from privsub._linalg.conditioning import conditioned, private_contrasts
+from privsub._linalg.fourier import (
+    FourierMap,
+    draw_frequencies,
+    fourier_rows,
+    measure_spread,
+    merge_spreads,
+)
+from privsub._linalg.label_moments import LabelMoments
+from privsub._linalg.moments import Moments, gather, merge
+from privsub._linalg.projection import project
+from privsub._linalg.snapping import Snapper, snap
+from privsub._linalg.solver import Subspaces
+from privsub._state.fitting import fresh_fit, numbered_names
+from privsub._state.naming import public
+from privsub.base import BaseDesensitizer
+
+_MARGIN = 0.15
+
+
+class UtilityMap(TypedDict):
+    """The saved form of what follows the Fourier features: a projection, and then snapping."""
+
+    mean: Array
+    weights: Array
+    snappers: list[Snapper]
+
+
+@public("privsub")
+class UtilityDesensitizer(BaseDesensitizer):
+    """Keep only the directions that ``y`` needs, inside the private label's noise subspace.
+
+    The output has one column fewer than ``y`` has classes, or one for a continuous ``y``. It
+    serves that task alone, and holds against non-linear attackers far better than
+    :class:`RDCADesensitizer`. It still reveals whatever ``y`` itself reveals. The kernel uses
+    distances, so standardise columns of unlike units first.
+
+    Parameters
+    ----------
+    kernel : {"rbf", "linear"}, default="rbf"
+    ridge : float, default=0.1
+        A multiple of the features' mean variance. More is smoother.
+    conditional : bool, default=True
+        Make the private classes' means equal within each utility class. ``False`` makes them
+        equal overall, which also removes the linear trace of ``y``, at a cost in utility.
+    random_state : int, RandomState or None, default=None
+        Seeds the Fourier features.
+    margin : float, "auto" or None, default="auto"
+        A row whose likeliest utility class leads the next by this much probability is replaced
+        by that class's mean. Smaller is more private, and None keeps graded scores for ranking.
+        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise.
+    gamma : float, default=0.4
+        The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
+    n_fourier : int, default=4000
+        The number of random Fourier features.
+    sensitive_type, utility_type : {"auto", "categorical", "continuous"} or list, default="auto"
+        How to read each column of the two labels. ``"auto"`` reads floats as continuous unless
+        they are all whole numbers. A numeric ``y`` with more than 20 values and fewer than ten
+        rows to a value is also continuous.
+
+    Attributes
+    ----------
+    n_components_ : int
+        The number of output columns.
+    n_signal_ : int
+        The number of private directions removed.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from privsub import UtilityDesensitizer
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> hide = UtilityDesensitizer(random_state=0)
+    >>> hide.fit(X[:500], digit[:500] % 2, sensitive_features=digit[:500] // 2).transform(X).shape
+    (1797, 1)
+    """
+
+    def __init__(
+        self,
+        *,
+        kernel: Literal["rbf", "linear"] = "rbf",
+        ridge: float = 0.1,
+        conditional: bool = True,
+        random_state: Seed = None,
+        margin: float | Literal["auto"] | None = "auto",
+        gamma: float = 0.4,
+        n_fourier: int = 4000,
+        sensitive_type: LabelKinds = "auto",
+        utility_type: LabelKinds = "auto",
+    ) -> None:
+        self.kernel = kernel
+        self.ridge = ridge
+        self.conditional = conditional
+        self.random_state = random_state
+        self.margin = margin
+        self.gamma = gamma
+        self.n_fourier = n_fourier
+        self.sensitive_type = sensitive_type
+        self.utility_type = utility_type
+
+    def fit(self, X: Data, y: Column, *, sensitive_features: Column = None) -> Self:
+        """Find what separates ``y`` and not ``sensitive_features``. Either may have columns."""
+        with fresh_fit(self):
+            self._check_parameters()
+            table = open_table(self, X, reset=True)
+            require_y(self, y)
+            utility = read_utility(y, table.keys(), self.utility_type)
+            hidden = read_private(
+                sensitive_features, table.keys(), sensitive_type=self.sensitive_type
+            )
+            given: list[Label] = []
+            if self.conditional:
+                given, hidden = conditioned(utility, hidden, bands=self.kernel == "rbf")
+            self._fourier_ = self._draw_fourier(table) if self.kernel == "rbf" else None
+            labels = [*utility, *given, *hidden]
+            moments = table.summarise(partial(_gather, fourier=self._fourier_), labels, merge)
+            contrasts = private_contrasts(moments, given, hidden)
+            self._solve(moments, moments.labels[: len(utility)], contrasts)
+        if not len(contrasts):
+            warnings.warn(
+                "y determines sensitive_features, so keeping y gives the private label away.",
+                UserWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def transform(self, X: Data) -> Data:
+        """Desensitize rows. No label is needed."""
+        check_is_fitted(self)
+        function = partial(_transform, fourier=self._fourier_, linear=self._map_)
+        return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Number the output columns."""
+        check_is_fitted(self)
+        return numbered_names(self, self.n_components_, input_features)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = table_tags(super().__sklearn_tags__())
+        tags.target_tags.required = tags.target_tags.multi_output = True
+        return tags
+
+    def _check_parameters(self) -> None:
+        check_choice("kernel", self.kernel, ("rbf", "linear"))
+        check_choice("conditional", self.conditional, (True, False))
+        check_number("ridge", self.ridge)
+        check_number("gamma", self.gamma, 1e-9)
+        check_count("n_fourier", self.n_fourier, 2)
+        check_number("margin", self.margin, 1e-9, also=["auto", None])
+
+    def _draw_fourier(self, table: FeatureTable) -> FourierMap:
+        spread = table.summarise(measure_spread, [], merge_spreads)
+        if spread.squares <= spread.n_rows * 1e-30 * (spread.mean @ spread.mean):
+            raise ValueError("Every column of X is constant, so it says nothing of y.")
+        random_state = check_random_state(self.random_state)
+        frequencies = draw_frequencies(table.n_columns, self.n_fourier // 2, random_state)
+        frequencies *= np.sqrt(2 * self.gamma * spread.n_rows / spread.squares)
+        return {"centre": spread.mean, "frequencies": frequencies}
+
+    def _solve(self, moments: Moments, utility: Sequence[LabelMoments], contrasts: Array) -> None:
+        if min(label.n_distinct for label in utility) < 2:
+            raise ValueError("y holds one class or value, so there is nothing to keep.")
+        subspaces = Subspaces(moments, contrasts, self.ridge)
+        margin = self.margin
+        if margin == "auto":
+            margin = _MARGIN if self.conditional and self.kernel == "rbf" else None
+        weights: list[Array] = []
+        snappers: list[Snapper] = []
+        for label in utility:
+            axes = subspaces.within_noise(label.between(), len(label.contrasts()))
+            if not axes.size:
+                raise ValueError(
+                    f"Nothing is left of {label.name}: it has no signal in X's "
+                    f"{self.n_features_in_} feature(s) once {subspaces.n_signal} private "
+                    "direction(s) are removed. Use kernel='rbf' and conditional=True, raise "
+                    "n_fourier, or merge private classes."
+                )
+            start = sum(block.shape[1] for block in weights)
+            weights.append(axes)
+            if margin is not None and label.classes is not None:
+                means = label.cross @ axes / label.counts[:, None]
+                priors = label.counts / moments.n_rows
+                snappers.append(
+                    {"start": start, "means": means, "priors": priors, "margin": margin}
+                )
+        self._map_: UtilityMap = {
+            "mean": moments.mean,
+            "weights": np.hstack(weights),
+            "snappers": snappers,
+        }
+        self.n_components_ = sum(block.shape[1] for block in weights)
+        self.n_signal_ = subspaces.n_signal
+
+
+def _features(rows: RowBlocks, fourier: FourierMap | None) -> RowBlocks:
+    return (
+        rows if fourier is None else fourier_rows(rows, fourier["centre"], fourier["frequencies"])
+    )
+
+
+def _gather(rows: RowBlocks, labels: Sequence[Label], fourier: FourierMap | None) -> Moments:
+    return gather(_features(rows, fourier), labels)
+
+
+def _transform(rows: RowBlocks, fourier: FourierMap | None, linear: UtilityMap) -> Block:
+    Z = project(_features(rows, fourier), linear["mean"], linear["weights"])
+    for snapper in linear["snappers"]:
+        means = snapper["means"]
+        columns = slice(snapper["start"], snapper["start"] + means.shape[1])
+        for part in rows.slices():
+            mix = snap(to_host(Z[part, columns]), means, snapper["priors"], snapper["margin"])
+            Z[part, columns] = like(mix, Z) @ like(means, Z)
+    return Z

@@ -1,1 +1,0 @@
-"""Closed-form desensitizers: rows -> moments -> solver -> estimators."""
