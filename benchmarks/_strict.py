@@ -1,18 +1,21 @@
 """The strict protocol on arrays.
 
-Half of the rows fit the desensitizer, 30% train the attackers and the utility model on its output,
-and 20% test them. Leakage is the best balanced accuracy of five attacks on three views.
+The benchmarks release features by methods that are not all estimators, so they call the engine
+behind ``audit`` directly: its split, its attacks on fresh rows, and its utility model.
 """
 
 import numpy as np
 from sklearn.svm import SVC
 
 from privsub._input.labels import read_groups, read_labels
-from privsub._input.matrix import as_matrix
-from privsub._input.sampling import balanced_sample, split_rows
-from privsub.attacks._catalogue import attackers
-from privsub.attacks._views import make_trials, make_views
-from privsub.evaluation._leakage import score_guesses
+from privsub._input.sampling import split_rows
+from privsub.attacks._registry import attackers
+from privsub.evaluation._checks.finding import attack_utility, utility_matrix
+from privsub.evaluation._engine import Engine, Target, worst
+from privsub.evaluation._release import Release
+from privsub.evaluation._splits import Fold, sampled_fold
+from privsub.evaluation._utility import UtilityJudge
+from privsub.evaluation._views import make_views
 
 ATTACKS = ("linear", "svm", "knn", "mlp", "trees")
 
@@ -24,31 +27,37 @@ def split(y, private, seed=0, groups=None, shares=(5, 3, 2)):
     return split_rows(strata, shares, np.random.default_rng(seed), read_groups(groups, None))
 
 
+def utility_scores(Z, y, train, test, model=None):
+    """Accuracy, balanced accuracy and ROC AUC of ``model``, or of the audit's own."""
+    fold = Fold(np.random.default_rng(0).permutation(train), test)
+    return UtilityJudge({}, model, 0).scores(Release.of(Z), read_labels(y)[0], fold)
+
+
 def utility(Z, y, train, test):
-    """The accuracy of an RBF SVM."""
-    Z, y = np.asarray(Z), np.asarray(y)
-    return SVC(C=10).fit(Z[train], y[train]).score(Z[test], y[test])
+    """The accuracy of an RBF SVM, which is the papers' utility model."""
+    return utility_scores(Z, y, train, test, SVC(C=10))["accuracy"]
 
 
-def leakage(Z, X, private, train, test, *, known=None, attacks=ATTACKS, seed=0, max_rows=4000):
+def leakage(Z, X, private, train, test, *, known=None, attacks=ATTACKS, seed=0):
     """The best balanced accuracy of any attack on any view of ``Z``.
 
     ``known`` are the rows on which ``Z`` is mapped back to ``X``, by default those of ``train``.
     With ``X=None`` there is no such view.
     """
-    (label,) = read_labels(private)
-    train = train[balanced_sample(label.values[train], max_rows, np.random.default_rng(seed))]
-    raw = None if X is None else as_matrix(X)
-    views = make_views(as_matrix(Z), raw, train if known is None else known)
-    return max(
-        score_guesses(
-            label.take(test), trial.guess(views[trial.view], label, train, test, seed)
-        ).leakage
-        for trial in make_trials(attackers(list(attacks)), views)
-    )
+    views = make_views(Release.of(Z, X), train if known is None else known)
+    target, fold = _target(private, train, test, seed)
+    return worst(Engine(seed).attack(attackers(list(attacks)), views, target, fold)).leakage.value
 
 
 def label_leakage(y, private, train, test):
     """What the true utility label alone gives away."""
-    (y,) = read_labels(y)
-    return leakage(np.eye(y.n_classes)[y.values], None, private, train, test, attacks=["linear"])
+    target, fold = _target(private, train, test, 0)
+    return worst(
+        attack_utility(Engine(0), utility_matrix(read_labels(y)), target, fold)
+    ).leakage.value
+
+
+def _target(private, train, test, seed):
+    (label,) = read_labels(private)
+    sizes = (len(train), len(test))
+    return Target(label), sampled_fold(label, train, test, sizes, np.random.default_rng(seed))

@@ -22,7 +22,7 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from benchmarks import _tasks
 from benchmarks._timing import peak_megabytes
 from privsub import PrivacyAttackScorer, RDCADesensitizer, UtilityDesensitizer, audit, datasets
-from privsub.attacks._catalogue import ALL_ATTACKS
+from privsub.attacks._registry import ALL_ATTACKS
 
 
 @contextmanager

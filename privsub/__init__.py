@@ -2,21 +2,22 @@
 
 from typing import TYPE_CHECKING
 
+from privsub._state.versions import LIBRARY_VERSION as __version__  # noqa: F401
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
 from privsub.desensitizers._identity import NoDesensitizer
 from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
 from privsub.desensitizers._utility import UtilityDesensitizer
 from privsub.evaluation._audit import audit
-from privsub.evaluation._certificate import Certificate, certify
-from privsub.evaluation._report import PrivacyReport
+from privsub.evaluation._certify import certify
 from privsub.evaluation._scorer import PrivacyAttackScorer
 from privsub.evaluation._selection import best_utility
+from privsub.report._certificate import Certificate
+from privsub.report._report import PrivacyReport
 
 if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
 
-__version__ = "0.1.0"
 
 # DisPNet is left out so that a star import works without torch.
 __all__ = [

@@ -36,7 +36,8 @@ class BaseDesensitizer(Versioned, TransformerMixin, BaseEstimator):
     array([7, 2, 7, 2])
     """
 
-    __metadata_request__fit: ClassVar = {"sensitive_features": True}
+    # Weights are declined until asked for, or a Pipeline that sends them to its model would fail.
+    __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": False}
 
     def transform_only(self) -> Self:
         """Return a copy to ship, without the statistics of each private class.

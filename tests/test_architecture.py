@@ -17,13 +17,15 @@ MAY_IMPORT = {
     "_input": {"_system"},
     "_state": {"_input"},
     "_linalg": {"_system", "_input"},
+    "_measures": {"_input"},
     "base": {"_state"},
     "attacks": SHARED,
     "datasets": SHARED,
     "deep": {*SHARED, "_linalg", "base", "datasets", "torch", "skorch", "torchvision"},
-    "plotting": {*SHARED, "attacks", "matplotlib"},
-    "evaluation": {*SHARED, "base", "attacks", "plotting"},
-    "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "deep"},
+    "plotting": {*SHARED, "_measures", "attacks", "matplotlib"},
+    "report": {*SHARED, "_measures", "plotting"},
+    "evaluation": {*SHARED, "_measures", "base", "attacks", "report"},
+    "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "report", "deep"},
     "cli": {"datasets"},
 }
 HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
@@ -31,7 +33,10 @@ HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
 
 def imported(part):
     for path in [*(ROOT / part).rglob("*.py"), *ROOT.glob(f"{part}.py")]:
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        body = ast.parse(path.read_text(encoding="utf-8")).body
+        # An import for annotations alone never runs.
+        run = [node for node in body if not ast.unparse(node).startswith("if TYPE_CHECKING")]
+        for node in (inner for outer in run for inner in ast.walk(outer)):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):

@@ -9,7 +9,8 @@ from sklearn.utils import assert_all_finite, check_array
 
 from privsub._input import containers
 from privsub._input.containers import kind_of, namespace, to_host
-from privsub._input.types import Array, Block, Data
+from privsub._input.text_columns import naming_text_columns
+from privsub._input.types import Array, Block, Data, Index
 from privsub._system.memory import check_memory
 
 _BLOCK_VALUES = 2**21
@@ -38,7 +39,7 @@ class RowBlocks:
         """The precision of the blocks."""
         return float(np.finfo(to_host(self.template).dtype).eps)
 
-    def block(self, rows: slice) -> Block:
+    def block(self, rows: Index | slice) -> Block:
         """Some of the rows. Never write to the result: it may be the user's own memory."""
         block = containers.take_rows(self.data, rows)
         if self.is_frame:
@@ -55,11 +56,6 @@ class RowBlocks:
         size = size or int(np.clip(_BLOCK_VALUES // self.n_columns, *_BLOCK_ROWS))
         for start in range(0, self.n_rows, size):
             yield slice(start, min(start + size, self.n_rows))
-
-    def sample(self, size: int) -> Array:
-        """At most ``size`` evenly spaced rows."""
-        step = -(-self.n_rows // size)
-        return to_host(self.block(slice(None, None, step)))
 
     def check_squares(self, squares: Array) -> None:
         """NaN and infinity in the rows reach their squares, so looking there saves a pass."""
@@ -95,16 +91,17 @@ class RowBlocks:
         return result
 
     def _checked(self, X: Data) -> Block:
-        is_frame = containers.column_names(X) is not None
-        X = containers.detached(X) if containers.on_device(X) else containers.to_numeric_array(X)
-        return check_array(
-            X,
-            accept_sparse="csr",
-            dtype=[np.float64, np.float32] if is_frame else "numeric",
-            ensure_all_finite=False,
-            estimator=self._estimator,
-            input_name="X",
-        )
+        if containers.on_device(X):
+            X = containers.detached(X)
+        with naming_text_columns(X):
+            return check_array(
+                X if containers.on_device(X) else containers.to_numeric_array(X),
+                accept_sparse="csr",
+                dtype="numeric" if containers.column_names(X) is None else [np.float64, np.float32],
+                ensure_all_finite=False,
+                estimator=self._estimator,
+                input_name="X",
+            )
 
 
 class MappedBlocks(RowBlocks):
@@ -119,7 +116,7 @@ class MappedBlocks(RowBlocks):
         self.n_columns = self.template.shape[1]
         self.is_sparse = False
 
-    def block(self, rows: slice) -> Block:
+    def block(self, rows: Index | slice) -> Block:
         block = self._rows.block(rows)
         self.check_finite(block)
         return self._function(block)

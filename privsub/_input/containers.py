@@ -140,16 +140,18 @@ def take_rows(data: Data, rows: Index | slice) -> Data:
 
 
 def take_cells(data: Data, rows: Index) -> Data:
-    """A dense table whose column ``j`` holds that column's values at ``rows[:, j]``."""
+    """A table whose column ``j`` holds that column's values at ``rows[:, j]``."""
     match kind_of(data):
         case "pandas":
             own = [data.iloc[picks, j].reset_index(drop=True) for j, picks in enumerate(rows.T)]
-            return pd.concat(own, axis=1).set_axis(data.index[rows[:, 0]])
+            return pd.concat(own, axis=1)
         case "frame":
             frame = _wrapped(data)
             assert isinstance(frame, nw.DataFrame)
             own = [frame[:, j][picks] for j, picks in enumerate(rows.T)]
             return frame[rows[:, 0]].with_columns(own).to_native()
+        case "sparse":
+            return sparse.csr_array(take_cells(data.toarray(), rows))
         case "list":
             return [[data[row][j] for j, row in enumerate(picks)] for picks in rows]
     return data[rows, np.arange(rows.shape[1])]

@@ -1,7 +1,7 @@
 """A label once it has been read. Only this form travels below a public call."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,11 +12,16 @@ PRIVATE = "sensitive_features"
 
 @dataclass(frozen=True)
 class Label:
-    """One label column: codes into ``classes``, or floats where ``classes`` is None."""
+    """One label column: codes into ``classes``, or floats where ``classes`` is None.
+
+    Where a private label is unknown, the code is -1 and the float is NaN. ``weights`` are the
+    user's ``sample_weight``, which travels with each label so that no split can lose it.
+    """
 
     name: str
     values: Array
     classes: Array | None = None
+    weights: Array | None = None
 
     @property
     def continuous(self) -> bool:
@@ -27,24 +32,69 @@ class Label:
         """The number of classes, which is 0 for a continuous label."""
         return 0 if self.classes is None else len(self.classes)
 
+    @property
+    def known(self) -> Array:
+        """Which rows have the label."""
+        return ~np.isnan(self.values) if self.continuous else self.values >= 0
+
+    @property
+    def row_weights(self) -> Array:
+        """The weights, which are ones if none were given."""
+        return np.ones(len(self.values)) if self.weights is None else self.weights
+
+    @property
+    def usable(self) -> Array:
+        """Which rows say something of the label: those that have it, and have some weight."""
+        return self.known & (self.row_weights > 0)
+
     def take(self, rows: Index | slice) -> "Label":
         """The same label on some of the rows, with its codes unchanged."""
-        return Label(self.name, self.values[rows], self.classes)
+        weights = None if self.weights is None else self.weights[rows]
+        return Label(self.name, self.values[rows], self.classes, weights)
+
+    def weighted(self, weights: Array | None) -> "Label":
+        """The same label with these weights. A class that has no weight becomes unknown."""
+        if weights is None or self.classes is None:
+            return replace(self, weights=weights)
+        kept = np.unique(self.values[self.known & (weights > 0)])
+        codes = np.where(np.isin(self.values, kept), np.searchsorted(kept, self.values), -1)
+        return Label(self.name, codes, self.classes[kept], weights)
+
+    def decoded(self) -> Array:
+        """The values as the user gave them. Every row must be known."""
+        return self.values if self.classes is None else self.classes[self.values]
 
 
 def intersect(labels: Sequence[Label]) -> Label:
-    """One categorical label with a class for each combination of classes that occurs."""
+    """One categorical label with a class for each combination of classes that occurs.
+
+    It is known where all of ``labels`` are.
+    """
     if len(labels) == 1:
         return labels[0]
-    codes = np.zeros(len(labels[0].values), dtype=np.intp)
+    rows = np.flatnonzero(np.all([label.known for label in labels], axis=0))
+    joint = np.zeros(len(rows), dtype=np.intp)
     for label in labels:
         # Numbering afresh after each label keeps the codes from overflowing.
-        _, first, codes = np.unique(
-            codes * label.n_classes + label.values, return_index=True, return_inverse=True
+        _, first, joint = np.unique(
+            joint * label.n_classes + label.values[rows], return_index=True, return_inverse=True
         )
-    parts = [np.asarray(label.classes)[label.values[first]] for label in labels]
+    codes = np.full(len(labels[0].values), -1, dtype=np.intp)
+    codes[rows] = joint
+    parts = [label.take(rows[first]).decoded() for label in labels]
     classes = np.array([" & ".join(map(str, row)) for row in zip(*parts, strict=True)], object)
-    return Label(" & ".join(label.name for label in labels), codes, classes)
+    return Label(" & ".join(label.name for label in labels), codes, classes, labels[0].weights)
+
+
+def banded(label: Label, quantiles: Sequence[float]) -> Label:
+    """A quantity as classes, cut at these quantiles. Tied values share a band."""
+    values = label.values[label.known]
+    edges = np.quantile(values, quantiles, method="lower")
+    # A band ends at its edge, so an edge at the largest value would leave the last one empty.
+    edges = np.unique(np.minimum(edges, values[values < values.max()].max(initial=values.min())))
+    codes = np.where(label.known, np.searchsorted(edges, label.values), -1)
+    names = [f"up to {edge:.4g}" for edge in edges] + [f"above {edges[-1]:.4g}"]
+    return Label(label.name, codes, np.array(names, dtype=object), label.weights)
 
 
 def describe(name: str, argument: str) -> str:

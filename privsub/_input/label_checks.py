@@ -2,20 +2,32 @@
 
 import warnings
 from collections import defaultdict
+from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from privsub._input.containers import column_names, count_rows, row_index, split_columns
 from privsub._input.label import PRIVATE, Label, describe
 from privsub._input.types import Column, Data
 
+# More whole numbers than this are seldom the codes of classes.
+_MANY = 30
+
+
+class UnknownLabelWarning(UserWarning):
+    """Some rows have no private label. A class of its own lets an inner fit keep quiet."""
+
 
 def check_varies(label: Label) -> None:
     """``check_hideable`` for a label whose rows are all at hand."""
-    n_distinct = label.n_classes
-    if label.continuous:
-        n_distinct = 2 if np.ptp(label.values) > 0 else 1
-    check_hideable(label.name, len(label.values), n_distinct, label.continuous)
+    values = label.values[label.usable]
+    if not len(values):
+        raise ValueError(
+            f"{describe(label.name, PRIVATE)} is missing (NaN, None or NA) in every row that "
+            "counts, so nothing can be learnt of it. Give it for at least some rows of each class."
+        )
+    check_hideable(label.name, len(values), len(np.unique(values)), label.continuous)
 
 
 def check_hideable(name: str, n_rows: int, n_distinct: int, continuous: bool) -> None:
@@ -73,6 +85,65 @@ def check_rows_match(data: Data, n_rows: int, X: Data, argument: str) -> None:
             f"mismatched. Align them with {argument}.loc[X.index], or pass "
             f"{argument}.to_numpy() if they already match by position."
         )
+    warnings.warn(
+        f"X and {argument} have different indexes, and their rows are paired by position. If that "
+        f"is right, pass {argument}.to_numpy(); if not, align them with {argument}.loc[X.index].",
+        UserWarning,
+        stacklevel=5,
+    )
+
+
+def warn_of_unknown_rows(labels: Sequence[Label]) -> None:
+    """One warning, with the count for each column."""
+    counts = [
+        f"{describe(label.name, PRIVATE)} is unknown in {n_unknown:,} of {len(label.values):,} rows"
+        for label in labels
+        if (n_unknown := np.count_nonzero(~label.known))
+    ]
+    if counts:
+        warnings.warn(
+            f"{'; '.join(counts)}. The label is learnt and measured on the known rows alone, so "
+            "those must be typical of the rest.",
+            UnknownLabelWarning,
+            stacklevel=4,
+        )
+
+
+def warn_if_a_quantity(label: Label) -> None:
+    """Ages and incomes are often whole numbers, which are read as classes."""
+    if label.classes is not None and label.classes.dtype.kind in "iuf" and label.n_classes > _MANY:
+        warnings.warn(
+            f"{describe(label.name, PRIVATE)} holds {label.n_classes:,} different whole numbers, "
+            "each of which is read as a class. If it is a quantity, such as an age, pass "
+            "sensitive_type='continuous'. If they are ids, sensitive_type='categorical' says so.",
+            UserWarning,
+            stacklevel=5,
+        )
+
+
+def warn_if_in_index(label: Label, X: Data) -> None:
+    """A frame's index goes wherever its rows go, past any desensitizer."""
+    index = row_index(X)
+    if index is None or isinstance(index, pd.RangeIndex):
+        return
+    for level in split_columns(index):
+        if level.name == label.name or _determine_each_other(level, label):
+            warnings.warn(
+                f"The index of X holds the private label {label.name!r}, and pandas output would "
+                "ship it beside the desensitized columns. Drop it first: X.reset_index(drop=True).",
+                UserWarning,
+                stacklevel=4,
+            )
+            return
+
+
+def _determine_each_other(level: pd.Series, label: Label) -> bool:
+    keys, values = level[label.known].to_numpy(), label.values[label.known]
+    if label.continuous:  # Any two columns of distinct values would determine each other.
+        return keys.dtype.kind in "iuf" and np.array_equal(keys, values)
+    codes, distinct = pd.factorize(keys)
+    pairs = np.unique(codes * label.n_classes + values)
+    return len(pairs) == len(distinct) == label.n_classes < len(values)
 
 
 def warn_of_misspelt_classes(label: Label) -> None:

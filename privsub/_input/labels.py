@@ -1,6 +1,7 @@
 """The one place that reads and encodes a label, be it the private or the utility one."""
 
 from collections.abc import Sequence
+from numbers import Real
 from typing import get_args
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from privsub._input import label_checks
-from privsub._input.containers import in_memory, kind_of, split_columns
+from privsub._input.containers import count_rows, in_memory, kind_of, split_columns
 from privsub._input.label import PRIVATE, Label, describe, intersect
 from privsub._input.types import Array, Column, Data, Index, LabelKind, LabelKinds
 
@@ -23,6 +24,7 @@ def read_private(
     X: Data = None,
     *,
     sensitive_type: LabelKinds = "auto",
+    sample_weight: Column = None,
     chunk: bool = False,
 ) -> list[Label]:
     """Read the private label, one ``Label`` a column, and check it against the user's ``X``.
@@ -37,13 +39,49 @@ def read_private(
             f"In a Pipeline or a search: {ROUTING_FIX}"
         )
     sensitive_features = in_memory(sensitive_features)
-    labels = read_labels(sensitive_features, X, argument=PRIVATE, label_type=sensitive_type)
+    labels = read_attacked(sensitive_features, X, sensitive_type, sample_weight, chunk=chunk)
     label_checks.check_not_in_features(sensitive_features, X)
     for label in labels:
         label_checks.warn_of_misspelt_classes(label)
-        if not chunk:
-            label_checks.check_varies(label)
+        label_checks.warn_if_in_index(label, X)
     return labels
+
+
+def read_attacked(
+    sensitive_features: Column,
+    X: Data,
+    sensitive_type: LabelKinds = "auto",
+    sample_weight: Column = None,
+    *,
+    chunk: bool = False,
+) -> list[Label]:
+    """Read the private label to measure its leakage, for which ``X`` may well contain it."""
+    labels = read_labels(sensitive_features, X, label_type=sensitive_type, allow_unknown=True)
+    weights = read_weights(sample_weight, X)
+    weighted = [label.weighted(weights) for label in labels]
+    for label in [] if chunk else weighted:
+        label_checks.check_varies(label)
+    label_checks.warn_of_unknown_rows(labels)
+    return weighted
+
+
+def read_weights(sample_weight: Column, X: Data) -> Array | None:
+    """One finite weight of at least 0 for each row, or None. One number stands for all."""
+    if sample_weight is None:
+        return None
+    if isinstance(sample_weight, Real):
+        sample_weight = np.full(count_rows(X), sample_weight)
+    column, *others = _matching_columns(sample_weight, X, "sample_weight")
+    column = _with_natural_dtype(column)
+    if others or column.dtype.kind not in "biuf":
+        raise ValueError("sample_weight must be one column of numbers, with one for each row.")
+    weights = column.to_numpy(dtype=float, na_value=np.nan)
+    _refuse_rows(
+        ~(np.isfinite(weights) & (weights >= 0)), "sample_weight is negative or not finite"
+    )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; give some rows a weight above zero.")
+    return weights
 
 
 def require_y(estimator: BaseEstimator, y: Column) -> None:
@@ -69,7 +107,12 @@ def read_utility(
 
 
 def read_labels(
-    data: Column, X: Data = None, *, argument: str = PRIVATE, label_type: LabelKinds = "auto"
+    data: Column,
+    X: Data = None,
+    *,
+    argument: str = PRIVATE,
+    label_type: LabelKinds = "auto",
+    allow_unknown: bool = False,
 ) -> list[Label]:
     """Encode each column of ``data``; ``argument`` is its name in error messages."""
     columns = _matching_columns(data, X, argument)
@@ -82,7 +125,10 @@ def read_labels(
             name = argument if len(columns) == 1 else f"{argument}[{position}]"
         if any(name == label.name for label in labels):
             name = f"{name}[{position}]"
-        labels.append(_encode(column, name, kind, argument))
+        label = _encode(column, name, kind, argument, allow_unknown)
+        if allow_unknown and kind == "auto" and not isinstance(column.dtype, pd.CategoricalDtype):
+            label_checks.warn_if_a_quantity(label)
+        labels.append(label)
     return labels
 
 
@@ -123,9 +169,22 @@ def _matching_columns(data: Column, X: Data, argument: str) -> list[pd.Series]:
     return columns
 
 
-def _encode(column: pd.Series, name: str, kind: LabelKind, argument: str) -> Label:
+def _encode(
+    column: pd.Series, name: str, kind: LabelKind, argument: str, allow_unknown: bool = False
+) -> Label:
     what = describe(name, argument)
-    _refuse_rows(column.isna().to_numpy(), f"{what} is missing (NaN, None or NA)")
+    missing = column.isna().to_numpy()
+    if not allow_unknown:
+        _refuse_rows(missing, f"{what} is missing (NaN, None or NA)")
+    if not missing.any():
+        return _encode_known(column, name, kind, what)
+    label = _encode_known(column[~missing], name, kind, what)
+    values = np.full(len(column), np.nan if label.continuous else -1, dtype=label.values.dtype)
+    values[~missing] = label.values
+    return Label(name, values, label.classes)
+
+
+def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> Label:
     if kind == "auto" and isinstance(column.dtype, pd.CategoricalDtype):
         kind = "categorical"
     column = _with_natural_dtype(column)
@@ -142,7 +201,7 @@ def _encode(column: pd.Series, name: str, kind: LabelKind, argument: str) -> Lab
         if kind == "auto" and (values != np.round(values)).any():
             kind = "continuous"
     if kind == "continuous":
-        if column.dtype.kind not in "biuf":
+        if len(column) and column.dtype.kind not in "biuf":
             raise ValueError(
                 f"{what} cannot be continuous, as it holds values such as {column.iloc[0]!r}. "
                 "Convert it to numbers, or treat it as 'categorical'."
@@ -158,15 +217,17 @@ def _encode(column: pd.Series, name: str, kind: LabelKind, argument: str) -> Lab
 
 
 def _with_natural_dtype(column: pd.Series) -> pd.Series:
-    """Numbers that are held as objects or as categories, as plain numbers."""
-    if isinstance(column.dtype, pd.CategoricalDtype) or column.dtype == object:
+    """Numbers and dates that are held as objects, categories or Arrow's types, as plain ones."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        return column.dt.to_timestamp()
+    if isinstance(column.dtype, pd.CategoricalDtype | pd.ArrowDtype) or column.dtype == object:
         column = column.astype(object).infer_objects()
-    if column.dtype == object and pd.api.types.infer_dtype(column) in _MIXED_NUMBERS:
+    held = pd.api.types.infer_dtype(column) if column.dtype == object else None
+    if held in ("decimal", "mixed-integer-float"):
         return column.astype(float)
+    if held in ("date", "datetime"):
+        return pd.to_datetime(column, utc=held == "datetime")
     return column
-
-
-_MIXED_NUMBERS = ("decimal", "mixed-integer-float")
 
 
 def _as_seconds(column: pd.Series) -> pd.Series:

@@ -29,7 +29,8 @@ def split_rows(
 ) -> list[Index]:
     """Deal the rows into parts of the given shares, evenly within each stratum.
 
-    A group goes whole into one part, and counts under the rarest stratum among its rows.
+    A group goes whole into one part, and counts under the rarest stratum among its rows. Its size
+    plays no part, or the small parts would get none of the large groups.
     Neighbouring strata share their remainders, so put the label that matters most first when
     combining several into one code.
     """
@@ -37,8 +38,8 @@ def split_rows(
     if groups is None:
         order = np.lexsort((rng.random(len(strata)), strata))
         parts = np.empty(len(strata), dtype=np.intp)
-        # Dealing is a Python loop, and rows of equal size fall into a cycle, so repeat a short one.
-        cycle = _deal(np.ones(min(len(strata), 300)), np.zeros(300, dtype=np.intp), shares)
+        # Dealing is a Python loop, and rows fall into a cycle, so repeat a short one.
+        cycle = _deal(np.zeros(min(len(strata), 300), dtype=np.intp), shares)
         parts[order] = np.resize(cycle, len(strata))
     else:
         _, groups, sizes = np.unique(groups, return_inverse=True, return_counts=True)
@@ -47,25 +48,34 @@ def split_rows(
         own = strata[by_rarity[np.cumsum(sizes) - sizes]]
         order = np.lexsort((rng.random(len(sizes)), own))
         dealt = np.empty(len(sizes), dtype=np.intp)
-        dealt[order] = _deal(sizes[order], own[order], shares)
+        dealt[order] = _deal(own[order], shares)
         parts = dealt[groups]
     return [np.flatnonzero(parts == part) for part in range(len(shares))]
 
 
-def _deal(sizes: Array, strata: Index, shares: Array) -> Index:
+def _deal(strata: Index, shares: Array) -> Index:
     """Give each unit to the part furthest behind, but never a stratum's first two to one part."""
-    parts = np.empty(len(sizes), dtype=np.intp)
+    parts = np.empty(len(strata), dtype=np.intp)
     wanted = shares.tolist()
     owed = [0.0] * len(wanted)
     seen = 0  # how many units of this stratum came before
-    for unit, size in enumerate(sizes.tolist()):
+    for unit in range(len(strata)):
         same_stratum = unit > 0 and strata[unit] == strata[unit - 1]
         seen = seen + 1 if same_stratum else 0
-        owed = [debt + size * share for debt, share in zip(owed, wanted, strict=True)]
+        owed = [debt + share for debt, share in zip(owed, wanted, strict=True)]
         allowed = list(range(len(wanted)))
         if seen == 1 and len(allowed) > 1:
             allowed.remove(int(parts[unit - 1]))
         part = max(allowed, key=owed.__getitem__)
         parts[unit] = part
-        owed[part] -= size
+        owed[part] -= 1
     return parts
+
+
+def bags_of(rows: Index, owners: Index, size: int, rng: np.random.Generator) -> Index:
+    """Deal ``rows`` at random into bags of ``size`` rows of one owner, one bag to a line."""
+    _, codes, counts = np.unique(owners[rows], return_inverse=True, return_counts=True)
+    ranks = rank_within(codes, rng)
+    fills_a_bag = ranks < counts[codes] // size * size
+    order = np.lexsort((ranks, codes))
+    return rows[order[fills_a_bag[order]]].reshape(-1, size)

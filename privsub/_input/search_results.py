@@ -19,3 +19,16 @@ def mean_scores(cv_results: SearchResults, name: str) -> NDArray[np.float64]:
             "as utility= and privacy=."
         )
     return np.asarray(cv_results[f"mean_test_{name}"], dtype=float)
+
+
+def spreads(cv_results: SearchResults, name: str) -> NDArray[np.float64]:
+    """Each candidate's standard deviation between folds, or 0 where the results have none."""
+    found = cv_results.get(f"std_test_{name}", np.zeros(len(mean_scores(cv_results, name))))
+    return np.nan_to_num(np.asarray(found, dtype=float))
+
+
+def standard_errors(cv_results: SearchResults, name: str) -> NDArray[np.float64]:
+    """The standard error of each candidate's mean score."""
+    n_folds = sum(key.startswith("split") and key.endswith(f"_test_{name}") for key in cv_results)
+    # scikit-learn's deviation divides by the number of folds, so one less is left to divide by.
+    return spreads(cv_results, name) / np.sqrt(max(n_folds - 1, 1))

@@ -30,16 +30,13 @@ def add_product(total: Array, a: Array, b: Array) -> None:
 
 
 def add_gram(total: Array, block: Block, weight: float = 1.0) -> None:
-    """Add ``weight * block.T @ block`` to the lower triangle of ``total``, in place."""
+    """Add ``weight * block.T @ block`` to the lower triangle of ``total``, of the same dtype."""
     if not isinstance(block, np.ndarray):
         total += weight * to_host(block.T @ block)
         return
     syrk = get_blas_funcs("syrk", (block,))
     columns, flip = _by_columns(block.T)
-    if block.dtype == total.dtype:
-        syrk(weight, columns, 1, total.T, flip, overwrite_c=True)
-    else:  # Summing float32 products in float64 keeps their rounding from piling up.
-        total += syrk(weight, columns, trans=flip).T
+    syrk(weight, columns, 1, total.T, flip, overwrite_c=True)
 
 
 def mirror(matrix: Array) -> Array:

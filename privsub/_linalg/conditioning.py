@@ -1,56 +1,81 @@
 """What the utility subspace must be blind to: the private label within each utility class."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
 
 from privsub._input.label import Label, intersect
 from privsub._input.types import Array
-from privsub._linalg.label_moments import label_scatter
-from privsub._linalg.moments import Moments
+from privsub._linalg.label_moments import LabelMoments, label_scatter
 
 # The mean of fewer rows than this is mostly noise, and removing it would cost a direction.
 _SMALLEST_CELL = 3
 _N_BANDS = 4
 
 
-def conditioned(
-    utility: Sequence[Label], private: Sequence[Label], *, bands: bool
-) -> tuple[list[Label], list[Label]]:
-    """The labels to condition on, and the private labels split by utility class.
+class Conditioned(NamedTuple):
+    """One private label split by utility class, and the labels that may explain it.
 
-    With ``bands``, the quarters of a continuous utility label also count as classes.
+    All are unknown wherever the private label is, so only its known rows are compared.
     """
-    quantities = [label for label in utility if label.continuous]
-    classes = [label for label in utility if not label.continuous]
+
+    given: list[Label]
+    hidden: list[Label]
+
+    @property
+    def labels(self) -> list[Label]:
+        return [*self.given, *self.hidden]
+
+
+def conditioned(utility: Sequence[Label], private: Label, *, bands: bool) -> Conditioned:
+    """With ``bands``, the quarters of a continuous utility label also count as classes."""
+    rows = np.flatnonzero(private.usable)
+    quantities = [label.take(rows) for label in utility if label.continuous]
+    classes = [label.take(rows) for label in utility if not label.continuous]
     classes += [_banded(label) for label in quantities[:2] if bands]
-    if not classes:
-        return quantities, list(private)
-    strata = intersect(classes)
-    cells = [cell for label in private for cell in _within(strata, label)]
-    return [strata, *quantities], cells
+    if classes:
+        strata = _coded("y", intersect(classes).values)
+        hidden = _within(strata, private.take(rows))
+    else:
+        strata = _coded("y", np.zeros(len(rows)))
+        hidden = [private.take(rows)]
+
+    def on_all_rows(label: Label) -> Label:
+        values = np.full(len(private.values), np.nan if label.continuous else -1)
+        values[rows] = label.values
+        return Label(label.name, values, label.classes, private.weights)
+
+    return Conditioned([*map(on_all_rows, [strata, *quantities])], [*map(on_all_rows, hidden)])
 
 
-def private_contrasts(moments: Moments, given: Sequence[Label], hidden: Sequence[Label]) -> Array:
-    """The covariance of the rows with whatever part of ``hidden`` is not explained by ``given``.
+def private_contrasts(
+    private: Conditioned, moments: Sequence[LabelMoments], weight: float
+) -> Array:
+    """The covariance of the rows with the part of the hidden labels that the given do not explain.
 
-    ``moments`` must end with the moments of ``given`` and ``hidden``, in that order.
+    ``moments`` are those of ``private.labels``, and ``weight`` that of all rows.
     """
-    labels = [*given, *hidden]
-    cross = np.vstack([label.cross for label in moments.labels[-len(labels) :]])
-    scatter = label_scatter(labels)
-    scales = np.sqrt(np.where(scatter.diagonal() > 0, scatter.diagonal(), 1))
-    scatter, cross = scatter / np.outer(scales, scales), cross / scales[:, None]
-    k = sum(label.n_classes or 1 for label in given)
-    if k:  # Regress the hidden labels on the given ones, and keep the residuals.
-        explained = scatter[k:, :k] @ linalg.pinvh(scatter[:k, :k], atol=1e-9)
-        scatter = scatter[k:, k:] - explained @ scatter[:k, k:]
-        cross = cross[k:] - explained @ cross[:k]
+    cross = np.vstack([label.cross for label in moments])
+    scatter = label_scatter(private.labels)
+    # Rounding leaves a trace of variance in a label that has none.
+    varies = scatter.diagonal() > np.repeat(
+        [0 if x.continuous else 1e-12 * weight for x in private.labels],
+        [len(x.cross) for x in moments],
+    )
+    scales = np.where(varies, np.sqrt(np.abs(scatter.diagonal())), np.inf)
+    scatter = scatter / np.outer(scales, scales)
+    cross = cross / scales[:, None]
+    # Regress the hidden labels on the given ones, and keep the residuals.
+    k = sum(label.n_classes or 1 for label in private.given)
+    explained = scatter[k:, :k] @ linalg.pinvh(scatter[:k, :k], atol=1e-9)
+    scatter = scatter[k:, k:] - explained @ scatter[:k, k:]
+    cross = cross[k:] - explained @ cross[:k]
     # Whitening the residuals drops those that are empty and puts the rest on one scale.
     sizes, axes = np.linalg.eigh(scatter)
     real = sizes > 1e-9
-    return (axes[:, real] / np.sqrt(moments.n_rows * sizes[real])).T @ cross
+    return (axes[:, real] / np.sqrt(weight * sizes[real])).T @ cross
 
 
 def _coded(name: str, values: Array) -> Label:
@@ -59,19 +84,26 @@ def _coded(name: str, values: Array) -> Label:
 
 
 def _banded(label: Label) -> Label:
-    edges = np.quantile(label.values, np.arange(1, _N_BANDS) / _N_BANDS)
+    order = np.argsort(label.values)
+    below = np.cumsum(label.row_weights[order])
+    # Where the running weight passes each quarter, which is the same for a repeated row.
+    marks = below[-1] * np.arange(1, _N_BANDS) / _N_BANDS
+    edges = label.values[order[np.searchsorted(below, marks)]]
     return _coded(label.name, np.searchsorted(edges, label.values))
 
 
 def _within(strata: Label, label: Label) -> list[Label]:
     """A private label for each stratum. What is too small to stand alone is pooled across them."""
+    # A whole weight counts as that many rows, and the lightest row as at least one.
+    copies = label.row_weights / min(1, label.row_weights.min())
     if label.continuous:
-        sizes = np.bincount(strata.values)
-        centred = label.values - (np.bincount(strata.values, label.values) / sizes)[strata.values]
+        sizes = np.bincount(strata.values, copies)
+        means = np.bincount(strata.values, copies * label.values) / sizes
+        centred = label.values - means[strata.values]
         large = np.flatnonzero(sizes >= 3 * _SMALLEST_CELL)
         return [label, *(Label(label.name, centred * (strata.values == one)) for one in large)]
-    cells = strata.values * label.n_classes + label.values
-    names, codes, sizes = np.unique(cells, return_inverse=True, return_counts=True)
+    names, codes = np.unique(strata.values * label.n_classes + label.values, return_inverse=True)
+    sizes = np.bincount(codes, copies)
     own_stratum, own_class = np.divmod(names, label.n_classes)
     # Small cells of one private class share that class's code; the others keep their own.
     names = np.where(sizes < _SMALLEST_CELL, own_class, names + label.n_classes)

@@ -1,7 +1,7 @@
 """How labels vary with the columns of a table."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Self, TypedDict
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy import sparse
 
 from privsub._input.containers import like, to_host
 from privsub._input.label import Label
-from privsub._input.types import Array, Block
+from privsub._input.types import Array, Block, Index
 from privsub._linalg.blas import dot
 from privsub._system.memory import check_memory
 
@@ -26,6 +26,7 @@ class SavedLabelMoments(TypedDict):
     cross: Array
     mean: float
     sum_of_squares: float
+    known_sum: Array | None
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,8 @@ class LabelMoments:
 
     A categorical label has a row of ``cross`` for each class: the sum of its centred rows.
     A continuous one has a single row, weighted by the centred label, and ``classes=None``.
+    ``counts`` are the weights of the rows where the label is known. If a quantity is unknown for
+    some rows, ``known_sum`` is the sum of the other centred rows, which a merge needs.
     """
 
     name: str
@@ -42,6 +45,7 @@ class LabelMoments:
     cross: Array
     mean: float = 0.0
     sum_of_squares: float = 0.0
+    known_sum: Array | None = None
 
     @property
     def n_distinct(self) -> int:
@@ -58,6 +62,7 @@ class LabelMoments:
             cross=self.cross,
             mean=self.mean,
             sum_of_squares=self.sum_of_squares,
+            known_sum=self.known_sum,
         )
 
     @classmethod
@@ -69,6 +74,7 @@ class LabelMoments:
             saved["cross"],
             saved["mean"],
             saved["sum_of_squares"],
+            saved["known_sum"],
         )
 
     def between(self) -> Array:
@@ -76,7 +82,7 @@ class LabelMoments:
         n_rows = self.counts.sum()
         if self.classes is None:
             return self.cross / np.sqrt(n_rows * self.sum_of_squares)
-        return self.cross / np.sqrt(n_rows * np.maximum(self.counts, 1))[:, None]
+        return self.cross / np.sqrt(n_rows * np.where(self.counts > 0, self.counts, 1))[:, None]
 
     def contrasts(self) -> Array:
         """Rows that span ``between()``, in the columns' units however rare a class is."""
@@ -90,49 +96,76 @@ class LabelMoments:
 
 def label_scatter(labels: Sequence[Label]) -> Array:
     """The centred scatter of the labels themselves, ordered as their stacked ``cross`` rows."""
-    n_rows = len(labels[0].values)
-    design = Design(labels, n_rows)
+    design = Design(labels)
     check_memory(
         40 * design.width**2,
         f"Comparing {design.width:,} classes",
         "Merge classes, or pass sensitive_type='continuous' if the label is a quantity.",
     )
     gram = np.zeros((design.width, design.width))
-    for start in range(0, n_rows, 65536):
-        matrix = design.matrix(slice(start, min(start + 65536, n_rows)))
-        gram += (matrix @ matrix.T).toarray()
+    for start in range(0, design.n_rows, 65536):
+        rows = slice(start, min(start + 65536, design.n_rows))
+        gram += (design.matrix(rows) @ design.matrix(rows, weighted=False).T).toarray()
+    centred = gram - np.outer(gram[0], gram[0]) / gram[0, 0]  # the first row holds the totals
     # The design holds a quantity standardised, and its cross moments are in its own units.
     units = [
-        scale if x.continuous else 1.0 for x, (_, scale) in zip(labels, design.spreads, strict=True)
+        spread[1] if x.continuous else 1.0 for x, spread in zip(labels, design.spreads, strict=True)
     ]
     scales = np.repeat(units, np.diff(design.starts))
-    centred = gram - np.outer(gram[0], gram[0]) / n_rows  # the first row holds the totals
-    return centred[1:, 1:] * np.outer(scales, scales)
+    own = slice(1, design.starts[-1])
+    return centred[own, own] * np.outer(scales, scales)
 
 
 class Design:
-    """The labels as weights of the rows: ones, then class indicators and standardised values."""
+    """The labels as weights of the rows.
 
-    def __init__(self, labels: Sequence[Label], n_rows: int) -> None:
+    First come ones; then each label's class indicators or standardised values, which are zero
+    where it is unknown; and last, for each quantity that is partly unknown, where it is known.
+    """
+
+    def __init__(self, labels: Sequence[Label]) -> None:
         self.labels = labels
-        self.n_rows = n_rows
-        self.starts = np.cumsum([1] + [label.n_classes or 1 for label in labels])
-        self.width = int(self.starts[-1])
-        self.spreads = [_mean_and_scale(x.values) if x.continuous else (0.0, 0.0) for x in labels]
+        self.n_rows = len(labels[0].values)
+        self.weights = labels[0].weights
+        self.total = self.n_rows if self.weights is None else float(self.weights.sum())
+        self.starts = np.cumsum([1] + [1 if x.continuous else x.n_classes for x in labels])
+        self._partial = [j for j, x in enumerate(labels) if x.continuous and not x.known.all()]
+        self.width = int(self.starts[-1]) + len(self._partial)
+        self.spreads = [_mean_and_scale(x) if x.continuous else (0.0, 0.0) for x in labels]
 
-    def matrix(self, rows: slice) -> sparse.csc_array:
+    def matrix(self, rows: slice, *, weighted: bool = True) -> sparse.csc_array:
         """The weights of some rows, one row of the table to a column."""
         size = rows.stop - rows.start
-        where = np.zeros((size, 1 + len(self.labels)), dtype=np.intp)
-        weights = np.ones(where.shape)
-        for j, (label, (mean, scale)) in enumerate(zip(self.labels, self.spreads, strict=True)):
+        where = np.zeros((size, 1 + len(self.labels) + len(self._partial)), dtype=np.intp)
+        entries = np.ones(where.shape)
+        for j, (mean, scale) in enumerate(self.spreads):
+            label = self.labels[j].take(rows)
             if label.continuous:
                 where[:, j + 1] = self.starts[j]
-                weights[:, j + 1] = (label.values[rows] - mean) / (scale or 1.0)
+                entries[:, j + 1] = np.nan_to_num((label.values - mean) / (scale or 1.0))
             else:
-                where[:, j + 1] = self.starts[j] + label.values[rows]
+                where[:, j + 1] = np.where(label.known, self.starts[j] + label.values, 0)
+                entries[:, j + 1] = label.known
+        for k, j in enumerate(self._partial):
+            where[:, 1 + len(self.labels) + k] = self.starts[-1] + k
+            entries[:, 1 + len(self.labels) + k] = self.labels[j].take(rows).known
+        if weighted and self.weights is not None:
+            entries *= self.weights[rows, None]
         pointers = np.arange(size + 1) * where.shape[1]
-        return sparse.csc_array((weights.ravel(), where.ravel(), pointers), (self.width, size))
+        return sparse.csc_array((entries.ravel(), where.ravel(), pointers), (self.width, size))
+
+    def scaled(self, rows: slice, block: Block) -> Block:
+        """A block whose Gram matrix is the weighted one."""
+        if self.weights is None:
+            return block
+        return block * like(np.sqrt(self.weights[rows, None]), block)
+
+    def counted_rows(self, size: int) -> Index | slice:
+        """At most ``size`` evenly spaced rows among those that have some weight."""
+        if self.weights is None or not self.weights.any():
+            return slice(None, None, -(-self.n_rows // size))
+        rows = np.flatnonzero(self.weights)
+        return rows[:: -(-len(rows) // size)]
 
     def sums(self, rows: slice, block: Block) -> Array:
         """The weighted sums of a block's rows."""
@@ -148,14 +181,23 @@ class Design:
         result = []
         for j, (label, (mean, scale)) in enumerate(zip(self.labels, self.spreads, strict=True)):
             own = sums[self.starts[j] : self.starts[j + 1]]
-            if label.continuous:
-                counts, squares = np.array([self.n_rows]), self.n_rows * scale**2
-                own = own * scale - (label.values - mean).sum() * offset
-                result.append(LabelMoments(label.name, None, counts, own, mean, squares))
-            else:
-                counts = np.bincount(label.values, minlength=label.n_classes)
-                own = own - np.outer(counts, offset)
-                result.append(LabelMoments(label.name, label.classes, counts, own))
+            known = label.take(np.flatnonzero(label.known))
+            if label.classes is not None:
+                counts = np.bincount(known.values, known.weights, minlength=label.n_classes)
+                result.append(
+                    LabelMoments(label.name, label.classes, counts, own - np.outer(counts, offset))
+                )
+                continue
+            total = known.row_weights.sum()
+            cross = own * scale - np.sum(known.row_weights * (known.values - mean)) * offset
+            known_sum = None
+            if j in self._partial:
+                known_sum = sums[self.starts[-1] + self._partial.index(j)] - total * offset
+            result.append(
+                LabelMoments(
+                    label.name, None, np.array([total]), cross, mean, total * scale**2, known_sum
+                )
+            )
         return tuple(result)
 
 
@@ -164,15 +206,18 @@ def exact_mean(values: Array) -> Array:
     return values[0] + (values - values[0]).mean(axis=0)
 
 
-def _mean_and_scale(values: Array) -> tuple[float, float]:
-    mean = float(exact_mean(values))
-    return mean, float(np.sqrt(np.mean((values - mean) ** 2)))
+def _mean_and_scale(label: Label) -> tuple[float, float]:
+    own = label.take(np.flatnonzero(label.usable))
+    if not len(own.values):
+        return 0.0, 0.0
+    mean = own.values[0] + np.average(own.values - own.values[0], weights=own.weights)
+    return float(mean), float(np.sqrt(np.average((own.values - mean) ** 2, weights=own.weights)))
 
 
-def merge_labels(a: LabelMoments, b: LabelMoments, step: Array) -> LabelMoments:
-    """``step`` leads from the mean of the rows of ``a`` to that of ``b``."""
-    n_a = a.counts.sum()
-    share = b.counts.sum() / (n_a + b.counts.sum())
+def merge_labels(a: LabelMoments, b: LabelMoments, step: Array, share: float) -> LabelMoments:
+    """``step`` leads from the mean of the rows of ``a`` to that of ``b``, with its ``share``."""
+    # Each part's sums were centred on its own mean, and move to the joint one.
+    moves = (-share * step, (1 - share) * step)
     if a.name != b.name:
         unnamed = [name.startswith("sensitive_features") for name in (a.name, b.name)]
         if not any(unnamed):
@@ -181,26 +226,28 @@ def merge_labels(a: LabelMoments, b: LabelMoments, step: Array) -> LabelMoments:
                 f"{a.name!r}. Pass the same private columns, in the same order, each time."
             )
     if a.classes is None or b.classes is None:
-        a, b = _as_continuous(a), _as_continuous(b)
-        gap = b.mean - a.mean
-        return replace(
-            a,
-            counts=a.counts + b.counts,
-            cross=a.cross + b.cross + n_a * share * gap * step,
-            mean=a.mean + share * gap,
-            sum_of_squares=a.sum_of_squares + b.sum_of_squares + n_a * share * gap**2,
-        )
+        return _merge_quantities(_as_continuous(a), _as_continuous(b), moves)
     codes, classes = pd.factorize(np.concatenate([a.classes, b.classes], dtype=object))
-    counts = np.zeros(len(classes), dtype=np.int64)
+    counts = np.zeros(len(classes), dtype=np.result_type(a.counts, b.counts))
     cross = np.zeros((len(classes), len(step)))
-    # Each part's sums were centred on its own mean, and move to the joint one.
-    for part, where, move in (
-        (a, codes[: len(a.classes)], -share * step),
-        (b, codes[len(a.classes) :], (1 - share) * step),
-    ):
+    for part, where, move in zip((a, b), np.split(codes, [len(a.classes)]), moves, strict=True):
         counts[where] += part.counts
         cross[where] += part.cross + np.outer(part.counts, move)
     return LabelMoments(a.name, classes, counts, cross)
+
+
+def _merge_quantities(a: LabelMoments, b: LabelMoments, moves: Sequence[Array]) -> LabelMoments:
+    counts = a.counts + b.counts
+    mean = a.mean + (b.mean - a.mean) * float(b.counts[0] / (counts[0] or 1))
+    cross = a.cross + b.cross
+    squares = a.sum_of_squares + b.sum_of_squares
+    known_sum = np.zeros(cross.shape[1])
+    for part, move in zip((a, b), moves, strict=True):
+        own_sum = part.counts[0] * move + (0 if part.known_sum is None else part.known_sum)
+        cross += (part.mean - mean) * own_sum
+        squares += float(part.counts[0]) * (part.mean - mean) ** 2
+        known_sum += own_sum
+    return LabelMoments(a.name, None, counts, cross, mean, squares, known_sum)
 
 
 def _as_continuous(label: LabelMoments) -> LabelMoments:
@@ -213,9 +260,10 @@ def _as_continuous(label: LabelMoments) -> LabelMoments:
             "Pass the same private columns each time."
         )
     values = label.classes.astype(float)
-    mean = float(np.average(values, weights=label.counts))
+    total = label.counts.sum(keepdims=True)
+    mean = float(label.counts @ values / (total[0] or 1))
     cross = (values - mean) @ label.cross
     squares = float(label.counts @ (values - mean) ** 2)
     return LabelMoments(
-        label.name, None, label.counts.sum(keepdims=True), cross[None], mean, squares
+        label.name, None, total, cross[None], mean, squares, label.cross.sum(axis=0)
     )

@@ -23,6 +23,7 @@ from privsub._system.memory import check_memory
 
 # Gathering, merging and solving hold about this many d x d matrices at once.
 _MATRICES_HELD = 5
+_FLUSH_ROWS = 12_000
 
 
 Form = Literal["auto", "scatter", "factor", "diagonal"]
@@ -32,6 +33,7 @@ class SavedMoments(TypedDict):
     """The saved form of ``Moments``: plain containers, which name no private class."""
 
     n_rows: int
+    weight: float
     eps: float
     origin: Array
     offset: Array
@@ -57,10 +59,11 @@ class Moments:
 
     The mean is held as ``origin + offset``, so that a large origin costs a merge no precision.
     The centred scatter matrix is ``scatter`` itself, or ``factor.T @ factor`` for a wide table,
-    or only its diagonal ``squares`` for a large sparse one.
+    or only its diagonal ``squares`` for a large sparse one. ``weight`` is that of all the rows.
     """
 
     n_rows: int
+    weight: float
     eps: float
     origin: Array
     offset: Array
@@ -75,11 +78,12 @@ class Moments:
 
     @property
     def variance(self) -> Array:
-        return self.squares / self.n_rows
+        return self.squares / self.weight
 
     def to_state(self) -> SavedMoments:
         return SavedMoments(
             n_rows=self.n_rows,
+            weight=self.weight,
             eps=self.eps,
             origin=self.origin,
             offset=self.offset,
@@ -93,6 +97,7 @@ class Moments:
     def from_state(cls, saved: SavedMoments) -> Self:
         return cls(
             saved["n_rows"],
+            saved["weight"],
             saved["eps"],
             saved["origin"],
             saved["offset"],
@@ -111,7 +116,7 @@ def gather(rows: RowBlocks, labels: Sequence[Label], *, form: Form = "auto") -> 
     """
     if form == "auto":
         form = "factor" if 2 * rows.n_rows <= rows.n_columns else "scatter"
-    design = Design(labels, rows.n_rows)
+    design = Design(labels)
     check_memory(
         8 * _MATRICES_HELD * design.width * rows.n_columns,
         f"Holding {design.width:,} class means of {rows.n_columns:,} columns",
@@ -120,10 +125,11 @@ def gather(rows: RowBlocks, labels: Sequence[Label], *, form: Form = "auto") -> 
     read = {"scatter": _read_scatter, "factor": _read_factor, "diagonal": _read_diagonal}[form]
     with np.errstate(invalid="ignore", over="ignore"):
         sums = read(rows, design)
-    offset = sums.weighted[0] / rows.n_rows
+    offset = sums.weighted[0] / (design.total or 1)
     by_label = design.split(sums.weighted, offset)
     return Moments(
         rows.n_rows,
+        design.total,
         rows.eps,
         sums.origin,
         offset,
@@ -141,14 +147,17 @@ def merge(a: Moments, b: Moments) -> Moments:
             f"sensitive_features has {len(b.labels)} column(s), but had {len(a.labels)} in "
             "earlier chunks. Pass the same private columns each time."
         )
-    n_rows = a.n_rows + b.n_rows
+    weight = a.weight + b.weight
+    share = b.weight / (weight or 1)
     step = (b.origin - a.origin) + (b.offset - a.offset)
-    labels = tuple(merge_labels(*pair, step) for pair in zip(a.labels, b.labels, strict=True))
+    labels = tuple(merge_labels(x, y, step, share) for x, y in zip(a.labels, b.labels, strict=True))
     scatter = _full_scatter(a) + _full_scatter(b)
-    scatter += np.outer(step * (a.n_rows * b.n_rows / n_rows), step)
-    offset = a.offset + step * (b.n_rows / n_rows)
+    scatter += np.outer(step * (a.weight * share), step)
+    offset = a.offset + step * share
     squares = scatter.diagonal().copy()
-    return Moments(n_rows, max(a.eps, b.eps), a.origin, offset, squares, labels, scatter)
+    return Moments(
+        a.n_rows + b.n_rows, weight, max(a.eps, b.eps), a.origin, offset, squares, labels, scatter
+    )
 
 
 def _check_scatter_fits(n_columns: int) -> None:
@@ -162,7 +171,7 @@ def _check_scatter_fits(n_columns: int) -> None:
 
 def _read_scatter(rows: RowBlocks, design: Design) -> _Sums:
     _check_scatter_fits(rows.n_columns)
-    sample = rows.sample(256)
+    sample = to_host(rows.block(design.counted_rows(256)))
     origin = exact_mean(sample)
     # Rows that already lie around zero go to BLAS as they are.
     shifted = bool((np.abs(origin) > 2 * (sample - origin).std(axis=0)).any())
@@ -170,12 +179,20 @@ def _read_scatter(rows: RowBlocks, design: Design) -> _Sums:
     shift = like(origin, rows.template)
     scatter = np.zeros((rows.n_columns, rows.n_columns))
     sums = np.zeros((design.width, rows.n_columns))
+    # float32 products go into float64 every so often, so that their rounding does not pile up.
+    single = rows.eps > 1e-10
+    recent = np.zeros(scatter.shape, np.float32) if single else scatter
+    flushed = 0
     for part in rows.slices():
         block = rows.block(part) - shift if shifted else rows.block(part)
-        add_gram(scatter, block)
+        add_gram(recent, design.scaled(part, block))
         sums += design.sums(part, block)
+        if single and (part.stop - flushed >= _FLUSH_ROWS or part.stop == rows.n_rows):
+            scatter += recent
+            recent.fill(0)
+            flushed = part.stop
     rows.check_squares(scatter.diagonal())
-    add_gram(scatter, sums[:1], -1 / rows.n_rows)  # centres it
+    add_gram(scatter, sums[:1], -1 / (design.total or 1))  # centres it
     mirror(scatter)
     return _Sums(origin, sums, np.maximum(scatter.diagonal(), 0), scatter=scatter)
 
@@ -188,10 +205,11 @@ def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
     )
     everything = slice(0, rows.n_rows)
     block = to_host(rows.block(everything))
-    origin = block[0] + (block[:64] - block[0]).mean(axis=0, dtype=float)
+    origin = exact_mean(block[design.counted_rows(64)].astype(float))
     centred = block - origin
     sums = design.sums(everything, centred)
-    centred -= sums[0] / rows.n_rows
+    centred -= sums[0] / (design.total or 1)
+    centred = design.scaled(everything, centred)
     squares = np.einsum("ij,ij->j", centred, centred)
     rows.check_squares(squares)
     # Turning the rows onto their principal axes keeps the scatter and none of the rows.
@@ -205,18 +223,20 @@ def _read_diagonal(rows: RowBlocks, design: Design) -> _Sums:
     n_columns = rows.n_columns
     sums = sum(design.sums(part, rows.data[part, :]) for part in rows.slices(65536))
     assert isinstance(sums, np.ndarray)
-    mean = sums[0] / rows.n_rows
+    mean = sums[0] / design.total
     squares = np.zeros(n_columns)
     stored = np.zeros(n_columns)
     for part in rows.slices(65536):
         block = rows.data[part, :].astype(float)
         block.sum_duplicates()
-        squares += np.bincount(block.indices, (block.data - mean[block.indices]) ** 2, n_columns)
-        stored += np.bincount(block.indices, minlength=n_columns)
-    squares += (rows.n_rows - stored) * mean**2  # from the zeros, which are not stored
+        weights = np.repeat(design.labels[0].take(part).row_weights, np.diff(block.indptr))
+        distances = (block.data - mean[block.indices]) ** 2
+        squares += np.bincount(block.indices, weights * distances, n_columns)
+        stored += np.bincount(block.indices, weights, n_columns)
+    squares += (design.total - stored) * mean**2  # from the zeros, which are not stored
     rows.check_squares(squares)
     # A column is constant if it varies by no more than the rounding of its mean.
-    squares[squares <= rows.n_rows * (1e-12 * mean) ** 2] = 0
+    squares[squares <= design.total * (1e-12 * mean) ** 2] = 0
     return _Sums(np.zeros(n_columns), sums, squares)
 
 

@@ -14,7 +14,7 @@ from privsub._linalg.moments import Moments
 
 @dataclass(frozen=True)
 class Reduction:
-    """Orthonormal axes, largest variance first, and the covariance along them.
+    """Orthonormal axes, and the covariance along them.
 
     ``axes`` holds one axis a row, or the positions of the columns that serve as axes.
     """
@@ -49,9 +49,12 @@ def column_scales(moments: Moments) -> Array:
 def reduce_dense(moments: Moments) -> Reduction:
     """The columns that vary. Sorting them keeps the solver exact on very unequal scales."""
     assert moments.scatter is not None
+    if moments.squares.max() < 100 * moments.squares.min():  # alike, so spared the sorting
+        order = np.arange(len(moments.squares))
+        return Reduction(order, moments.scatter / moments.weight, len(order))
     order = np.argsort(-moments.squares, kind="stable")[: np.count_nonzero(moments.squares)]
     covariance = moments.scatter.take(order, axis=0).take(order, axis=1)
-    covariance /= moments.n_rows
+    covariance /= moments.weight
     return Reduction(order, covariance, len(moments.squares))
 
 
@@ -59,22 +62,27 @@ def reduce_wide(moments: Moments) -> Reduction:
     """The principal axes of the row space."""
     assert moments.factor is not None
     factor, scales, floor = moments.factor, column_scales(moments), variance_floor(moments)
-    standardised = np.einsum("ij,ij,j->i", factor, factor, scales**-2.0) / moments.n_rows
+    standardised = np.einsum("ij,ij,j->i", factor, factor, scales**-2.0) / moments.weight
     factor = factor[np.flatnonzero(standardised > floor)[::-1]]
     lengths = np.sqrt(np.einsum("ij,ij->i", factor, factor))
     if len(lengths) and lengths.min() < 1e-4 * lengths.max():
         # The factor came from squared values, which blur axes this much smaller than the first.
-        rank = np.sum(linalg.svdvals(factor / scales) ** 2 > floor * moments.n_rows)
+        rank = np.sum(linalg.svdvals(factor / scales) ** 2 > floor * moments.weight)
         order = np.argsort(-moments.squares, kind="stable")
         axes, lengths, _ = linalg.svd(factor.T[order], full_matrices=False)
         factor, lengths = axes[np.argsort(order), :rank].T, lengths[:rank]
     else:
         factor /= lengths[:, None]
-    return Reduction(factor, np.diag(lengths**2 / moments.n_rows), len(scales))
+    return Reduction(factor, np.diag(lengths**2 / moments.weight), len(scales))
 
 
 def reduce_sparse(
-    X: Data, moments: Moments, signal: Array, n_components: int, rho: float | None
+    X: Data,
+    moments: Moments,
+    signal: Array,
+    n_components: int,
+    rho: float | None,
+    weights: Array | None,
 ) -> Reduction:
     """The signal, and the largest noise axes by Lanczos iteration on products with ``X``.
 
@@ -86,7 +94,9 @@ def reduce_sparse(
 
     def covariance_times(vectors: Array) -> Array:
         scores = X @ vectors - mean @ vectors
-        return (X.T @ scores - np.multiply.outer(mean, scores.sum(axis=0))) / moments.n_rows
+        if weights is not None:
+            scores = (scores.T * weights).T
+        return (X.T @ scores - np.multiply.outer(mean, scores.sum(axis=0))) / moments.weight
 
     def operator(function: Callable[[Array], Array]) -> LinearOperator:
         return LinearOperator((n_columns, n_columns), matvec=function, dtype=float)

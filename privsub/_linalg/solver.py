@@ -1,5 +1,6 @@
 """The mathematics of RDCA, from moments to subspaces. Vectors are columns throughout."""
 
+import copy
 from functools import cached_property
 
 import numpy as np
@@ -36,11 +37,13 @@ class Subspaces:
         self._span = span[:, sizes > rounding]
         self.n_signal = self._span.shape[1]
 
-    def restrict_to_sparse(self, X: Data, n_components: int, *, with_signal: bool) -> None:
+    def restrict_to_sparse(
+        self, X: Data, n_components: int, weights: Array | None, *, with_signal: bool
+    ) -> None:
         """Solve for the largest noise axes only, through products with the sparse ``X``."""
         rho = self.rho if with_signal else None
         signal = self._span * self._scales
-        self._reduction = reduce_sparse(X, self.moments, signal, n_components, rho)
+        self._reduction = reduce_sparse(X, self.moments, signal, n_components, rho, weights)
 
     def has_noise(self) -> bool:
         """Whether any variance lies outside the signal subspace."""
@@ -50,7 +53,7 @@ class Subspaces:
         else:
             inside = np.sum(scaled * dot(moments.scatter, scaled))
         n_varying = np.count_nonzero(moments.squares)
-        return bool(n_varying - inside / moments.n_rows > self._floor * max(1, self.n_signal))
+        return bool(n_varying - inside / moments.weight > self._floor * max(1, self.n_signal))
 
     def noise(self) -> Array:
         """The components of no discriminant power, largest variance first."""
@@ -99,6 +102,25 @@ class Subspaces:
         axes, strength, _ = np.linalg.svd(whitened, full_matrices=False)
         axes = axes[:, strength > np.sqrt(self._floor) * largest][:, :most]
         return fix_signs(self._blind(self._reduction.lift(_solve_lower(self._root, axes, "T"))))
+
+    def with_rho(self, rho: float) -> "Subspaces":
+        """The same problem with another ridge, which shares all that does not depend on it."""
+        other = copy.copy(self)
+        other.rho = rho
+        for name in ("_root", "_whitened_signal"):
+            vars(other).pop(name, None)
+        return other
+
+    def cross_validated_error(self, between: Array, n_targets: int, n_rows: float) -> float:
+        """The share of a label that ridge regression misses on new rows, by generalised CV."""
+        root = self._root
+        whitened = _solve_lower(root, self._reduction.reduce(between.T))
+        weights = _solve_lower(root, whitened, "T")
+        missed = 1 - (np.sum(whitened**2) + self.rho * np.sum(weights**2)) / n_targets
+        # Random signs estimate the trace of the inverse, which is too costly to form.
+        signs = np.random.default_rng(0).choice([-1.0, 1.0], (len(root), 16))
+        n_fitted = len(root) - self.rho * np.sum(_solve_lower(root, signs) ** 2) / 16
+        return float(missed / max(1 - (n_fitted + 1) / n_rows, 1e-6) ** 2)
 
     def _blind(self, components: Array) -> Array:
         """Make components orthogonal to the signal on each column's own scale too, in place."""

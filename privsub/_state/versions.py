@@ -1,16 +1,11 @@
 """The format version of everything that privsub saves, and the one place that upgrades it."""
 
-from collections.abc import Callable
-from typing import Any
+from privsub._state.migrations import MIGRATIONS, State
 
-FORMAT_VERSION = 1
+__all__ = ["FORMAT_VERSION", "LIBRARY_VERSION", "State", "Versioned", "upgraded"]
 
-# An object's attributes by name, as they are saved.
-State = dict[str, Any]
-
-# MIGRATIONS[name][n] turns the state of the class of that name from version n into version n + 1.
-# A class whose state did not change between two versions has no entry.
-MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {}
+LIBRARY_VERSION = "0.2.0"
+FORMAT_VERSION = 2
 
 
 def upgraded(state: State, version: object, name: str) -> State:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -16,6 +17,7 @@ def check_memory(n_bytes: float, what: str, way_out: str) -> None:
         )
 
 
+@cache
 def total_memory() -> float:
     """Bytes of memory in the machine or its container; 64 GB where the system does not say."""
     limit = 64e9

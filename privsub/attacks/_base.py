@@ -1,9 +1,11 @@
 """What the attacks share. Each is written once, and is a classifier or a regressor by mixin."""
 
+import warnings
+from collections.abc import Callable
 from typing import Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import BaseEstimator, ClassifierMixin, is_regressor
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -13,6 +15,9 @@ from privsub._input.types import Array, Column, Data, Seed
 from privsub._state.fitting import fresh_fit
 from privsub._state.versions import Versioned
 
+# What an attack chose by tuning, which a fit on a like sample of rows can take over.
+Tuning = tuple[float | None, float]
+
 
 class BaseAttack(Versioned, BaseEstimator):
     """Hands ``_fit`` centred rows of unit mean variance, with codes or a standardised label."""
@@ -21,48 +26,74 @@ class BaseAttack(Versioned, BaseEstimator):
 
     def fit(self, X: Data, y: Column) -> Self:
         """Learn to read the private label ``y`` from ``X``."""
-        with fresh_fit(self):
-            X, y = validate_data(self, X, y, dtype=np.float64, ensure_min_samples=2)
-            if self._continuous:
-                self._y_mean_, self._y_scale_ = y.mean(), y.std() or 1.0
-                target = (y - self._y_mean_) / self._y_scale_
-            else:
-                check_classification_targets(y)
-                self.classes_, target = np.unique(y, return_inverse=True)
-                if len(self.classes_) < 2:
-                    raise ValueError("y holds one class; an attack needs at least two.")
-            self._mean_ = X.mean(axis=0)
-            self._scale_ = np.sqrt(X.var(axis=0).mean()) or 1.0
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-            self._fit((X - self._mean_) / self._scale_, target, seed)
-        return self
+        return self._train(X, y)
 
     def predict(self, X: Data) -> Array:
         """Guess the private label of each row."""
+        output = self._output(X)
+        return output if self._continuous else self.classes_[output.argmax(axis=1)]
+
+    def _train(
+        self, X: Data, y: Column, weights: Array | None = None, tuning: Tuning | None = None
+    ) -> Self:
+        with fresh_fit(self):
+            X, y = validate_data(self, X, y, ensure_min_samples=2, **self._input_options())
+            if self._continuous:
+                self._y_mean_ = y.mean()
+                self._y_scale_ = y.std() or 1.0
+                target = (y - self._y_mean_) / self._y_scale_
+            else:
+                self.classes_, target = np.unique(y, return_inverse=True)
+                with warnings.catch_warnings():
+                    warnings.filterwarnings("ignore", "The number of unique classes")
+                    check_classification_targets(y)
+                if len(self.classes_) < 2:
+                    raise ValueError("y holds one class; an attack needs at least two.")
+            self._tuning_ = tuning
+            self._learn_scaling(X)
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            self._fit(
+                self._scaled(X), target, np.ones(len(y)) if weights is None else weights, seed
+            )
+        return self
+
+    def _output(self, X: Data) -> Array:
+        """The probability of each class, or the predicted quantity."""
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=np.float64, reset=False)
-        guess = self._predict((X - self._mean_) / self._scale_)
-        return guess * self._y_scale_ + self._y_mean_ if self._continuous else self.classes_[guess]
+        X = validate_data(self, X, reset=False, **self._input_options())
+        output = self._score_rows(self._scaled(X))
+        return output * self._y_scale_ + self._y_mean_ if self._continuous else output
+
+    def _input_options(self) -> dict[str, object]:
+        return {"dtype": np.float64}
+
+    def _learn_scaling(self, X: Array) -> None:
+        self._mean_ = X.mean(axis=0)
+        self._scale_ = np.sqrt(X.var(axis=0).mean()) or 1.0
+
+    def _scaled(self, X: Array) -> Array:
+        return (X - self._mean_) / self._scale_
 
     @property
     def _continuous(self) -> bool:
         return bool(is_regressor(self))
 
-    def _fit(self, X: Array, y: Array, seed: int) -> None:
+    def _fit(self, X: Array, y: Array, weights: Array, seed: int) -> None:
         raise NotImplementedError
 
-    def _predict(self, X: Array) -> Array:
+    def _score_rows(self, X: Array) -> Array:
         raise NotImplementedError
 
-    def _weights(self, y: Array) -> Array:
-        """Row weights of mean 1 that give each class the same total."""
-        weights = np.ones(len(y)) if self._continuous else 1 / np.bincount(y)[y]
+    def _balanced(self, y: Array, weights: Array) -> Array:
+        """The weights, scaled to a mean of 1 and so that each class has the same total."""
+        if not self._continuous:
+            weights = weights / np.bincount(y, weights)[y]
         return weights / weights.mean()
 
-    def _merit(self, y: Array, guess: Array) -> float:
+    def _merit(self, y: Array, weights: Array, output: Array) -> float:
         """Balanced accuracy, or the negated squared error."""
-        hits = -((y - guess) ** 2) if self._continuous else y == guess
-        return float(np.average(hits, weights=self._weights(y)))
+        hits = -((y - output) ** 2) if self._continuous else y == output.argmax(axis=1)
+        return float(np.average(hits, weights=self._balanced(y, weights)))
 
     def _folds(
         self, y: Array, n_folds: int, seed: int, most_rows: int
@@ -73,6 +104,21 @@ class BaseAttack(Versioned, BaseEstimator):
         rows = rng.permutation(balanced_sample(strata, most_rows, rng))
         rows = rows[np.argsort(strata[rows], kind="stable")]
         fold = np.arange(len(rows)) % n_folds
+        # A class of one row is never held out.
         fold[np.bincount(strata[rows])[strata[rows]] < 2] = -1
         splits = [(rows[fold != k], rows[fold == k]) for k in range(n_folds) if k in fold]
         return splits or [(rows, rows)]
+
+
+class AttackClassifier(ClassifierMixin):
+    """Makes an attack a classifier of the private label."""
+
+    _output: Callable[[Data], Array]
+
+    def predict_proba(self, X: Data) -> Array:
+        """A score for each of ``classes_``, as if all were equally common.
+
+        A row's scores add up to 1. They rank rows by the attack's confidence, and are not
+        calibrated.
+        """
+        return self._output(X)

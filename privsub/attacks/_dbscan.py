@@ -1,7 +1,7 @@
 """The unsupervised attack of the DisP paper."""
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.base import RegressorMixin
 from sklearn.cluster import DBSCAN
 from sklearn.decomposition import PCA
 from sklearn.neighbors import NearestNeighbors
@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from privsub._input.parameters import check_count, check_number
 from privsub._input.types import Array, Seed
 from privsub._state.naming import public
-from privsub.attacks._base import BaseAttack
+from privsub.attacks._base import AttackClassifier, BaseAttack
 
 _EPS_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)
 
@@ -29,7 +29,7 @@ class _Clustering(BaseAttack):
         self.min_samples = min_samples
         self.random_state = random_state
 
-    def _fit(self, X: Array, y: Array, seed: int) -> None:
+    def _fit(self, X: Array, y: Array, weights: Array, seed: int) -> None:
         check_number("variance", self.variance, 1e-9, 1)
         check_count("min_samples", self.min_samples)
         with np.errstate(invalid="ignore"):  # constant rows have no variance to share out
@@ -40,20 +40,22 @@ class _Clustering(BaseAttack):
         points, where, copies = np.unique(
             np.round(X @ self._axes_, 9), axis=0, return_inverse=True, return_counts=True
         )
-        where, folds = where.ravel(), self._folds(y, 3, seed, len(y))
+        where = where.ravel()
+        folds = self._folds(y, 3, seed, len(y))
         checked = np.concatenate([check for _, check in folds])
 
         def cluster(eps: float) -> tuple[float, DBSCAN]:
             model = DBSCAN(eps, min_samples=self.min_samples).fit(points, sample_weight=copies)
             found = model.labels_[where]
             size = found.max() + 2
-            guesses = [self._name(found[a], y[a], size)[found[b]] for a, b in folds]
-            return self._merit(y[checked], np.concatenate(guesses)), model
+            outputs = [self._vote(found[a], y[a], weights[a], size)[found[b]] for a, b in folds]
+            return self._merit(y[checked], weights[checked], np.concatenate(outputs)), model
 
         model = max(map(cluster, self._radii(points, copies)), key=lambda pair: pair[0])[1]
-        self.labels_, self.eps_ = model.labels_[where], model.eps * self._scale_
+        self.labels_ = model.labels_[where]
+        self.eps_ = model.eps * self._scale_
         self.n_clusters_ = int(self.labels_.max() + 1)
-        self._names_ = self._name(self.labels_, y, self.n_clusters_ + 1)
+        self._votes_ = self._vote(self.labels_, y, weights, self.n_clusters_ + 1)
         self._cores_ = model.components_
         self._core_clusters_ = model.labels_[model.core_sample_indices_]
 
@@ -67,27 +69,30 @@ class _Clustering(BaseAttack):
         reach = distances[np.arange(len(points)), np.minimum(needed, near.shape[1] - 1)]
         return np.unique(np.maximum(np.quantile(np.repeat(reach, copies), _EPS_QUANTILES), 1e-5))
 
-    def _name(self, clusters: Array, y: Array, size: int) -> Array:
-        """A guess for each cluster. The last one is for noise, which DBSCAN numbers -1."""
+    def _vote(self, clusters: Array, y: Array, weights: Array, size: int) -> Array:
+        """The output for each cluster. The last one is for noise, which DBSCAN numbers -1."""
         clusters = clusters % size
+        weights = self._balanced(y, weights)
         if self._continuous:
-            return np.bincount(clusters, y, size) / np.maximum(np.bincount(clusters, None, size), 1)
-        votes = np.zeros((size, len(self.classes_)))
-        np.add.at(votes, (clusters, y), self._weights(y))
-        return votes.argmax(axis=1)
+            totals = np.maximum(np.bincount(clusters, weights, size), 1e-12)
+            return np.bincount(clusters, weights * y, size) / totals
+        # Half a vote for every class keeps a small cluster from seeming certain.
+        votes = np.full((size, len(self.classes_)), 0.5)
+        np.add.at(votes, (clusters, y), weights)
+        return votes / votes.sum(axis=1, keepdims=True)
 
-    def _predict(self, X: Array) -> Array:
+    def _score_rows(self, X: Array) -> Array:
         clusters = np.full(len(X), -1)
         if len(self._cores_):
             search = NearestNeighbors(n_neighbors=1).fit(self._cores_)
             distance, core = search.kneighbors(X @ self._axes_)
             near = distance[:, 0] <= self.eps_ / self._scale_
             clusters[near] = self._core_clusters_[core[near, 0]]
-        return self._names_[clusters]
+        return self._votes_[clusters]
 
 
 @public("privsub.attacks")
-class DBSCANAttack(ClassifierMixin, _Clustering):
+class DBSCANAttack(AttackClassifier, _Clustering):
     """Cluster by PCA and DBSCAN, then name each cluster after its commonest private class.
 
     Classes are weighted equally, and the noise counts as one more cluster. A new row joins the

@@ -3,13 +3,15 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from privsub._input.types import Index
+from privsub._input.types import Array, Index
 
 
-def cell_counts(target: Index, private: Index, n_targets: int) -> NDArray[np.float64]:
+def cell_counts(
+    target: Index, private: Index, n_targets: int, weights: Array | None
+) -> NDArray[np.float64]:
     """The number of rows in each cell, of shape ``(n_private, n_targets)``."""
     counts = np.zeros((private.max() + 1, n_targets))
-    np.add.at(counts, (private, target), 1)
+    np.add.at(counts, (private, target), 1 if weights is None else weights / weights.mean())
     return counts
 
 

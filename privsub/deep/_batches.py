@@ -8,6 +8,7 @@ import torch
 from numpy.typing import DTypeLike, NDArray
 from torch.utils.data import DataLoader, Dataset, Sampler
 
+from privsub._input.containers import take_rows
 from privsub._input.types import Array, Data, Index
 from privsub.datasets import ImageArray
 
@@ -34,7 +35,8 @@ class LabelledRows(Dataset[Batch]):
     """Some rows of ``X`` with their labels, indexed by a whole batch at a time.
 
     A batch is ``({"X": ..., "private": ...}, target)``: skorch slices nothing but the data set,
-    so the private label travels beside ``X``.
+    so the private label travels beside ``X``; its code is -1 where it is unknown. Rows are drawn
+    in proportion to ``draw_weights``.
     """
 
     X: Data
@@ -51,7 +53,12 @@ class LabelledRows(Dataset[Batch]):
     def take(self, rows: Index) -> "LabelledRows":
         """A subset that shares ``X``."""
         return LabelledRows(
-            self.X, self.target[rows], self.private[rows], self.positions[rows], self.dtype
+            self.X,
+            self.target[rows],
+            self.private[rows],
+            self.positions[rows],
+            self.dtype,
+            take_rows(self.draw_weights, rows),
         )
 
     def __len__(self) -> int:
@@ -79,13 +86,14 @@ class _BatchOrder(Sampler[Index]):
         return len(self.starts)
 
     def __iter__(self) -> Iterator[Index]:
-        order, weights = np.arange(len(self.rows)), self.rows.draw_weights
-        if self.shuffle:
-            random = np.random.default_rng(int(torch.randint(2**62, ())))
-            if weights is not None:
-                # Systematic sampling draws each row within one of its expected number of times.
-                points = (order + random.random()) * weights.mean()
-                order = np.searchsorted(np.cumsum(weights)[:-1], points)
+        order = np.arange(len(self.rows))
+        weights = self.rows.draw_weights
+        random = np.random.default_rng(int(torch.randint(2**62, ()))) if self.shuffle else None
+        if weights is not None:
+            # Systematic sampling draws each row within one of its expected number of times.
+            points = (order + (0.5 if random is None else random.random())) * weights.mean()
+            order = np.searchsorted(np.cumsum(weights)[:-1], points)
+        if random is not None:
             random.shuffle(order)
         yield from np.split(order, self.starts[1:])
 

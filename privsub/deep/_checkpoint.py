@@ -99,4 +99,5 @@ def _summarise(rows: LabelledRows) -> tuple[Array, ...]:
     X = rows.X
     if isinstance(X, ImageArray):
         X = X[:: -(-len(X) // _N_SAMPLED_IMAGES)]
-    return np.asarray(X), rows.target, rows.private
+    weights = () if rows.draw_weights is None else (rows.draw_weights,)
+    return np.asarray(X), rows.target, rows.private, *weights

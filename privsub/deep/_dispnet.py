@@ -257,6 +257,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         X_val: Data = None,
         y_val: Column = None,
         sensitive_features_val: Column = None,
+        sample_weight: Column = None,
     ) -> Self:
         """Train a new network.
 
@@ -269,11 +270,13 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
             The utility classes.
         sensitive_features : array-like of shape (n_rows,) or (n_rows, n_labels)
             The private label, which is required. With several columns, the penalty is the mean
-            of theirs.
+            of theirs. A row where it is missing trains the classifier, and not the penalty.
         groups : array-like of shape (n_rows,), default=None
             Rows of one group, such as a patient, stay on one side of the validation split.
         X_val, y_val, sensitive_features_val : array-like, default=None
             A validation set, in place of ``validation_fraction``.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Each epoch draws the rows in proportion to it.
 
         Returns
         -------
@@ -282,7 +285,13 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         with fresh_fit(self):
             check_params(self)
             rows, valid, self.classes_, groups = training_rows(
-                self, X, y, sensitive_features, groups, (X_val, y_val, sensitive_features_val)
+                self,
+                X,
+                y,
+                sensitive_features,
+                groups,
+                sample_weight,
+                (X_val, y_val, sensitive_features_val),
             )
             self.net_, self._layout_, self.best_epoch_ = train(self, rows, valid, groups)
             self.history_ = [

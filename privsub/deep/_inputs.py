@@ -1,6 +1,7 @@
 """Checking ``X`` and the labels, and turning them into what the network trains on."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from sklearn.utils.validation import check_array, column_or_1d, validate_data
 from privsub._input.containers import column_names, header, kind_of, shape_of, to_numeric_array
 from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_labels, read_private
+from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Array, Column, Data, Index, LabelKind
 from privsub.datasets import ImageArray
 from privsub.deep._batches import LabelledRows, read_batch
@@ -35,11 +37,12 @@ def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array | ImageA
             raise ValueError("X is an ImageArray with 0 samples; pass at least one image.")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
     else:
-        if column_names(X) is None:
-            X = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
-        else:
-            validate_data(estimator, header(X), reset=reset, skip_check_array=True)
-            X = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
+        with naming_text_columns(X):
+            if column_names(X) is None:
+                X = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
+            else:
+                validate_data(estimator, header(X), reset=reset, skip_check_array=True)
+                X = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
         # A frame's values come column by column, which makes gathering rows slow.
         X = np.ascontiguousarray(X) if X.ndim == 2 else X
     if reset:
@@ -93,6 +96,7 @@ def training_rows(
     y: Column,
     sensitive_features: Column,
     groups: Column,
+    sample_weight: Column,
     valid: Sequence[Data],
 ) -> tuple[LabelledRows, LabelledRows | None, Array, Index | None]:
     """Read the arguments of ``fit``: all rows, any validation rows, the classes and the groups."""
@@ -103,12 +107,24 @@ def training_rows(
             f"y holds one class in {len(data)} sample{'s' * (len(data) != 1)}. DisPNet is a "
             "classifier, so give it rows from at least two utility classes."
         )
-    private = read_private(sensitive_features, X, sensitive_type=estimator.sensitive_type)
+    private = read_private(
+        sensitive_features, X, sensitive_type=estimator.sensitive_type, sample_weight=sample_weight
+    )
     rows = LabelledRows(data, target.values, np.column_stack([_codes(p, p) for p in private]))
+    group_codes = read_groups(groups, X)
+    if (weights := private[0].weights) is not None:
+        counted = np.flatnonzero(weights)
+        rows = replace(rows, draw_weights=weights).take(counted)
+        if group_codes is not None:
+            group_codes = np.unique(group_codes[counted], return_inverse=True)[1]
+        if len(np.unique(rows.target)) < target.n_classes:
+            raise ValueError(
+                "sample_weight is zero for every row of a class of y. Drop those rows."
+            )
     valid_rows = None
     if any(part is not None for part in valid):
         valid_rows = _validation_rows(estimator, valid, target, private)
-    return rows, valid_rows, np.asarray(target.classes), read_groups(groups, X)
+    return rows, valid_rows, np.asarray(target.classes), group_codes
 
 
 def _validation_rows(
@@ -130,12 +146,18 @@ def _validation_rows(
             "some of them to the training set."
         )
     argument = "sensitive_features_val"
-    if len(read_labels(sensitive_features, X, argument=argument)) != len(private):
+    if len(
+        read_labels(
+            sensitive_features, X, argument=argument, label_type="categorical", allow_unknown=True
+        )
+    ) != len(private):
         raise ValueError(f"{argument} must have the {len(private)} column(s) of the training one.")
     types: list[LabelKind] = [
         "continuous" if label.continuous else "categorical" for label in private
     ]
-    own_private = read_labels(sensitive_features, X, argument=argument, label_type=types)
+    own_private = read_labels(
+        sensitive_features, X, argument=argument, label_type=types, allow_unknown=True
+    )
     expected, found = [p.name for p in private], [p.name for p in own_private]
     if found != expected and sorted(found) == sorted(expected):
         raise ValueError(f"{argument} must have its columns in the order {expected}.")
@@ -146,10 +168,11 @@ def _validation_rows(
 def _codes(label: Label, training: Label) -> Index:
     """Number ``label`` as the training label is numbered; classes that it lacks come after."""
     if training.continuous:
-        return np.searchsorted(_bin_edges(training.values), label.values, side="right")
+        edges = _bin_edges(training.values[training.usable])
+        return np.where(label.known, np.searchsorted(edges, label.values, side="right"), -1)
     codes = pd.Index(training.classes).get_indexer(pd.Index(label.classes))
     codes[codes < 0] = training.n_classes + np.arange((codes < 0).sum())
-    return codes[label.values]
+    return np.append(codes, -1)[label.values]  # An unknown row's -1 picks the last.
 
 
 def _bin_edges(values: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -159,8 +182,9 @@ def _bin_edges(values: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def joint_private(private: Index) -> Index:
-    """One code for each combination of the private columns."""
-    return intersect([Label("", codes, np.arange(codes.max() + 1)) for codes in private.T]).values
+    """One code for each combination of the private columns, in which "unknown" is a class."""
+    columns = np.where(private < 0, private.max(axis=0) + 1, private).T
+    return intersect([Label("", codes, np.arange(codes.max() + 1)) for codes in columns]).values
 
 
 def hold_out(

@@ -83,6 +83,8 @@ class DisPObjective(nn.Module):
     """
 
     log_prior: Tensor
+    # Looking for unknown rows makes a GPU wait, so it is done only where there are some.
+    some_unknown = False
 
     def __init__(self, layout: ObjectiveLayout) -> None:
         super().__init__()
@@ -101,10 +103,20 @@ class DisPObjective(nn.Module):
         if self.training and len(self.log_prior):
             logits = logits + self.log_prior[private[:, -1]]
         terms = [
-            torch.stack(penalty(v_hat, target, private[:, column]))
+            self._penalise(penalty, v_hat, target, private[:, column])
             for column, penalty in enumerate(self.penalties)
         ]
         r = terms[0] if len(terms) == 1 else torch.stack(terms).mean(dim=0)
         r_mem, r_batch = r.unbind()
         penalty = self.gamma_mem * r_mem + self.gamma_batch * r_batch
         return self.eta * cross_entropy(logits, target) + penalty, r.detach()
+
+    def _penalise(
+        self, penalty: nn.Module, v_hat: Tensor, target: Tensor, private: Tensor
+    ) -> Tensor:
+        if self.some_unknown:
+            known = private >= 0
+            if not known.any():
+                return v_hat.new_zeros(2)
+            v_hat, target, private = v_hat[known], target[known], private[known]
+        return torch.stack(penalty(v_hat, target, private))

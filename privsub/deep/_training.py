@@ -137,7 +137,9 @@ def _build_modules(
     module = DisPModule(encoder, layout["module"]).train()
     for buffer, values in zip(module.standardize.buffers(), statistics, strict=True):
         buffer.copy_(torch.from_numpy(values))
-    return module, DisPObjective(objective), layout
+    criterion = DisPObjective(objective)
+    criterion.some_unknown = bool((private < 0).any())
+    return module, criterion, layout
 
 
 def _check_memory_fits(n_private: int, n_targets: int, n_features: int) -> None:
@@ -153,10 +155,11 @@ def _rebalance(
     params: "DisPNet", rows: LabelledRows, criterion: DisPObjective, layout: Layout
 ) -> LabelledRows:
     joint = joint_private(rows.private)
-    counts = cell_counts(rows.target, joint, layout["module"]["n_targets"])
+    counts = cell_counts(rows.target, joint, layout["module"]["n_targets"], rows.draw_weights)
     if params.oversample:
         weights = draw_weights(counts, rows.target, joint, params.oversample)
-        rows = replace(rows, draw_weights=weights)
+        given = 1 if rows.draw_weights is None else rows.draw_weights
+        rows = replace(rows, draw_weights=weights * given)
     if params.balance:
         criterion.log_prior.copy_(torch.from_numpy(log_prior(counts, params.oversample)))
         rows = replace(rows, private=np.column_stack([rows.private, joint]))

@@ -3,11 +3,20 @@
 from typing import Self
 
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from privsub._input.containers import is_images, kind_of, on_device, to_host
+from privsub._input.containers import (
+    detached,
+    header,
+    is_images,
+    kind_of,
+    on_device,
+    to_host,
+    to_numeric_array,
+)
 from privsub._input.tables import table_tags
+from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Column, Data
 from privsub._state.fitting import fresh_fit
 from privsub._state.naming import public
@@ -27,8 +36,15 @@ class NoDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
     array([[1., 2.]])
     """
 
-    def fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
-        """Record the width and column names of ``X``. Both labels are ignored."""
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        sensitive_features: Column = None,
+        sample_weight: Column = None,
+    ) -> Self:
+        """Record the width and column names of ``X``. All else is ignored."""
         with fresh_fit(self):
             self._checked(X, reset=True)
         return self
@@ -42,7 +58,12 @@ class NoDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         return table_tags(super().__sklearn_tags__())
 
     def _checked(self, X: Data, *, reset: bool) -> Data:
-        if kind_of(X) == "tensor" and not on_device(X):
-            X = to_host(X)
+        if kind_of(X) == "tensor":
+            X = detached(X) if on_device(X) else to_host(X)
+        if kind_of(X) == "frame":
+            validate_data(self, header(X), reset=reset, skip_check_array=True)
+            with naming_text_columns(X):
+                return check_array(to_numeric_array(X), estimator=self, input_name="X")
         lazy = kind_of(X) == "dask" or is_images(X)
-        return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=lazy)
+        with naming_text_columns(X):
+            return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=lazy)

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from privsub._input.label import Label
 from privsub._input.label_checks import check_hideable
-from privsub._input.labels import read_labels, read_private, require_y
+from privsub._input.labels import read_labels, read_private, read_weights, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Column, Data, LabelKinds
@@ -42,7 +42,10 @@ def _moments_of(table: FeatureTable, labels: Sequence[Label], n_components: int 
 
 
 def _subspaces(
-    moments: Moments, estimator: "RDCA | RDCADesensitizer", table: FeatureTable | None
+    moments: Moments,
+    estimator: "RDCA | RDCADesensitizer",
+    table: FeatureTable | None,
+    weights: Array | None,
 ) -> Subspaces:
     contrasts = np.vstack([label.contrasts() for label in moments.labels])
     subspaces = Subspaces(moments, contrasts, estimator.ridge)
@@ -50,7 +53,7 @@ def _subspaces(
         assert estimator.n_components is not None
         with_signal = isinstance(estimator, RDCA)
         subspaces.restrict_to_sparse(
-            table.rows.data, estimator.n_components, with_signal=with_signal
+            table.rows.data, estimator.n_components, weights, with_signal=with_signal
         )
     return subspaces
 
@@ -97,18 +100,21 @@ class RDCA(Versioned, TransformerMixin, BaseEstimator):
     array([0.97, 0.22, 0.  , 0.  ])
     """
 
+    __metadata_request__fit: ClassVar = {"sample_weight": False}
+
     def __init__(self, n_components: int | None = None, *, ridge: float = 1.0) -> None:
         self.n_components = n_components
         self.ridge = ridge
 
-    def fit(self, X: Data, y: Column) -> Self:
+    def fit(self, X: Data, y: Column, *, sample_weight: Column = None) -> Self:
         """Find the discriminant components of ``y``."""
         with fresh_fit(self):
             check_count("n_components", self.n_components, also=[None])
             check_number("ridge", self.ridge)
             table = open_table(self, X, reset=True)
             require_y(self, y)
-            labels = read_labels(y, table.keys(), argument="y")
+            weights = read_weights(sample_weight, table.keys())
+            labels = [x.weighted(weights) for x in read_labels(y, table.keys(), argument="y")]
             moments = _moments_of(table, labels, self.n_components)
             if min(label.n_distinct for label in moments.labels) < 2:
                 raise ValueError(
@@ -116,7 +122,7 @@ class RDCA(Versioned, TransformerMixin, BaseEstimator):
                 )
             if not moments.squares.any():
                 raise ValueError("Every column of X is constant, so it has no components.")
-            subspaces = _subspaces(moments, self, table)
+            subspaces = _subspaces(moments, self, table, weights)
             signal, power = subspaces.signal(np.vstack([x.between() for x in moments.labels]))
             if self.n_components is None or self.n_components > len(power):
                 signal = np.hstack([signal, subspaces.noise()])
@@ -189,7 +195,7 @@ class RDCADesensitizer(BaseDesensitizer):
     True
     """
 
-    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True}
+    __metadata_request__partial_fit: ClassVar = {"sensitive_features": True, "sample_weight": False}
     n_features_in_: int
     _eraser_: Eraser
     _moments_: SavedMoments
@@ -208,22 +214,39 @@ class RDCADesensitizer(BaseDesensitizer):
         self.output = output
         self.sensitive_type = sensitive_type
 
-    def fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        sensitive_features: Column = None,
+        sample_weight: Column = None,
+    ) -> Self:
         """Find the noise subspace of ``sensitive_features``. ``y`` is ignored."""
         with fresh_fit(self):
             self._check_parameters()
             table = open_table(self, X, reset=True)
             labels = read_private(
-                sensitive_features, table.keys(), sensitive_type=self.sensitive_type
+                sensitive_features,
+                table.keys(),
+                sensitive_type=self.sensitive_type,
+                sample_weight=sample_weight,
             )
             moments = _moments_of(table, labels, self.n_components)
-            self._solve(moments, table)
+            self._solve(moments, table, labels[0].weights)
             self.n_samples_seen_ = moments.n_rows
             if moments.scatter is not None or moments.factor is not None:
                 self._moments_ = moments.to_state()
         return self
 
-    def partial_fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+    def partial_fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        sensitive_features: Column = None,
+        sample_weight: Column = None,
+    ) -> Self:
         """Add a chunk of rows. Nothing is solved until the model is next used."""
         first = "n_samples_seen_" not in vars(self)
         with fresh_fit(self) if first else nullcontext():
@@ -235,7 +258,11 @@ class RDCADesensitizer(BaseDesensitizer):
                 )
             table = open_table(self, X, reset=first)
             labels = read_private(
-                sensitive_features, table.keys(), sensitive_type=self.sensitive_type, chunk=True
+                sensitive_features,
+                table.keys(),
+                sensitive_type=self.sensitive_type,
+                sample_weight=sample_weight,
+                chunk=True,
             )
             moments = table.summarise(partial(gather, form="scatter"), labels, merge)
             if not first:
@@ -247,10 +274,17 @@ class RDCADesensitizer(BaseDesensitizer):
         return self
 
     def fit_transform(
-        self, X: Data, y: Column = None, *, sensitive_features: Column = None
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        sensitive_features: Column = None,
+        sample_weight: Column = None,
     ) -> Data:
         """Fit, then transform the fitting rows, with a warning if they give the classes away."""
-        transformed = self.fit(X, y, sensitive_features=sensitive_features).transform(X)
+        transformed = self.fit(
+            X, y, sensitive_features=sensitive_features, sample_weight=sample_weight
+        ).transform(X)
         n_rows = self.n_samples_seen_
         if n_rows <= self.n_features_in_ and 2 * (self.n_components or n_rows) >= n_rows:
             warnings.warn(
@@ -300,12 +334,14 @@ class RDCADesensitizer(BaseDesensitizer):
                 self._check_parameters()
                 for x in moments.labels:
                     check_hideable(x.name, moments.n_rows, x.n_distinct, x.classes is None)
-                self._solve(moments, None)
+                self._solve(moments, None, None)
             except ValueError as error:
                 raise NotFittedError(f"The chunks seen so far are not enough. {error}") from None
 
-    def _solve(self, moments: Moments, table: FeatureTable | None) -> None:
-        subspaces = _subspaces(moments, self, table)
+    def _solve(self, moments: Moments, table: FeatureTable | None, weights: Array | None) -> None:
+        if not moments.squares.any():
+            raise ValueError("Every column of X is constant, so there is nothing to release.")
+        subspaces = _subspaces(moments, self, table, weights)
         erase_only = self.output == "features" and self.n_components is None
         noise = None if erase_only else subspaces.noise()
         anything_left = subspaces.has_noise() if noise is None else noise.size > 0

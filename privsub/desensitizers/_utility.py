@@ -24,10 +24,12 @@ from privsub._linalg.fourier import (
     fourier_rows,
     measure_spread,
     merge_spreads,
+    reach_of,
 )
 from privsub._linalg.label_moments import LabelMoments
 from privsub._linalg.moments import Moments, gather, merge
 from privsub._linalg.projection import project
+from privsub._linalg.smoothing import independent_rows, smoothed
 from privsub._linalg.snapping import Snapper, snap
 from privsub._linalg.solver import Subspaces
 from privsub._state.fitting import fresh_fit, numbered_names
@@ -35,6 +37,10 @@ from privsub._state.naming import public
 from privsub.base import BaseDesensitizer
 
 _MARGIN = 0.15
+# A fit of more products than this does them in float32, if its ridge swamps their rounding.
+_LARGE_JOB = 4e10
+_LEAST_RIDGE = 0.05
+_CONSTANT = "Every column of X is constant, so it says nothing of y."
 
 
 class UtilityMap(TypedDict):
@@ -58,7 +64,8 @@ class UtilityDesensitizer(BaseDesensitizer):
     ----------
     kernel : {"rbf", "linear"}, default="rbf"
     ridge : float, default=0.1
-        A multiple of the features' mean variance. More is smoother.
+        A multiple of the features' mean variance. More is smoother. With the RBF kernel it is the
+        least: where ``y`` is noisy, it is raised for as long as cross-validation allows.
     conditional : bool, default=True
         Make the private classes' means equal within each utility class. ``False`` makes them
         equal overall, which also removes the linear trace of ``y``, at a cost in utility.
@@ -83,6 +90,8 @@ class UtilityDesensitizer(BaseDesensitizer):
         The number of output columns.
     n_signal_ : int
         The number of private directions removed.
+    ridge_ : float
+        The ridge that was used.
 
     Examples
     --------
@@ -117,24 +126,39 @@ class UtilityDesensitizer(BaseDesensitizer):
         self.sensitive_type = sensitive_type
         self.utility_type = utility_type
 
-    def fit(self, X: Data, y: Column, *, sensitive_features: Column = None) -> Self:
+    def fit(
+        self, X: Data, y: Column, *, sensitive_features: Column = None, sample_weight: Column = None
+    ) -> Self:
         """Find what separates ``y`` and not ``sensitive_features``. Either may have columns."""
         with fresh_fit(self):
             self._check_parameters()
             table = open_table(self, X, reset=True)
             require_y(self, y)
             utility = read_utility(y, table.keys(), self.utility_type)
-            hidden = read_private(
-                sensitive_features, table.keys(), sensitive_type=self.sensitive_type
+            private = read_private(
+                sensitive_features,
+                table.keys(),
+                sensitive_type=self.sensitive_type,
+                sample_weight=sample_weight,
             )
-            given: list[Label] = []
-            if self.conditional:
-                given, hidden = conditioned(utility, hidden, bands=self.kernel == "rbf")
-            self._fourier_ = self._draw_fourier(table) if self.kernel == "rbf" else None
-            labels = [*utility, *given, *hidden]
-            moments = table.summarise(partial(_gather, fourier=self._fourier_), labels, merge)
-            contrasts = private_contrasts(moments, given, hidden)
-            self._solve(moments, moments.labels[: len(utility)], contrasts)
+            utility = [label.weighted(private[0].weights) for label in utility]
+            given = utility if self.conditional else []
+            hidden = [conditioned(given, label, bands=self.kernel == "rbf") for label in private]
+            self._fourier_ = self._draw_fourier(table, utility) if self.kernel == "rbf" else None
+            labels = [*utility, *(label for one in hidden for label in one.labels)]
+            single = self.ridge >= _LEAST_RIDGE and table.n_rows * self.n_fourier**2 > _LARGE_JOB
+            moments = table.summarise(
+                partial(_gather, fourier=self._fourier_, single=single), labels, merge
+            )
+            by_label = iter(moments.labels)
+            of_utility = [next(by_label) for _ in utility]
+            contrasts = np.vstack(
+                [
+                    private_contrasts(one, [next(by_label) for _ in one.labels], moments.weight)
+                    for one in hidden
+                ]
+            )
+            self._solve(moments, of_utility, contrasts, independent_rows(utility[0].row_weights))
         if not len(contrasts):
             warnings.warn(
                 "y determines sensitive_features, so keeping y gives the private label away.",
@@ -167,19 +191,29 @@ class UtilityDesensitizer(BaseDesensitizer):
         check_count("n_fourier", self.n_fourier, 2)
         check_number("margin", self.margin, 1e-9, also=["auto", None])
 
-    def _draw_fourier(self, table: FeatureTable) -> FourierMap:
-        spread = table.summarise(measure_spread, [], merge_spreads)
-        if spread.squares <= spread.n_rows * 1e-30 * (spread.mean @ spread.mean):
-            raise ValueError("Every column of X is constant, so it says nothing of y.")
+    def _draw_fourier(self, table: FeatureTable, utility: Sequence[Label]) -> FourierMap:
+        spread = table.summarise(measure_spread, utility[:1], merge_spreads)
+        if spread.squares.sum() <= spread.weight * 1e-28 * (spread.mean @ spread.mean):
+            raise ValueError(_CONSTANT)
         random_state = check_random_state(self.random_state)
         frequencies = draw_frequencies(table.n_columns, self.n_fourier // 2, random_state)
-        frequencies *= np.sqrt(2 * self.gamma * spread.n_rows / spread.squares)
-        return {"centre": spread.mean, "frequencies": frequencies}
+        frequencies *= np.sqrt(2 * self.gamma * spread.weight / spread.squares.sum())
+        return {
+            "centre": spread.mean,
+            "frequencies": frequencies,
+            "reach": reach_of(spread),
+        }
 
-    def _solve(self, moments: Moments, utility: Sequence[LabelMoments], contrasts: Array) -> None:
+    def _solve(
+        self, moments: Moments, utility: Sequence[LabelMoments], contrasts: Array, n_rows: float
+    ) -> None:
         if min(label.n_distinct for label in utility) < 2:
             raise ValueError("y holds one class or value, so there is nothing to keep.")
+        if not moments.squares.any():
+            raise ValueError(_CONSTANT)
         subspaces = Subspaces(moments, contrasts, self.ridge)
+        if self.kernel == "rbf":
+            subspaces = smoothed(subspaces, utility, n_rows)
         margin = self.margin
         if margin == "auto":
             margin = _MARGIN if self.conditional and self.kernel == "rbf" else None
@@ -198,7 +232,7 @@ class UtilityDesensitizer(BaseDesensitizer):
             weights.append(axes)
             if margin is not None and label.classes is not None:
                 means = label.cross @ axes / label.counts[:, None]
-                priors = label.counts / moments.n_rows
+                priors = label.counts / moments.weight
                 snappers.append(
                     {"start": start, "means": means, "priors": priors, "margin": margin}
                 )
@@ -209,16 +243,17 @@ class UtilityDesensitizer(BaseDesensitizer):
         }
         self.n_components_ = sum(block.shape[1] for block in weights)
         self.n_signal_ = subspaces.n_signal
+        self.ridge_ = subspaces.rho / float(moments.variance.mean())
 
 
-def _features(rows: RowBlocks, fourier: FourierMap | None) -> RowBlocks:
-    return (
-        rows if fourier is None else fourier_rows(rows, fourier["centre"], fourier["frequencies"])
-    )
+def _features(rows: RowBlocks, fourier: FourierMap | None, single: bool = False) -> RowBlocks:
+    return rows if fourier is None else fourier_rows(rows, fourier, single=single)
 
 
-def _gather(rows: RowBlocks, labels: Sequence[Label], fourier: FourierMap | None) -> Moments:
-    return gather(_features(rows, fourier), labels)
+def _gather(
+    rows: RowBlocks, labels: Sequence[Label], fourier: FourierMap | None, single: bool
+) -> Moments:
+    return gather(_features(rows, fourier, single), labels)
 
 
 def _transform(rows: RowBlocks, fourier: FourierMap | None, linear: UtilityMap) -> Block:

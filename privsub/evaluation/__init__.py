@@ -1,1 +1,1 @@
-"""Measuring what leaks. Nothing here imports a concrete desensitizer."""
+"""What is released, then the splits, the engine and the checks; the scorer and audit on top."""

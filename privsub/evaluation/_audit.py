@@ -1,34 +1,40 @@
 """Every attack at once, by the strict protocol."""
 
-from dataclasses import asdict
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from privsub._input.label import intersect
-from privsub._input.label_checks import check_varies
-from privsub._input.labels import read_groups, read_labels, read_utility
-from privsub._input.parameters import check_confidence, check_count
-from privsub._input.types import Column, Data, LabelKinds, Seed
+from privsub._input import containers
+from privsub._input.containers import take_rows
+from privsub._input.label import Label
+from privsub._input.label_checks import check_rows_match
+from privsub._input.labels import read_attacked, read_groups, read_utility
+from privsub._input.parameters import check_confidence, check_count, check_number, check_that
+from privsub._input.types import Column, Data, Index, LabelKinds, Seed
 from privsub._state.naming import public
 from privsub._system.progress import progress_bar
-from privsub.attacks._catalogue import ALL_ATTACKS, attackers
-from privsub.evaluation import _findings, _verdict
-from privsub.evaluation._arena import Arena, build_arena, fit_release, is_features, split_for_audit
-from privsub.evaluation._baselines import measure_label_leakage, measure_utility
-from privsub.evaluation._campaign import FRESH, Campaign, Result
-from privsub.evaluation._certificate import Certificate
-from privsub.evaluation._findings import Record, worst
-from privsub.evaluation._pooling import pooled_leakage
-from privsub.evaluation._release import released_steps
-from privsub.evaluation._report import PrivacyReport
+from privsub.attacks._registry import ALL_ATTACKS, Attacks, attackers
+from privsub.evaluation import _caveats, _tables
+from privsub.evaluation._assessment import Assessor
+from privsub.evaluation._checks.finding import utility_matrix
+from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
+from privsub.evaluation._release import Release, release_rows
+from privsub.evaluation._sample import Sample, plan_sample
+from privsub.evaluation._splits import Fold, strict_split
+from privsub.evaluation._steps import Steps, fit_released_steps, released_steps
+from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring
+from privsub.evaluation._views import make_views
+from privsub.report._certificate import Certificate
+from privsub.report._records import UtilityRecord
+from privsub.report._report import PrivacyReport, compile_report
 
 
 @public("privsub")
 def audit(
-    estimator: BaseEstimator,
+    estimator: BaseEstimator | Data | None,
     X: Data,
     y: Column,
     *,
@@ -36,20 +42,26 @@ def audit(
     groups: Column = None,
     prefit: bool = False,
     random_state: Seed = 0,
-    attack: Any = ALL_ATTACKS,
+    attack: Attacks = ALL_ATTACKS,
     step: str | int | None = None,
     sensitive_type: LabelKinds = "auto",
     utility_type: LabelKinds = "auto",
-    max_rows: int = 4000,
+    max_rows: int | None = None,
     confidence: float = 0.95,
     n_jobs: int | None = None,
     progress: bool | None = None,
+    scoring: Scoring = None,
+    utility_model: BaseEstimator | None = None,
+    other_tasks: Column = None,
+    max_leakage: float | None = None,
+    sample_weight: Column = None,
 ) -> PrivacyReport:
     """Measure what a representation leaks, and what it is still good for.
 
     Half of the rows fit a copy of the estimator, 30% train the attackers and the utility model
     on its output, and 20% test them. A second set of attackers trains on the fitting rows, as in
-    the papers. The worst result is the headline. A failed attack is evidence, never proof.
+    the papers. The worst result is the headline, and further checks look for what a mean hides.
+    A failed attack is evidence, never proof.
 
     Parameters
     ----------
@@ -60,7 +72,8 @@ def audit(
     y : array-like or None
         The utility label: classes or quantities, in one column or several.
     sensitive_features : array-like
-        The private label. Each column is attacked, and so is their intersection.
+        The private label. Each column is attacked, and so is their intersection. Attackers use
+        only the rows where it is known.
     groups : array-like, optional
         The person or recording of each row. A group is never split.
     prefit : bool, default=False
@@ -72,17 +85,30 @@ def audit(
         As in :class:`PrivacyAttackScorer`. By default, all six named attacks.
     step : str or int, optional
         The Pipeline step whose output is released. By default the last that holds a
-        desensitizer or, if there is none, the last before the model.
+        desensitizer or, with a warning if there is none, the last before the model.
     sensitive_type, utility_type : {"auto", "categorical", "continuous"} or list of them
         As in :class:`UtilityDesensitizer`.
-    max_rows : int, default=4000
-        The most rows that an attacker is trained on, and tested on.
+    max_rows : int, optional
+        The most rows that any attacker is trained on, and tested on. By default the linear, MLP
+        and tree attacks train on up to 100,000, and the others on 4,000.
     confidence : float, default=0.95
-        The probability with which all the attacks' intervals hold together.
+        Clean features get the outcome ``"leaks"`` at most ``1 - confidence`` of the time.
     n_jobs : int, optional
         How many attacks run at once.
     progress : bool, optional
         Show a progress bar. By default it shows in terminals and notebooks.
+    scoring : str, callable, list or dict, optional
+        Your own utility metrics, as in scikit-learn. The first becomes ``report.utility``.
+    utility_model : estimator, optional
+        Your own model of ``y``. By default, the best of an RBF SVM, boosting and a linear model.
+    other_tasks : array-like, optional
+        Further utility labels, which the estimator never sees. They are scored in
+        ``report.to_frame("utility")``, and count neither in ``utility`` nor in the label leakage.
+    max_leakage : float, optional
+        A limit for each private label, which sets ``report.passed``. A label passes only if its
+        leakage is shown to lie below the limit, with the given confidence.
+    sample_weight : array-like, optional
+        Weighs the rows in the estimator's fit, in the attackers' and in the scores.
 
     Returns
     -------
@@ -95,140 +121,154 @@ def audit(
     >>> from privsub import audit
     >>> X, digit = load_digits(return_X_y=True)
     >>> report = audit(PCA(10), X, digit < 5, sensitive_features=digit % 2, attack="knn")
-    >>> report.leakage > 0.9
-    True
+    >>> report.outcome, report.leakage > 0.9
+    ('leaks', True)
     """
-    check_count("max_rows", max_rows, 10)
+    check_count("max_rows", max_rows, 10, also=[None])
     check_confidence(confidence)
+    check_number("max_leakage", max_leakage, 0, 1, also=[None])
+    is_model = utility_model is None or hasattr(utility_model, "predict")
+    check_that("utility_model", utility_model, is_model, "a classifier or a regressor, or None")
     chosen = attackers(attack)
+    scorers = read_scoring(scoring)
     if sensitive_features is None:
         raise ValueError("sensitive_features is missing: pass the private label to attack.")
-    private = read_labels(sensitive_features, X, label_type=sensitive_type)
-    for label in private:
-        check_varies(label)
+    private = read_attacked(sensitive_features, X, sensitive_type, sample_weight)
     utility = [] if y is None else read_utility(y, X, utility_type)
+    others = [] if other_tasks is None else read_utility(other_tasks, X, argument="other_tasks")
     group_codes = read_groups(groups, X)
     seed = check_random_state(random_state).randint(2**31 - 1)
     rng = np.random.default_rng(seed)
 
-    given = estimator is None or is_features(estimator)
-    split = split_for_audit([*private, *utility], group_codes, not (given or prefit), rng)
-    categorical = [label for label in private if not label.continuous]
-    joint = intersect(categorical) if len(categorical) > 1 else None
-    with progress_bar(
-        total=0,
-        desc="audit",
-        unit="attack",
-        leave=False,
-        disable=None if progress is None else not progress,
-    ) as bar:
-        steps = []
-        if not given and prefit:
-            steps = released_steps(estimator, step, guess=True)
-        elif not given:
-            metadata = {"sensitive_features": sensitive_features, "groups": groups}
-            steps = fit_release(estimator, step, X, np.sort(split.fit), y, seed, **metadata)
-        release = estimator if given else tuple(steps)
-        arena = build_arena(release, X, utility, private, joint, group_codes, split, max_rows, rng)
-        campaign = Campaign(seed, n_jobs, bar)
-        results = campaign.attack(arena.targets, chosen)
-        tables, notes = _tabulate(arena, campaign, results, confidence)
+    is_estimator = _is_estimator(estimator)
+    split = strict_split([*private, *utility], group_codes, is_estimator and not prefit, rng)
+    sample = plan_sample(X, private, group_codes, split, max_rows, rng)
+    steps = None
+    if is_estimator and prefit:
+        steps = released_steps(estimator, step, guess=True)
+    elif is_estimator:
+        own = np.sort(split.fit)
+        metadata = {
+            "sensitive_features": sensitive_features,
+            "groups": groups,
+            "sample_weight": sample_weight,
+        }
+        metadata = {
+            name: value if np.isscalar(value) else take_rows(value, own)
+            for name, value in metadata.items()
+        }
+        steps = fit_released_steps(
+            estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
+        )
+    release = _release(estimator, steps, X, sample, bool(len(split.fit)), rng)
 
-    certificate = getattr(steps[-1][1], "certificate_", None) if steps else None
-    certificate = asdict(certificate) if isinstance(certificate, Certificate) else None
-    headline = min(tables["labels"], key=lambda x: (x["privacy"], x["chance"] - x["leakage"]))
-    notes += _verdict.certificate_warnings(certificate, tables["labels"])
-    notes += _verdict.class_warnings(tables["classes"])
-    notes += arena.notes + _verdict.fitting_warnings(arena, len(split.fit))
-    return PrivacyReport(
-        released=_describe(steps) if steps else "the given features",
-        verdict=_verdict.verdict(tables["labels"], headline, tables["classes"], bool(certificate)),
-        warnings=notes,
-        label=headline["label"],
-        rows={
-            "fit": len(split.fit),
-            "train": len(arena.split.train),
-            "test": len(arena.split.test),
-        },
+    rows = sample.rows
+    known = np.searchsorted(rows, sample.known)
+    hidden = None if progress is None else not progress
+    with progress_bar(total=0, desc="audit", unit="attack", leave=False, disable=hidden) as bar:
+        assessor = Assessor(
+            Engine(seed, max_rows or DEFAULT_MAX_ROWS, n_jobs, bar),
+            chosen,
+            before=None if release.raw is None else make_views(release.raw, known),
+            after=make_views(release, known),
+            utility=utility_matrix([label.take(rows) for label in utility]),
+            risk=(1 - confidence) / len(sample.plans),
+        )
+        assessments = [
+            assessor.assess(
+                Target(plan.label, group_codes).take(rows),
+                plan.fresh.among(rows),
+                plan.fitting and plan.fitting.among(rows),
+            )
+            for plan in sample.plans
+        ]
+        judge = UtilityJudge(scorers, utility_model, seed)
+        tasks = [
+            replace(label, weights=private[0].weights).take(rows) for label in (*utility, *others)
+        ]
+        scored = _utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
+
+    caveats = _caveats.of_release(release, steps) + sample.notes
+    caveats += _caveats.of_fitting(release, [label.take(rows) for label in private], len(split.fit))
+    for found, plan in zip(assessments, sample.plans, strict=True):
+        caveats += _caveats.of_attacks(found, plan.available)
+    last = steps.transformers[-1] if steps and steps.transformers else None
+    certificate = getattr(last, "certificate_", None)
+    fold = sample.plans[0].fresh
+    return compile_report(
+        _tables.all_tables(assessments, scored, confidence, max_leakage),
+        caveats,
+        released="the given features"
+        if last is None or steps is None
+        else f"the output of {steps.describe()}",
+        audited=_describe(X, group_codes),
+        rows={"fit": len(split.fit), "train": len(fold.train), "test": len(fold.test)},
         confidence=float(confidence),
-        certificate=certificate,
-        tables=tables,
+        max_leakage=None if max_leakage is None else float(max_leakage),
+        certificate=asdict(certificate) if isinstance(certificate, Certificate) else None,
+        grouped=group_codes is not None,
+        exposed={
+            found.evidence.target.label.name: rows[_tables.exposed_rows(found)].tolist()
+            for found in assessments
+        },
     )
 
 
-def _describe(steps: list[tuple[str, Any]]) -> str:
-    """By class, since an estimator's parameters could hold rows of data."""
-    return "the output of " + " > ".join(type(step).__name__ for _, step in steps)
+def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:
+    """Or else it is None, or the released features themselves."""
+    return (
+        estimator is not None
+        and containers.kind_of(estimator) == "other"
+        and (hasattr(type(estimator), "fit") or not hasattr(estimator, "shape"))
+    )
 
 
-def _tabulate(
-    arena: Arena, campaign: Campaign, results: list[Result], confidence: float
-) -> tuple[dict[str, list[Record]], list[str]]:
-    # The best of many attacks is high by luck alone, so each interval is widened to match.
-    level = 1 - (1 - confidence) / campaign.n_trials
-    tables: dict[str, list[Record]] = {
-        "attacks": _findings.attack_records(results, level),
-        "utility": _utility_records(arena),
-        **{name: [] for name in ("labels", "classes", "learning", "pooling")},
-    }
-    notes = []
-    for target in (t for t in arena.targets if t.stage == "after" and t.trained_on == FRESH):
-        label, name = target.label, {"label": target.label.name}
-        own = [result for result in results if result.target.label is label]
-        before, after = (
-            [r for r in own if r.target.stage == stage] for stage in ("before", "after")
-        )
-        best, fresh = worst(after), worst([r for r in after if r.target is target])
-        sizes = [max(4, len(target.train) // share) for share in (4, 2)]
-        curve = campaign.run(
-            [(target, fresh.trial, target.fewer_rows(n, campaign.seed)) for n in sizes]
-        )
-        curve.append(fresh)
-        pooled = pooled_leakage(fresh, campaign.seed)
-        label_leakage = None
-        if arena.utility:
-            label_leakage = measure_label_leakage(
-                arena.utility, label, target.train, target.test, campaign.seed
-            )
-        summary = _findings.attack_record(best, level)
-        del summary["stage"]
-        summary |= {
-            "before": max(0.0, worst(before).score.leakage) if before else None,
-            "label_leakage": label_leakage,
-            "leaks": _beats_chance(after, level),
-            "leaked_before": _beats_chance(before, level) if before else None,
-            "rising": _findings.is_rising(*curve),
-        }
-        tables["labels"].append(summary)
-        tables["classes"] += _findings.class_records(best, confidence)
-        tables["learning"] += [
-            {**name, "rows": r.n_train, "leakage": max(0.0, r.score.leakage)} for r in curve
-        ]
-        tables["pooling"] += [
-            {**name, "rows": n, "leakage": max(0.0, x)} for n, x in pooled.items()
-        ]
-        notes += _verdict.label_warnings(summary, fresh, after, pooled)
-    return tables, notes
+def _release(
+    given: Data,
+    steps: Steps | None,
+    X: Data,
+    sample: Sample,
+    was_fitted: bool,
+    rng: np.random.Generator,
+) -> Release:
+    """What is released of the sampled rows: by the steps, as ``given`` features, or as they are."""
+    raw = take_rows(X, sample.rows)
+    if steps is not None:
+        # The fitting rows map back best, and need no made-up ones however few they are.
+        return release_rows(steps, raw, None if was_fitted else len(sample.known), rng)
+    if given is None:
+        return Release.of(raw)
+    check_rows_match(given, containers.count_rows(given), X, "the released features")
+    return Release.of(take_rows(given, sample.rows), raw)
 
 
-def _beats_chance(results: list[Result], level: float) -> bool:
-    return any(r.score.interval(level)[0] > r.score.chance + 1e-9 for r in results)
-
-
-def _utility_records(arena: Arena) -> list[Record]:
-    records = []
-    for label in arena.utility:
-        scores = {
-            stage: measure_utility(views, label, arena.split.train, arena.split.test)
-            for stage, views in arena.views.items()
-        }
+def _utility_records(
+    judge: UtilityJudge, release: Release, tasks: Sequence[Label], n_seen: int, fold: Fold
+) -> list[UtilityRecord]:
+    """The first ``n_seen`` tasks are ``y``'s."""
+    records: list[UtilityRecord] = []
+    for position, label in enumerate(tasks):
+        before = {} if release.raw is None else judge.scores(release.raw, label, fold)
         records += [
             {
                 "label": label.name,
                 "metric": metric,
-                "before": scores.get("before", {}).get(metric),
+                "before": before.get(metric),
                 "after": after,
+                "task": "y" if position < n_seen else "other",
             }
-            for metric, after in scores["after"].items()
+            for metric, after in judge.scores(release, label, fold).items()
         ]
     return records
+
+
+def _describe(X: Data, groups: Index | None) -> str:
+    description = f"{containers.count_rows(X):,} rows"
+    shape = containers.shape_of(X)[1:]
+    if len(shape) == 1:
+        description += f" of {shape[0]:,} column{'' if shape[0] == 1 else 's'}"
+    elif shape:
+        description += f" of {' x '.join(map(str, shape))} values"
+    if groups is not None:
+        description += f", in {groups.max() + 1:,} groups"
+    return description

@@ -1,21 +1,24 @@
 """Choosing a candidate of a search that scores both utility and privacy."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from privsub._input.parameters import check_number
-from privsub._input.search_results import mean_scores
+from privsub._input.parameters import check_flag, check_number
+from privsub._input.search_results import SearchResults, mean_scores, standard_errors
 from privsub._state.naming import public
 
 
 @public("privsub")
 def best_utility(
-    *, min_privacy: float, utility: str = "utility", privacy: str = "privacy"
-) -> Callable[[Mapping[str, Any]], int]:
+    *,
+    min_privacy: float,
+    utility: str = "utility",
+    privacy: str = "privacy",
+    within_noise: bool = False,
+) -> Callable[[SearchResults], int]:
     """Make a ``refit=`` callable that picks the most useful candidate that is private enough.
 
     Candidates with a NaN score are ignored, and a tie goes to the more private. If none
@@ -27,6 +30,9 @@ def best_utility(
         The least mean privacy score to accept.
     utility, privacy : str
         The names of the two scores in the search's ``scoring`` dictionary.
+    within_noise : bool, default=False
+        Also count as tied every candidate within one standard error, across the folds, of the best
+        utility. A search then gives up no privacy for a gain that may be luck.
 
     Examples
     --------
@@ -36,7 +42,8 @@ def best_utility(
     1
     """
     check_number("min_privacy", min_privacy, -1, 1)
-    return _BestUtility(min_privacy, utility, privacy)
+    check_flag("within_noise", within_noise)
+    return _BestUtility(min_privacy, utility, privacy, within_noise)
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,13 +51,17 @@ class _BestUtility:
     min_privacy: float
     utility: str
     privacy: str
+    within_noise: bool
 
-    def __call__(self, cv_results: Mapping[str, Any]) -> int:
+    def __call__(self, cv_results: SearchResults) -> int:
         utility, privacy = (mean_scores(cv_results, name) for name in (self.utility, self.privacy))
         scored = np.isfinite(utility) & np.isfinite(privacy)
         allowed = np.flatnonzero(scored & (privacy >= self.min_privacy))
         if len(allowed):
-            return int(max(allowed, key=lambda row: (utility[row], privacy[row])))
+            best = int(allowed[utility[allowed].argmax()])
+            noise = standard_errors(cv_results, self.utility)[best] if self.within_noise else 0.0
+            tied = allowed[utility[allowed] >= utility[best] - noise]
+            return int(max(tied, key=lambda row: (privacy[row], utility[row])))
         if scored.any():
             best = int(np.where(scored, privacy, -np.inf).argmax())
             which = f", with {cv_results['params'][best]}" if "params" in cv_results else ""
@@ -67,8 +78,9 @@ class _BestUtility:
         raise error
 
     def __repr__(self) -> str:
-        return f"best_utility(min_privacy={self.min_privacy})"
+        option = ", within_noise=True" if self.within_noise else ""
+        return f"best_utility(min_privacy={self.min_privacy}{option})"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A saved search names the public function only."""
         return partial(best_utility, **vars(self)), ()

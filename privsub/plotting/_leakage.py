@@ -1,7 +1,7 @@
 """The plots of an audit."""
 
 import io
-from typing import Any, Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from privsub._input.parameters import check_choice
+from privsub._measures.measures import Measure, measure_of
 from privsub._state.naming import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
+
+if TYPE_CHECKING:
+    from privsub.report._report import PrivacyReport
 
 
 @public("privsub.plotting")
@@ -34,7 +38,9 @@ class LeakageDisplay:
         self.label_leakage = label_leakage
 
     @classmethod
-    def from_report(cls, report: Any, *, label: str | None = None, ax: AxesLike = None) -> Self:
+    def from_report(
+        cls, report: "PrivacyReport", *, label: str | None = None, ax: AxesLike = None
+    ) -> Self:
         """Draw one private label of a :class:`~privsub.PrivacyReport`; by default the worst."""
         summaries = {row["label"]: row for row in report.tables["labels"]}
         label = report.label if label is None else label
@@ -46,7 +52,8 @@ class LeakageDisplay:
     def plot(self, ax: AxesLike = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         (ax,) = axes_for(ax, (1, 1), (8, 3.8))
-        names, chance = list(dict.fromkeys(self.attacks["attack"])), self.attacks["chance"].iloc[0]
+        names = list(dict.fromkeys(self.attacks["attack"]))
+        first = self.attacks.iloc[0].to_dict()
         kinds = self.attacks.groupby(["stage", "trained_on"], sort=False)
         width, after = 0.8 / len(kinds), iter((BLUE, ORANGE))
         for position, ((stage, trained_on), rows) in enumerate(kinds):
@@ -60,7 +67,7 @@ class LeakageDisplay:
                 label=stage if stage == "before" else f"after, attacker on {trained_on}",
             )
         ax.set_xticks(range(len(names)), map(plain, names))
-        _leakage_axis(ax, chance)
+        _leakage_axis(ax, measure_of(first), first["chance"])
         if self.label_leakage is not None:
             ax.axhline(self.label_leakage, color="black", linestyle=":", label="label leakage")
         ax.set(xlabel="attack", title=f"Leakage of {plain(self.attacks['label'].iloc[0])}")
@@ -69,14 +76,14 @@ class LeakageDisplay:
         return self
 
 
-def _leakage_axis(ax: Axes, chance: float) -> None:
+def _leakage_axis(ax: Axes, measure: Measure, chance: float) -> None:
     ax.axhline(chance, color="black", linestyle="--", linewidth=1, label="chance")
-    ax.set(ylim=(0, 1.03), ylabel="balanced accuracy" if chance else "R squared")
-    if chance:
+    ax.set(ylim=(0, 1.03), ylabel=measure.name)
+    if measure.is_percentage:
         ax.yaxis.set_major_formatter(PercentFormatter(1))
 
 
-def report_images(report: Any) -> list[tuple[str, bytes]]:
+def report_images(report: "PrivacyReport") -> list[tuple[str, bytes]]:
     """Captions and PNG files for a report's page. No window opens, and pyplot is left alone."""
     images = []
     for summary in report.tables["labels"]:
@@ -85,15 +92,15 @@ def report_images(report: Any) -> list[tuple[str, bytes]]:
             [["attacks"] * 2, ["learning", "pooling"]], height_ratios=(3, 2)
         )
         LeakageDisplay.from_report(report, label=label, ax=axes["attacks"])
-        for table, name in (
-            ("learning", "rows that the attacker trains on"),
-            ("pooling", "rows of one person seen together"),
+        for table, name, records in (
+            ("learning", "rows that the attacker trains on", report.tables["learning"]),
+            ("pooling", "rows seen together", report.tables["pooling"]),
         ):
-            rows = [row for row in report.tables[table] if row["label"] == label]
+            rows = [row for row in records if row["label"] == label]
             sizes = [f"{row['rows']:,}" for row in rows]
             axes[table].plot(sizes, [row["leakage"] for row in rows], "o-", color=BLUE)
             axes[table].set_xlabel(name)
-            _leakage_axis(axes[table], summary["chance"])
+            _leakage_axis(axes[table], measure_of(summary), summary["chance"])
         png = io.BytesIO()
         figure.savefig(png, format="png", dpi=110, facecolor="white", metadata={"Software": None})
         images.append((f"Leakage of {label}, by attack and by number of rows", png.getvalue()))

@@ -8,14 +8,13 @@ from matplotlib import colormaps
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
-from privsub._input.containers import count_rows, take_rows
-from privsub._input.label import Label
-from privsub._input.labels import read_labels, read_utility
-from privsub._input.matrix import as_matrix
+from privsub._input.containers import take_rows
+from privsub._input.features.reading import read_features
+from privsub._input.labels import read_attacked, read_labels, read_utility
 from privsub._input.parameters import check_count
 from privsub._input.types import Array, Column, Data
 from privsub._state.naming import public
-from privsub.attacks._catalogue import attackers
+from privsub.attacks._registry import attackers
 from privsub.plotting._axes import AxesLike, axes_for, plain
 
 
@@ -53,20 +52,18 @@ class ProjectionDisplay:
     ) -> Self:
         """Draw at most ``max_rows`` of the released ``Z``, by each label's first column."""
         check_count("max_rows", max_rows, 2)
-        rows = np.random.default_rng(random_state).permutation(count_rows(Z))[:max_rows]
-        utility, private = (
-            read_utility(y, Z)[0].take(rows),
-            read_labels(sensitive_features, Z)[0].take(rows),
-        )
-        Z = as_matrix(take_rows(Z, rows))
+        private = read_attacked(sensitive_features, Z)[0]
+        rows = np.random.default_rng(random_state).permutation(np.flatnonzero(private.known))
+        rows = rows[:max_rows]
+        private = private.take(rows)
+        utility = read_utility(y, Z)[0].take(rows)
+        Z = read_features(take_rows(Z, rows), with_details=False).values
         points = PCA(min(2, Z.shape[1]), random_state=random_state).fit_transform(Z)
-        attack = attackers("dbscan")[0].train(
-            Z, private.values, continuous=private.continuous, seed=random_state
-        )
+        attack = attackers("dbscan")[0].train(Z, private, random_state).model
         clusters = np.where(attack.labels_ < 0, "noise", attack.labels_.astype(str))
         colourings = {
-            "utility label": _values(utility),
-            "private label": _values(private),
+            "utility label": utility.decoded(),
+            "private label": private.decoded(),
             "DBSCAN cluster": clusters,
         }
         return cls(np.pad(points, ((0, 0), (0, 2 - points.shape[1]))), colourings).plot(ax)
@@ -115,7 +112,3 @@ class ProjectionDisplay:
                 fontsize="small",
             )
         return self
-
-
-def _values(label: Label) -> Array:
-    return label.values if label.classes is None else label.classes[label.values]

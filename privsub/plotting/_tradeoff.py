@@ -1,12 +1,13 @@
 """The privacy-utility trade-off of a search."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from privsub._input.search_results import mean_scores
+from privsub._input.search_results import mean_scores, spreads
 from privsub._state.naming import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
 
@@ -21,6 +22,8 @@ class TradeoffDisplay:
     names : sequence of str, optional
     chosen : int, optional
     min_privacy : float, optional
+    spread : array-like of shape (2, n_candidates), optional
+        The standard deviation between folds of privacy, and of utility.
 
     Attributes
     ----------
@@ -31,18 +34,20 @@ class TradeoffDisplay:
 
     def __init__(
         self,
-        privacy: Any,
-        utility: Any,
+        privacy: ArrayLike,
+        utility: ArrayLike,
         *,
         names: Sequence[str] | None = None,
         chosen: int | None = None,
         min_privacy: float | None = None,
+        spread: ArrayLike | None = None,
     ) -> None:
         self.privacy = np.asarray(privacy, dtype=float)
         self.utility = np.asarray(utility, dtype=float)
         self.names = names
         self.chosen = chosen
         self.min_privacy = min_privacy
+        self.spread = None if spread is None else np.asarray(spread, dtype=float)
 
     @classmethod
     def from_search(
@@ -52,8 +57,12 @@ class TradeoffDisplay:
         utility: str = "utility",
         privacy: str = "privacy",
         ax: AxesLike = None,
+        show_spread: bool = True,
     ) -> Self:
-        """Draw a fitted search, or its ``cv_results_``, from the two scores of those names."""
+        """Draw a fitted search, or its ``cv_results_``, from the two scores of those names.
+
+        Bars show one standard deviation between folds, unless ``show_spread`` is False.
+        """
         results = search if isinstance(search, Mapping) else getattr(search, "cv_results_", None)
         if results is None:
             raise ValueError("search has no cv_results_: fit it first.")
@@ -63,13 +72,19 @@ class TradeoffDisplay:
             names=[_name(parameters) for parameters in results["params"]],
             chosen=getattr(search, "best_index_", None),
             min_privacy=getattr(getattr(search, "refit", None), "min_privacy", None),
+            spread=[spreads(results, name) for name in (privacy, utility)] if show_spread else None,
         ).plot(ax)
 
     def plot(self, ax: AxesLike = None) -> Self:
         """Draw on ``ax``, or on a new figure."""
         (ax,) = axes_for(ax, (1, 1), (8.5, 4.2))
         x, y = self.privacy, self.utility
-        scored, front, best = np.flatnonzero(np.isfinite(x + y)), [], -np.inf
+        scored = np.flatnonzero(np.isfinite(x + y))
+        if self.spread is not None and self.spread.any():
+            across, up = self.spread[:, scored]
+            style = {"fmt": "none", "ecolor": GREY, "elinewidth": 0.8, "zorder": 1}
+            ax.errorbar(x[scored], y[scored], up, across, label="spread between folds", **style)
+        front, best = [], -np.inf
         for row in scored[np.lexsort((-y[scored], -x[scored]))]:
             if y[row] > best:
                 front.append(row)
@@ -86,12 +101,14 @@ class TradeoffDisplay:
                 *point, s=260, facecolors="none", edgecolors=ORANGE, linewidths=2, label="chosen"
             )
         # Names go in the legend, since points that lie close together have no room for them.
-        named: Any = [] if self.names is None else scored if len(scored) <= 12 else self.front_[:12]
+        named = scored if len(scored) <= 12 else self.front_[:12]
+        if self.names is None:
+            named = named[:0]
         rest = np.setdiff1d(scored, named).astype(int)
         ax.scatter(x[rest], y[rest], color=GREY, s=20)
         for row, marker in zip(named, "osD^v<>PXph*", strict=False):
             assert self.names is not None
-            ax.plot(x[row], y[row], marker, label=plain(self.names[row]))
+            ax.plot(x[row], y[row], marker, label=plain(self.names[int(row)]))
         ax.set(xlabel="privacy (1 is chance)", ylabel="utility", title="Privacy against utility")
         ax.margins(0.08, 0.12)
         ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
@@ -99,7 +116,7 @@ class TradeoffDisplay:
         return self
 
 
-def _name(parameters: Mapping[str, Any]) -> str:
+def _name(parameters: Mapping[str, object]) -> str:
     return ", ".join(
         type(value).__name__ if hasattr(value, "fit") else f"{key.rpartition('__')[2]}={value}"
         for key, value in parameters.items()

@@ -12,7 +12,7 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 
 from privsub.deep import RandomWarp, _devices, _training, make_encoder
-from privsub.deep._batches import Rows, batch_loader
+from privsub.deep._batches import LabelledRows, batch_loader
 from privsub.deep._encoders import ENCODERS
 from privsub.deep._module import DisPModule, DisPObjective
 from privsub.deep._net import DisPNeuralNet
@@ -48,7 +48,7 @@ def test_a_training_step_runs_on_the_meta_device(name):
     ).initialize()
     pixels, target, colour = images(4, SHAPE)
     net.sums_ = torch.zeros(3, device="meta")
-    step = net.train_step(Rows(pixels, target, np.c_[colour, colour, colour])[np.arange(4)])
+    step = net.train_step(LabelledRows(pixels, target, np.c_[colour, colour, colour])[np.arange(4)])
     gradients = [parameter.grad for parameter in net.module_.parameters()]
     assert all(t.is_meta for t in [step["loss"], *gradients, *net.criterion_.buffers()])
 
@@ -82,7 +82,7 @@ def test_a_gpu_is_chosen_and_fed_from_pinned_memory(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
     device = _devices.training_device("auto")
     assert device.type == "cuda"
-    assert batch_loader(Rows(X), 8, shuffle=True, device=device).pin_memory
+    assert batch_loader(LabelledRows(X), 8, shuffle=True, device=device).pin_memory
     with pytest.raises(ValueError, match="sees 1 CUDA GPU"):
         _devices.training_device("cuda:1")
 

@@ -25,7 +25,7 @@ def modules_named_in(content):
 
     found = set()
     Recorder(io.BytesIO(content)).load()
-    return {module for module in found if not module.startswith("numpy")}
+    return {module for module in found if not module.startswith(("numpy", "builtins"))}
 
 
 @pytest.mark.parametrize(

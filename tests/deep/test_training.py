@@ -341,3 +341,28 @@ def test_defaults_recognise_hars_activities(real_data, data_home):
     model = DisPNet(random_state=0)
     model.fit(har.data[train], har.target[train], sensitive_features=har.sensitive_features[train])
     assert model.score(har.data[test], har.target[test]) >= 0.95
+
+
+def test_weights_decide_which_rows_are_learnt():
+    rng = np.random.default_rng(0)
+    rows, private = rng.normal(size=(400, 2)), rng.integers(2, size=400)
+    trusted = np.arange(400) % 4 == 0
+    target = (rows[:, 0] > 0) == trusted  # Most rows have it the wrong way round.
+    model = DisPNet(max_epochs=5, validation_fraction=0.2, random_state=0)
+    for weights, expected in ((None, 0), (np.where(trusted, 50, 1), 1)):
+        model.fit(rows, target, sensitive_features=private, sample_weight=weights)
+        assert model.score(rows, rows[:, 0] > 0) == pytest.approx(expected, abs=0.15)
+
+
+def test_rows_with_an_unknown_label_train_the_classifier_and_not_the_penalty():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(400, 2))
+    target = np.digitize(rows[:, 0], [-0.5, 0.5])
+    private = np.where(target == 2, np.nan, rng.integers(2, size=400))
+    with pytest.warns(UserWarning, match="is unknown in"):
+        model = DisPNet(max_epochs=8, random_state=0).fit(rows, target, sensitive_features=private)
+    assert model.score(rows[target == 2], target[target == 2]) > 0.9
+    memory = model.net_.criterion_.penalties[0].memory
+    assert (memory.shape[1], bool(memory[:2].any()), bool(memory[2].any())) == (2, True, False)
+    model.set_params(balance=True, oversample=0.5, validation_fraction=0.2, max_epochs=2)
+    assert np.isfinite(model.fit(rows, target, sensitive_features=private).history_[-1]["valid_r"])

@@ -151,6 +151,37 @@ def test_routing_brings_the_groups_and_an_audit_shows_the_certificate(routing):
     assert "Certificate: With 95%" in str(audit(pipe, X, y, attack="knn", **params))
 
 
+def test_n_cells_are_given_over_a_snapped_default_or_the_shortfall_is_explained():
+    X, y, private = table(1500)
+    model = certified(UtilityDesensitizer(n_fourier=200), n_cells=8)
+    assert len(model.fit(X, y, sensitive_features=private).cell_centers_) == 8
+    assert model.desensitizer.margin == "auto"
+    with pytest.warns(UserWarning, match="n_cells=8 gave only 2 cell"):
+        certified(NoDesensitizer(), n_cells=8).fit(y[:, None], y, sensitive_features=private)
+
+
+def test_without_y_the_cells_are_clusters_of_the_output():
+    X, _, private = table(3000)
+    kept = X[:, [0, 4]]
+    model = certified(NoDesensitizer()).fit(kept, sensitive_features=private)
+    Z = model.transform(kept)
+    assert len(np.unique(Z, axis=0)) == 16
+    assert r2_score(kept, Z) > 0.85
+    assert model.certificate_.bound < 0.62
+    leaky = certified(NoDesensitizer(), max_leakage=0.7)
+    with pytest.raises(ValueError, match="cannot be certified"):
+        leaky.fit(X[:, [1]], sensitive_features=private)
+
+
+def test_one_row_in_an_intersection_blocks_no_label():
+    X, y, private = table(2000)
+    labels = pd.DataFrame({"a": private, "b": np.r_[1 - private[0], private[1:]]})
+    model = certified(NoDesensitizer(), max_leakage=0.65).fit(
+        X[:, [0]], y, sensitive_features=labels
+    )
+    assert list(model.certificate_.bounds) == ["a", "b"]
+
+
 def test_labels_that_cannot_be_certified_are_refused():
     X, y, _ = table(200)
     for label, groups, message in [

@@ -5,7 +5,14 @@ import torch
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from privsub import RDCA, RDCADesensitizer, UtilityDesensitizer
+from privsub import (
+    RDCA,
+    CertifiedDesensitizer,
+    NoDesensitizer,
+    PrivacyAttackScorer,
+    RDCADesensitizer,
+    UtilityDesensitizer,
+)
 from tests.helpers import leaky_table
 
 MODELS = [
@@ -54,6 +61,31 @@ def test_without_dispatch_a_tensor_is_read_as_an_array():
     assert isinstance(
         RDCADesensitizer().fit_transform(torch.tensor(X), sensitive_features=private), np.ndarray
     )
+
+
+@pytest.mark.parametrize("dispatch", [False, True])
+@pytest.mark.parametrize(
+    "model", [*MODELS, NoDesensitizer(), CertifiedDesensitizer(random_state=0)], ids=repr
+)
+def test_bfloat16_is_read_as_float32(model, dispatch):
+    X, y, private = leaky_table()
+    half = torch.tensor(X).bfloat16()
+    with sklearn.config_context(array_api_dispatch=dispatch):
+        found, expected = (
+            np.asarray(fit(model, x, y, private).transform(x)) for x in (half, half.float())
+        )
+    assert found.dtype == np.float32
+    assert_allclose(found, expected)
+
+
+def test_a_tensor_gets_the_score_of_its_values():
+    X, _, private = leaky_table(400, 60)
+    hide = RDCADesensitizer(ridge=0).fit(X[:250], sensitive_features=private[:250])
+    scorer = PrivacyAttackScorer("knn")
+    scores = [
+        scorer(hide, x, sensitive_features=private[250:]) for x in (X[250:], torch.tensor(X[250:]))
+    ]
+    assert scores[0] == scores[1]
 
 
 def test_nan_in_a_tensor_is_refused():

@@ -7,6 +7,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from privsub import PrivacyAttackScorer, RDCADesensitizer, UtilityDesensitizer
 from privsub._linalg.fourier import draw_frequencies
+from privsub.desensitizers import _utility
 from tests.helpers import leaky_table, mean_gap
 
 kernels = pytest.mark.parametrize("kernel", ["linear", "rbf"])
@@ -142,3 +143,41 @@ def test_a_private_label_that_y_determines_draws_a_warning():
 def test_bad_parameters_are_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         desensitize(*leaky_table(), **bad)
+
+
+def test_the_ridge_is_raised_for_a_noisy_label_only():
+    rng = np.random.default_rng(0)
+    X, private = rng.normal(size=(1600, 10)), rng.integers(2, size=600)
+    model = UtilityDesensitizer(n_fourier=600, ridge=0.01, margin=None, random_state=0)
+    assert model.fit(X[:600], X[:600, 0], sensitive_features=private).ridge_ == pytest.approx(0.01)
+    noisy = X[:600, 0] + 2 * rng.normal(size=600) > 0
+    assert model.fit(X[:600], noisy, sensitive_features=private).ridge_ > 1
+    assert abs(np.corrcoef(model.transform(X[600:])[:, 0], X[600:, 0])[0, 1]) > 0.8
+
+
+def test_one_wild_column_does_not_cut_a_row_off_from_the_others():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.normal(size=(900, 2)), np.zeros((900, 30))]
+    X[np.arange(900)[:30], 2 + np.arange(30)] = 20  # standardised indicators of one row each
+    y = X[:, 0] > 0
+    model = UtilityDesensitizer(n_fourier=600, gamma=1, random_state=0)
+    model.fit(X, y, sensitive_features=rng.integers(2, size=900))
+    clear = X[30:][np.abs(X[30:, 0]) > 1]
+    marked = clear + 20 * np.eye(32)[rng.integers(2, 32, len(clear))]
+
+    def agreement():
+        return np.mean(np.sign(model.transform(marked)) == np.sign(model.transform(clear)))
+
+    assert agreement() > 0.9
+    model._fourier_["reach"] = None
+    assert agreement() < 0.75
+
+
+def test_single_precision_products_give_the_same_model(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, private = 1e6 + rng.normal(size=(1500, 8)), rng.integers(3, size=1500)
+    model = UtilityDesensitizer(n_fourier=400, margin=None, random_state=0)
+    exact = model.fit_transform(X, X[:, 0] > 1e6, sensitive_features=private)
+    monkeypatch.setattr(_utility, "_LARGE_JOB", 0)
+    quick = model.fit_transform(X, X[:, 0] > 1e6, sensitive_features=private)
+    assert 0 < np.abs(quick - exact).max() < 0.01

@@ -63,6 +63,7 @@ def test_clean_features_are_reported_at_chance_and_never_called_safe():
     assert (attacks.query("stage == 'after'").low < 0.5).all()
     assert report.leakage < 0.57
     assert min(report.utility, report.utility_before) > 0.9
+    assert report.outcome == "none found"
     assert "evidence, not proof" in report.verdict
     assert "safe" not in str(report).lower()
     assert not report.warnings
@@ -74,13 +75,14 @@ def test_noise_is_seldom_called_a_leak():
         rng = np.random.default_rng(seed)
         X, private = rng.normal(size=(300, 3)), rng.random(300) < 0.2
         report = audit(None, X, None, sensitive_features=private, attack="knn", random_state=seed)
-        alarms += report.to_frame("labels").leaks.any()
-    assert alarms <= 2
+        alarms += report.outcome == "leaks"
+    assert alarms <= 1
 
 
 def test_attacks_that_fail_on_raw_features_make_the_audit_inconclusive():
     X, y, private = planted("xor")
     report = audit(StandardScaler(), X, y, sensitive_features=private, attack="linear")
+    assert report.outcome == "inconclusive"
     assert "inconclusive" in report.verdict
     assert warned(report, "too weak")
 
@@ -135,7 +137,7 @@ def test_pooling_the_rows_of_a_person_reveals_more():
     report = audit(None, X, None, sensitive_features=person % 2, groups=person, attack="linear")
     pooling = report.to_frame("pooling").set_index("rows").leakage
     assert pooling[1] < 0.7 < 0.85 < pooling[16]
-    assert warned(report, "pools 16 rows")
+    assert warned(report, "pools 16 rows of one person")
 
 
 def test_leakage_that_still_rises_is_flagged():

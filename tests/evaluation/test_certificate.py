@@ -60,8 +60,67 @@ def test_several_columns_share_the_confidence_and_the_largest_bound_counts():
     private = pd.DataFrame({"a": rows % 2, "b": rows % 3})
     found = certify(rows % 3, private)
     assert list(found.bounds) == ["a", "b", "a & b"]
+    assert all(words in str(found) for words in ("reads b", "for a,", "for a & b"))
     assert (found.label, found.bound) == ("b", 1)
     assert found.bounds["a"] > certify(rows % 3, private.a).bound
+
+
+def skewed_draw(rng):
+    """One person in 500 has 1,000 rows that show their class, and the others two of noise."""
+    heavy, private = rng.random(300) < 0.002, rng.integers(2, size=300)
+    person = np.repeat(np.arange(300), np.where(heavy, 1000, 2))
+    cells = np.where(heavy[person], private[person], rng.integers(2, size=len(person)))
+    return certify(cells, private[person], groups=person)
+
+
+def test_groups_count_equally_so_that_the_bound_holds_for_skewed_sizes():
+    rng = np.random.default_rng(0)
+    found = [skewed_draw(rng) for _ in range(100)]
+    assert {one.unit for one in found} == {"group"}
+    assert all(0.501 < one.bound < 0.66 for one in found)
+    assert "Every group counts equally" in str(found[0])
+    assert certify([0, 1, 0, 1], [0, 0, 1, 1]).unit == "row"
+
+
+def test_the_bound_holds_where_groups_mix_classes():
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(100):
+        cells, private = draw(rng, [60, 60, 60])
+        groups = rng.integers(70, size=180)
+        copies = np.repeat(np.arange(180), rng.integers(1, 9, 180))
+        covered.append(
+            certify(cells[copies], private[copies], groups=groups[copies]).bound >= TRUTH
+        )
+    assert np.mean(covered) >= 0.95
+
+
+def test_a_weighted_bound_covers_the_population_that_the_weights_stand_for():
+    """Half of the population shows its class, and is sampled at a tenth of the rate."""
+    rng, plain, weighted = np.random.default_rng(0), [], []
+    for _ in range(100):
+        shows, private = rng.random(1000) < 1 / 11, rng.integers(2, size=1000)
+        cells = np.where(shows, private, rng.integers(2, size=1000))
+        plain.append(certify(cells, private).bound)
+        weighted.append(certify(cells, private, sample_weight=np.where(shows, 10, 1)).bound)
+    assert max(plain) < 0.75
+    assert np.mean(np.array(weighted) >= 0.75) >= 0.95
+
+
+def test_rows_with_an_unknown_label_are_left_out():
+    cells, private = draw(np.random.default_rng(0), [90, 90, 90])
+    known = np.arange(270) % 3 == 0
+    with pytest.warns(UserWarning, match="unknown in 180 of 270"):
+        found = certify(cells, np.where(known, private, np.nan))
+    assert found == certify(cells[known], private[known])
+
+
+def test_one_row_in_an_intersection_does_not_loosen_the_labels_bounds():
+    rows = np.arange(3000)
+    private = pd.DataFrame({"a": rows % 2, "b": rows % 2})
+    private.loc[0, "b"] = 1
+    found = certify(rows % 3, private)
+    assert (list(found.bounds), found.bound < 0.55) == (["a", "b"], True)
+    assert "No bound covers their combinations" in str(found)
 
 
 def test_mistakes_are_named():

@@ -15,7 +15,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from privsub import NoDesensitizer, PrivacyAttackScorer, RDCADesensitizer, best_utility
 from privsub.attacks import SVMAttack
-from privsub.attacks._catalogue import ALL_ATTACKS
+from privsub.attacks._registry import ALL_ATTACKS
 from tests.helpers import leaky_table
 
 SHUFFLED = KFold(2, shuffle=True, random_state=0)
@@ -248,6 +248,18 @@ def test_a_bad_parameter_stops_a_search_and_is_not_a_nan(routing):
     search = GridSearchCV(model(), {}, scoring=PrivacyAttackScorer("forest"))
     with pytest.raises(ValueError, match="attack must be"):
         search.fit(X, y, sensitive_features=private)
+
+
+def test_best_utility_can_break_a_tie_within_noise_towards_privacy():
+    results = {
+        "mean_test_utility": [0.90, 0.895, 0.85],
+        "std_test_utility": [0.02, 0.02, 0.02],
+        "mean_test_privacy": [0.6, 0.9, 1.0],
+        **{f"split{fold}_test_utility": None for fold in range(5)},
+    }
+    assert best_utility(min_privacy=0.5)(results) == 0
+    choose = best_utility(min_privacy=0.5, within_noise=True)
+    assert pickle.loads(pickle.dumps(choose))(results) == 1
 
 
 def test_best_utility_ignores_nan_and_reports_the_best_privacy():

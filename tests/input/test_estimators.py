@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
@@ -11,7 +12,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from privsub import RDCADesensitizer, UtilityDesensitizer
+from privsub import CertifiedDesensitizer, NoDesensitizer, RDCADesensitizer, UtilityDesensitizer
 from tests.helpers import leaky_table, mean_gap
 
 X, Y, CODES = leaky_table(120, 6, n_classes=2)
@@ -45,6 +46,13 @@ LABELS = {
     "pandas strings": pd.Series(NAMES, dtype="string"),
     "one-column frame": pd.DataFrame({"sex": NAMES}),
     "polars": pl.Series("sex", NAMES),
+    "arrow": pa.array(NAMES.tolist()),
+    "arrow dictionary": pa.table({"sex": pa.array(NAMES.tolist()).dictionary_encode()}),
+    "arrow-backed pandas": pd.Series(NAMES.tolist(), dtype=pd.ArrowDtype(pa.string())),
+    "index": pd.Index(NAMES),
+    "categorical index": pd.CategoricalIndex(NAMES),
+    "interval index": pd.IntervalIndex.from_arrays(CODES, CODES + 1),
+    "multi-index": pd.MultiIndex.from_arrays([NAMES]),
     "polars categorical": pl.DataFrame({"sex": NAMES}).cast(pl.Categorical),
 }
 
@@ -63,6 +71,14 @@ def test_floats_are_continuous_unless_whole_or_declared():
     assert removed(level, sensitive_type="continuous") == 1
     assert removed(level + 0.5, sensitive_type="categorical") == 3
     assert removed(pd.to_datetime(level, unit="D")) == 1
+    days = pd.Series(pd.to_datetime(level, unit="D"))
+    for held in (
+        days.dt.date,
+        days.dt.to_period("D"),
+        pl.Series(days.dt.date.tolist()),
+        pa.array(days.dt.date),
+    ):
+        assert removed(held) == 1
     assert removed(np.c_[level, CODES], sensitive_type=["continuous", "auto"]) == 2
     with pytest.raises(ValueError, match="cannot be continuous"):
         removed(NAMES, sensitive_type="continuous")
@@ -82,11 +98,16 @@ def test_columns_of_mixed_types_are_each_removed(wrap):
 
 
 @pytest.mark.parametrize("gap", [np.nan, None, pd.NA])
-def test_missing_labels_are_refused_with_their_count_and_rows(model, gap):
+def test_a_missing_label_is_unknown_and_one_warning_gives_the_count(model, gap):
     label = NAMES.tolist()
     label[3] = label[8] = gap
-    with pytest.raises(ValueError, match=r"sensitive_features is missing.* 2 of 120 .*\[3, 8\]"):
-        output(model, label)
+    with pytest.warns(UserWarning, match=r"unknown in 2 of 120 rows.*typical") as caught:
+        Z = output(model, label)
+    assert len(caught) == 1
+    codes = np.where(np.isin(np.arange(120), [3, 8]), np.nan, CODES)
+    assert_allclose(Z, output(model, codes), atol=1e-7)
+    with pytest.raises(ValueError, match=r"missing .* in every row"):
+        output(model, [gap] * 120)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +146,9 @@ def test_an_index_in_another_order_is_refused(model):
     label = pd.Series(NAMES)
     with pytest.raises(ValueError, match="different order"):
         output(model, label.sample(frac=1, random_state=0), FRAME)
-    assert_allclose(output(model, label.set_axis(label.index + 500), FRAME), output(model, label))
+    with pytest.warns(UserWarning, match=r"different indexes.*paired by position"):
+        Z = output(model, label.set_axis(label.index + 1), FRAME)
+    assert_allclose(Z, output(model, label))
 
 
 def test_the_private_column_among_the_features_is_refused(model):
@@ -134,6 +157,7 @@ def test_the_private_column_among_the_features_is_refused(model):
         (FRAME.assign(sex=CODES), pd.Series(NAMES, name="sex")),
         (FRAME.assign(remainder__sex=CODES), pd.DataFrame({"sex": CODES})),
         (pl.DataFrame(X).with_columns(sex=CODES), pl.Series("sex", CODES)),
+        (pa.table({"a": X[:, 0], "sex": CODES}), pa.table({"sex": CODES})),
         (numbered, numbered[6]),
     ]:
         with pytest.raises(ValueError, match="still a column of X"):
@@ -173,6 +197,38 @@ def test_bad_tables_get_scikit_learns_errors(model):
         model.transform(FRAME.iloc[:, ::-1])
     with pytest.raises(ValueError, match="overflow"):
         output(model, CODES, 1e200 * X)
+
+
+@pytest.mark.parametrize("container", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_text_columns_are_named_with_the_encoder_to_put_first(model, container):
+    table = container({"age": X[:, 0], "town": NAMES.tolist(), "hours": X[:, 1]})
+    for one in (model, NoDesensitizer(), CertifiedDesensitizer(model)):
+        with pytest.raises(ValueError, match=r"\['town'\].*OneHotEncoder"):
+            output(one, CODES, table)
+
+
+def test_constant_features_are_not_blamed_on_the_label(model):
+    for one in (model, UtilityDesensitizer(kernel="linear")):
+        with pytest.raises(ValueError, match="Every column of X is constant"):
+            output(one, CODES, np.full((120, 4), 0.1))
+
+
+def test_many_whole_numbers_draw_a_warning_unless_their_type_is_given(recwarn):
+    wide, age = np.random.default_rng(0).normal(size=(120, 60)), 18 + np.arange(120) % 40
+    for kind in ("continuous", "categorical"):
+        RDCADesensitizer(sensitive_type=kind).fit(wide, sensitive_features=age)
+    assert not recwarn
+    with pytest.warns(UserWarning, match=r"40 different whole numbers.*sensitive_type"):
+        RDCADesensitizer().fit(wide, sensitive_features=age)
+
+
+@pytest.mark.parametrize(
+    "index",
+    [pd.Index(CODES), pd.MultiIndex.from_arrays([range(120), NAMES], names=["id", "gender"])],
+)
+def test_the_private_label_in_the_index_draws_a_warning(model, index):
+    with pytest.warns(UserWarning, match="index of X holds the private label"):
+        output(model, NAMES, FRAME.set_axis(index))
 
 
 def test_each_fit_is_a_fresh_start_and_a_failed_one_leaves_no_model(model):

@@ -32,6 +32,8 @@ def test_the_tradeoff_shows_the_front_and_the_choice():
     results = {
         "mean_test_privacy": [0.1, 0.5, 0.4, 0.9, np.nan],
         "mean_test_utility": [0.99, 0.95, 0.9, 0.8, 1.0],
+        "std_test_privacy": [0.05] * 5,
+        "std_test_utility": [0.01] * 5,
         "params": [{"hide__ridge": ridge} for ridge in range(5)],
     }
     search = SimpleNamespace(
@@ -41,6 +43,10 @@ def test_the_tradeoff_shows_the_front_and_the_choice():
     assert display.front_.tolist() == [0, 1, 3]
     drawn = dict(zip(*display.ax_.get_legend_handles_labels()[::-1], strict=True))
     assert_allclose(drawn["chosen"].get_offsets(), [[0.5, 0.95]])
+    across, up = drawn["spread between folds"].lines[2]
+    assert_allclose(across.get_segments()[1], [[0.45, 0.95], [0.55, 0.95]])
+    assert_allclose(up.get_segments()[1], [[0.5, 0.94], [0.5, 0.96]])
+    assert not plotting.TradeoffDisplay.from_search(search, show_spread=False).ax_.containers
     assert {"min_privacy", "ridge=2"} <= set(drawn)
     with pytest.raises(ValueError, match="fit it first"):
         plotting.TradeoffDisplay.from_search(object())

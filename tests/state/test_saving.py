@@ -71,6 +71,15 @@ def test_a_model_from_a_later_format_is_refused():
         privsub.RDCADesensitizer().__setstate__(state)
 
 
+def test_a_format_1_dbscan_attack_names_the_same_classes():
+    model = attacks.DBSCANAttack(random_state=0).fit(X, NAMES)
+    state = model.__getstate__() | {"_format_version": 1}
+    state["_names_"] = state.pop("_votes_").argmax(axis=1)
+    older = attacks.DBSCANAttack()
+    older.__setstate__(state)
+    assert_array_equal(older.predict(X), model.predict(X))
+
+
 def test_older_state_goes_through_each_migration_in_turn(monkeypatch):
     class Mine(privsub.RDCADesensitizer):
         pass
@@ -109,3 +118,7 @@ def test_reports_saved_by_earlier_releases_open_whole(path):
     assert (report.verdict, report.tables) == (fields["verdict"], fields["tables"])
     assert report.leakage == fields["tables"]["labels"][0]["leakage"]
     assert "Certificate" in str(report)
+    assert report.outcome == fields.get("outcome")
+    assert report.to_frame("measures").empty == (path.parent.name == "v1")
+    assert report.verdict[:40] in report.to_html()
+    assert privsub.PrivacyReport.from_json(report.to_json()) == report

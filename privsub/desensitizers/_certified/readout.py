@@ -4,6 +4,7 @@ import warnings
 from typing import TypedDict
 
 import numpy as np
+from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
@@ -57,6 +58,23 @@ def fit_readout(Z: Array, label: Label, seed: int) -> Readout:
     return _fit(Z[order[: 4 * _MOST_ROWS]], label.take(order[: 4 * _MOST_ROWS]), seed)
 
 
+def fit_clusters(Z: Array, weights: Array | None, n_clusters: int, seed: int) -> Readout:
+    """Without ``y``, a row's class is its nearest k-means centre, which is a linear rule."""
+    mean = Z.mean(axis=0)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)  # fewer distinct rows than clusters
+        kmeans = KMeans(min(n_clusters, len(Z)), n_init=3, random_state=seed)
+        centres = kmeans.fit(Z - mean, sample_weight=weights).cluster_centers_
+    return {
+        "mean": mean,
+        "scale": 1.0,
+        "frequencies": None,
+        "weights": centres.T,
+        "bias": -np.sum(centres**2, axis=1) / 2,
+        "classes": np.arange(len(centres)),
+    }
+
+
 def read_out(readout: Readout, Z: Array) -> tuple[Array, Array]:
     """Each row's predicted class and its lead; for a quantity, class 0 and the prediction."""
     rows = _features(Z, readout)
@@ -64,7 +82,9 @@ def read_out(readout: Readout, Z: Array) -> tuple[Array, Array]:
     scores += readout["bias"]
     if readout["classes"] is None:
         return np.zeros(len(Z), dtype=np.intp), scores[:, 0]
-    if scores.shape[1] == 1:
+    if len(readout["classes"]) == 1:
+        return np.zeros(len(Z), dtype=np.intp), scores[:, 0]
+    if scores.shape[1] == 1:  # two classes
         scores = np.hstack([0 * scores, scores])
     second, first = np.partition(scores, -2, axis=1)[:, -2:].T
     return readout["classes"][scores.argmax(axis=1)], first - second
@@ -74,7 +94,9 @@ def _features(Z: Array, readout: Scaling) -> RowBlocks:
     rows = RowBlocks((Z - readout["mean"]) / readout["scale"])
     if readout["frequencies"] is None:
         return rows
-    return fourier_rows(rows, np.zeros(Z.shape[1]), readout["frequencies"])
+    return fourier_rows(
+        rows, {"centre": np.zeros(Z.shape[1]), "frequencies": readout["frequencies"], "reach": None}
+    )
 
 
 def _fit(Z: Array, label: Label, kernel_seed: int | None) -> Readout:
@@ -91,7 +113,9 @@ def _fit(Z: Array, label: Label, kernel_seed: int | None) -> Readout:
         cost = 300 / count
     ridges = np.logspace(-2, 5, 8)
     model = RidgeCV(ridges) if label.continuous else LogisticRegression(max_iter=300)
-    weights = None if label.continuous else np.full(len(Z), cost)  # these set its penalty
+    weights = label.row_weights / label.row_weights.mean()
+    if not label.continuous:
+        weights *= cost  # which sets its penalty
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
         model.fit(_features(Z, readout).block(slice(None)), label.values, sample_weight=weights)

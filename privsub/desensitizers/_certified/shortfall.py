@@ -5,13 +5,16 @@ import numpy as np
 from privsub._input.label import Label
 from privsub._input.sampling import split_rows
 from privsub._input.types import Array
-from privsub.evaluation._certificate import Certificate, class_weights
+from privsub.evaluation._certify import class_weights
+from privsub.report._certificate import Certificate
 
 
 def explain_shortfall(
     found: Certificate, cells: Array, label: Label, wanted: float, holdout: float
 ) -> str:
     """Say how many rows would do, given that all but the true leakage shrinks with their root."""
+    known = np.flatnonzero(label.usable)
+    cells, label = cells[known], label.take(known)
     halves = split_rows(label.values, (1, 1), np.random.default_rng(0))
     weights = class_weights(label)
     hits = 0.0

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import privsub
 from privsub import PrivacyReport, RDCADesensitizer, audit
 from tests.helpers import leaky_table
 
@@ -59,3 +60,36 @@ def test_names_stay_text_in_a_notebook(report):
 def test_an_unknown_table_is_named(report):
     with pytest.raises(ValueError, match="table must be one of"):
         report.to_frame("rows")
+
+
+def limited(shift, limit, n_rows=1500):
+    rng = np.random.default_rng(0)
+    sex = pd.Series(rng.integers(2, size=n_rows), name="sex")
+    X = rng.normal(size=(n_rows, 2)) + shift * sex.to_numpy()[:, None]
+    return audit(None, X, None, sensitive_features=sex, attack="linear", max_leakage=limit)
+
+
+@pytest.mark.parametrize(
+    ("shift", "limit", "n_rows", "passed", "words"),
+    [
+        (0, 0.6, 1500, True, "Pass: the leakage of sex is at most"),
+        (2, 0.6, 1500, False, "above the limit of 60.0%"),
+        (0.5, 0.8, 1500, True, "does not undo the leak"),
+        (0, 0.62, 80, False, "not shown to be within the limit"),
+    ],
+)
+def test_a_limit_is_passed_only_where_leakage_is_shown_to_be_under_it(
+    shift, limit, n_rows, passed, words
+):
+    report = limited(shift, limit, n_rows)
+    assert report.passed is passed
+    assert words in report._repr_html_()
+
+
+def test_the_page_opens_with_the_outcome_and_leaves_parameters_for_later():
+    report = limited(2, 0.6)
+    page = report.to_html()
+    order = [report.audited, report.date, privsub.__version__, "sex: leaks", "Fail", "<table"]
+    positions = [page.index(words) for words in [*order, "UtilityDesensitizer", "Signature"]]
+    assert positions == sorted(positions)
+    assert limited(2, None).passed is None

@@ -1,0 +1,1 @@
+"""Reading released data as an attacker would: by what it means, whatever holds it."""

@@ -1,0 +1,105 @@
+"""What a check found, and what the checks have to go on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from privsub._input.label import Label, intersect
+from privsub._input.types import Array, Index
+from privsub._measures.estimate import Estimate
+from privsub._measures.measures import Measure
+from privsub.attacks._registry import Attacker, attackers
+from privsub.evaluation._engine import Engine, Result, Target, worst
+from privsub.evaluation._splits import Fold
+from privsub.evaluation._views import STANDARDISED, Views
+
+# A combination of utility classes gets a column of its own while there are no more than this.
+_MOST_COMBINATIONS = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One look at the test rows.
+
+    ``baseline`` is what the same look shows when only the utility label is released. ``share`` is
+    this look's part of its check's risk of a false alarm: the best of many is high by luck alone.
+    """
+
+    measure: Measure
+    estimate: Estimate
+    baseline: float | None
+    attack: str
+    share: float
+    size: int | None = None  # how many guesses were counted, or how many rows were pooled
+    rows: Index = field(default_factory=lambda: np.arange(0))  # the test rows that were exposed
+
+    @property
+    def floor(self) -> float:
+        """The score that is no leak."""
+        return max(self.estimate.chance, self.baseline or 0.0)
+
+    def interval(self, risk: float) -> tuple[float, float]:
+        """The interval at which a check with this ``risk`` judges the look."""
+        return self.estimate.interval(risk * self.share)
+
+    def lead(self, risk: float) -> float:
+        """How far the interval lies above the floor. Anything over 0 is a leak."""
+        return self.interval(risk)[0] - self.floor - 1e-9
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """The attacks on one label, from which each check starts.
+
+    ``results`` come from the released features, and ``from_utility`` from ``utility``, which is the
+    utility label as a matrix. ``n_looks`` also counts the trials that screening dropped.
+    """
+
+    engine: Engine
+    attackers: Sequence[Attacker]
+    views: Views
+    target: Target
+    fold: Fold
+    results: Sequence[Result]
+    n_looks: int
+    utility: Array | None
+    from_utility: Sequence[Result]
+
+    @property
+    def truth(self) -> Target:
+        """The test rows."""
+        return self.target.take(self.fold.test)
+
+    @property
+    def label_leakage(self) -> float | None:
+        """The leakage of releasing the true utility label and nothing else."""
+        if not self.from_utility:
+            return None
+        leakage = worst(self.from_utility).leakage
+        return max(leakage.value, leakage.chance)
+
+
+def utility_matrix(labels: Sequence[Label]) -> Array | None:
+    """The utility label as an attacker's features: indicators, and standardised quantities."""
+    classes = [label for label in labels if not label.continuous]
+    if len(classes) > 1 and (joint := intersect(classes)).n_classes <= _MOST_COMBINATIONS:
+        classes = [*classes, joint]
+    columns = [label.values[:, None] == np.unique(label.values) for label in classes]
+    for label in labels:
+        if label.continuous:
+            centred = label.values - label.values.mean()
+            columns.append(centred[:, None] / (centred.std() or 1))
+    return np.hstack(columns).astype(float) if columns else None
+
+
+def attack_utility(
+    engine: Engine, utility: Array | None, target: Target, fold: Fold
+) -> list[Result]:
+    """Attack the utility label alone, whichever attacks the user chose for the features."""
+    if utility is None:
+        return []
+    one_class_each = np.isin(utility, (0, 1)).all() and (utility.sum(axis=1) == 1).all()
+    # On indicators of one label, a linear model can learn all that there is.
+    chosen = attackers("linear" if one_class_each else ["linear", "trees", "svm"])
+    return engine.attack(chosen, Views({STANDARDISED: utility}), target, fold)

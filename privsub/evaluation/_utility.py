@@ -1,0 +1,175 @@
+"""How well a model learns the utility label from features, before or after desensitizing."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from sklearn import config_context
+from sklearn.base import BaseEstimator
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.dummy import DummyClassifier, DummyRegressor
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import StratifiedKFold
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC, SVR
+
+from privsub._input.containers import take_rows
+from privsub._input.label import Label
+from privsub._input.parameters import check_that
+from privsub._input.types import Array, Data, Index
+from privsub._measures.measures import BALANCED_ACCURACY, R_SQUARED, ROC_AUC
+from privsub.evaluation._release import Release
+from privsub.evaluation._routing import fit_clone
+from privsub.evaluation._splits import Fold
+
+Scorer: TypeAlias = Callable[..., float]
+Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer] | None
+
+_CHOOSING_ROWS = 1800
+# Boosting is tried while it has no more (column, tree) pairs than this.
+_MOST_BOOSTED = 600
+
+
+def read_scoring(scoring: Scoring) -> dict[str, Scorer]:
+    """The user's metrics by name, in any form that scikit-learn's ``scoring=`` takes."""
+    if scoring is None:
+        return {}
+    if isinstance(scoring, str) or callable(scoring):
+        name = scoring if isinstance(scoring, str) else getattr(scoring, "__name__", "score")
+        return {name: get_scorer(scoring)}
+    holds = isinstance(scoring, Mapping | list | tuple | set) and len(scoring) > 0
+    check_that("scoring", scoring, holds, "a scorer or its name, or a list or a dict of them")
+    named = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
+    return {name: get_scorer(scorer) for name, scorer in named.items()}
+
+
+@dataclass(frozen=True)
+class UtilityJudge:
+    """Trains one model on a fold's training rows, which must be in random order, and scores it."""
+
+    scorers: Mapping[str, Scorer]
+    model: BaseEstimator | None
+    seed: int
+
+    def scores(self, release: Release, label: Label, fold: Fold) -> dict[str, float]:
+        """By metric: the user's first, and then the usual ones."""
+        # The user's own model or metric may name a class, so they get the label as it was given.
+        y = label.decoded() if self.scorers or self.model is not None else label.values
+        if self.model is None:
+            X, template = self._choose(release.features.values, label, fold.train)
+            model = self._fit(
+                self._with_probabilities(template, label, fold), X, y, label, fold.train
+            )
+        else:
+            try:
+                X = release.data
+                model = self._fit(self.model, X, y, label, fold.train)
+            except (TypeError, ValueError):  # Raw text, say, and a model that takes numbers.
+                X = release.features.values
+                model = self._fit(self.model, X, y, label, fold.train)
+        test, truth = take_rows(X, fold.test), label.take(fold.test)
+        weights = {} if truth.weights is None else {"sample_weight": truth.weights}
+        with config_context(enable_metadata_routing=False):
+            own = {
+                name: float(f(model, test, y[fold.test], **weights))
+                for name, f in self.scorers.items()
+            }
+        known = pd.Index(np.arange(label.n_classes) if y is label.values else label.classes)
+        return own | {
+            name: x
+            for name, x in _usual_scores(model, test, truth, known).items()
+            if name not in own
+        }
+
+    def _fit(
+        self, template: BaseEstimator, X: Data, y: Array, label: Label, rows: Index
+    ) -> BaseEstimator:
+        if np.ptp(label.values[rows]) == 0:
+            template = DummyRegressor() if label.continuous else DummyClassifier()
+        weights = label.take(rows).weights
+        weights = None if weights is None else weights / (weights.mean() or 1)
+        return fit_clone(
+            template, take_rows(X, rows), y[rows], self.seed, {"sample_weight": weights}
+        )
+
+    def _choose(self, values: Array, label: Label, train: Index) -> tuple[Array, BaseEstimator]:
+        """The first candidate, unless a later one is clearly better on held-back training rows."""
+        rows = train[:_CHOOSING_ROWS]
+        check, fit = np.split(rows, [len(rows) // 3])
+        best = None
+        for X, template in _candidates(values, label, train):
+            model = self._fit(template, X, label.values, label, fit)
+            scores = _usual_scores(
+                model, X[check], label.take(check), pd.RangeIndex(label.n_classes)
+            )
+            merit = float(
+                np.mean([scores[name] for name in scores if name != BALANCED_ACCURACY.name])
+            )
+            if best is None or merit > best[0] + 0.25 / np.sqrt(len(check)):
+                best = merit, X, template
+        assert best is not None
+        return best[1], best[2]
+
+    def _with_probabilities(self, model: BaseEstimator, label: Label, fold: Fold) -> BaseEstimator:
+        """The user's metric may want probabilities, which an SVM does not give by itself."""
+        if self.scorers and isinstance(model, SVC):
+            counts = np.unique(label.values[fold.train], return_counts=True)[1]
+            if counts.min() >= 3:
+                return CalibratedClassifierCV(model, cv=StratifiedKFold(3), ensemble=False)
+        return model
+
+
+def _candidates(values: Array, label: Label, train: Index) -> Iterator[tuple[Array, BaseEstimator]]:
+    """An RBF SVM on three scalings, boosting and a linear model. None suits every table."""
+    known = values[train]
+    centred = values - known.mean(axis=0)
+    svm = SVC(C=10)
+    if label.continuous:
+        svm = TransformedTargetRegressor(
+            SVR(C=10), transformer=StandardScaler(), check_inverse=False
+        )
+    tried: list[Array] = []
+    # By range, a rare indicator stays small; by spread, a column with a long tail stays visible.
+    for scale in (np.ones(values.shape[1]), np.ptp(known, axis=0), known.std(axis=0)):
+        scale = np.where(scale > 0, scale, scale.max() or 1)
+        if not any((scale / other).max() < 1.5 * (scale / other).min() for other in tried):
+            tried.append(scale)
+            yield centred / scale, svm
+    n_trees = label.n_classes if label.n_classes > 2 else 1
+    if values.shape[1] * n_trees <= _MOST_BOOSTED:
+        boosted = (
+            HistGradientBoostingRegressor if label.continuous else HistGradientBoostingClassifier
+        )
+        yield centred, boosted(max_iter=60, max_leaf_nodes=12, early_stopping=False)
+    # Shrinking the columns strengthens the penalty, which noisy labels need.
+    yield centred / (5 * scale), Ridge() if label.continuous else LogisticRegression(max_iter=200)
+
+
+def _usual_scores(
+    model: BaseEstimator, X: Data, truth: Label, classes: pd.Index
+) -> dict[str, float]:
+    """Accuracy, balanced accuracy and ROC AUC; or R squared. ``classes`` decodes the model's."""
+    truth = Label(
+        truth.name, truth.values, truth.classes, truth.weights if truth.row_weights.any() else None
+    )
+    guess = np.ravel(model.predict(X))
+    if truth.continuous:
+        return {R_SQUARED.name: R_SQUARED.estimate(truth, guess).value}
+    guessed = classes.get_indexer(guess)[:, None] == np.arange(truth.n_classes)
+    hits = guessed[np.arange(len(guess)), truth.values]
+    scores = {"accuracy": float(np.average(hits, weights=truth.row_weights))}
+    if len(np.unique(truth.values)) < 2:
+        return scores
+    scores[BALANCED_ACCURACY.name] = BALANCED_ACCURACY.estimate(truth, guessed).value
+    method = getattr(model, "predict_proba", None) or getattr(model, "decision_function", None)
+    if method is not None:
+        own = method(X)
+        output = np.zeros(guessed.shape)
+        output[:, classes.get_indexer(model.classes_)] = np.c_[-own, own] if own.ndim == 1 else own
+        scores[ROC_AUC.name] = ROC_AUC.estimate(truth, output).value
+    return scores

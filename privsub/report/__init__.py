@@ -1,0 +1,1 @@
+"""What an audit or a certificate says: typed records, the verdict, text and HTML."""

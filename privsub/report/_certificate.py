@@ -1,0 +1,76 @@
+"""A bound on leakage, with what it rests on."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from privsub._state.naming import public
+from privsub._state.versions import Versioned
+
+
+@public("privsub")
+@dataclass
+class Certificate(Versioned):
+    """With probability ``confidence``, no attacker who sees one row's cell beats ``bound``.
+
+    It assumes that the certified rows, or groups, are independent draws from the population met
+    in use, that they played no part in making the cells, and that the attacker sees nothing else.
+
+    Attributes
+    ----------
+    bound : float
+        The cap on balanced accuracy: ``observed + margin``, and at most 1.
+    observed : float
+        The best score that any function of the cell has on the certified rows.
+    margin : float
+        The allowance for sampling error.
+    chance, confidence : float
+    n_rows, n_groups, n_cells : int
+    label : str
+        The private column that the figures above describe: the one with the largest bound.
+    bounds : dict
+        The bound of each private column, and of their intersection if each of its classes has
+        ten rows or groups. All hold together.
+    unit : {"row", "group"}
+        What the bound is an average over. With ``"group"`` the attacker meets a random group, and
+        then a random row of it, so a group of many rows counts no more than any other.
+    """
+
+    bound: float
+    observed: float
+    margin: float
+    chance: float
+    confidence: float
+    n_rows: int
+    n_groups: int
+    n_cells: int
+    label: str
+    bounds: dict[str, float]
+    unit: Literal["row", "group"] = "row"
+
+    def __str__(self) -> str:
+        rows = f"{self.n_rows:,} rows"
+        if self.n_groups < self.n_rows:
+            rows += f" in {self.n_groups:,} groups"
+        sentences = [
+            f"With {100 * self.confidence:g}% confidence, no attacker who sees a single row reads "
+            f"{self.label} with a balanced accuracy above {_rounded_up(self.bound)} "
+            f"(chance is {self.chance:.1%}), on data like the {rows} that were certified."
+        ]
+        others = [
+            f"{_rounded_up(b)} for {name}" for name, b in self.bounds.items() if name != self.label
+        ]
+        if others:
+            sentences.append(f"The bound is {', and '.join(others)}.")
+            *columns, last = self.bounds
+            if last != " & ".join(columns):
+                sentences.append("No bound covers their combinations, as some have too few rows.")
+        if self.unit == "group":
+            sentences.append("Every group counts equally, however many rows it has.")
+        elif self.n_groups < self.n_rows:  # as format 1 certified groups
+            sentences.append("It holds only if groups are of like size; if not, certify again.")
+        return " ".join(sentences)
+
+
+def _rounded_up(bound: float) -> str:
+    return f"{math.ceil(1000 * bound) / 1000:.1%}"
