@@ -51,9 +51,9 @@ def correlation_remover(X, y, private, fit, groups, seed):
     return remover.fit(table[fit]).transform(table)
 
 
-def ours(name):
+def ours(name, **parameters):
     def release(X, y, private, fit, groups, seed):
-        model = getattr(privsub, name)()
+        model = getattr(privsub, name)(**parameters)
         if "random_state" in model.get_params():
             model.set_params(random_state=seed)
         extra = {"groups": groups[fit]} if groups is not None and "Certified" in name else {}
@@ -70,6 +70,8 @@ METHODS = {
     "CorrelationRemover": correlation_remover,
     "RDCADesensitizer": ours("RDCADesensitizer"),
     "DisPNet": ours("DisPNet"),
+    "GeneralDesensitizer": ours("GeneralDesensitizer"),
+    "UtilityDesensitizer, margin=None": ours("UtilityDesensitizer", margin=None),
     "UtilityDesensitizer": ours("UtilityDesensitizer"),
     "CertifiedDesensitizer": ours("CertifiedDesensitizer"),
     "predicted label": lambda X, y, _, fit, *__: one_hot(SVC(C=10).fit(X[fit], y[fit]).predict(X)),
@@ -99,16 +101,14 @@ def measure(task, method, source, seed):
     X, y, private, groups, (fit, train, test) = load(task, source, seed)
     Z = METHODS[method](X, y, private, fit, groups, seed)
     Z, model = Z if isinstance(Z, tuple) else (Z, None)
-    utility, bound, cost = _strict.utility(Z, y, train, test), np.nan, np.nan
-    if hasattr(model, "certificate_"):
-        unrounded = _strict.utility(model.desensitizer_.transform(X), y, train, test)
-        bound, cost = model.certificate_.bound, unrounded - utility
+    scores = _strict.utility_scores(Z, y, train, test)
+    bound = model.certificate_.bound if hasattr(model, "certificate_") else np.nan
     leakage = _strict.leakage(Z, X, private, train, test, known=fit, attacks=ATTACKS, seed=seed)
     return {
-        "utility": 100 * utility,
+        "utility": 100 * scores["accuracy"],
+        "AUC": scores["ROC AUC"],
         "leakage": 100 * leakage,
         "certified bound": 100 * bound,
-        "cost of rounding": 100 * cost,
         "chance": 100 / len(np.unique(private[test])),
         "label leakage": 100 * _strict.label_leakage(y, private, train, test),
     }
@@ -131,13 +131,13 @@ def print_results(results):
             f"{means[c][key]:.1f} ±{spreads[c][key]:.1f}" for c in ("utility", "leakage")
         )
 
-    by_task = results.groupby("task")[
-        ["chance", "label leakage", "certified bound", "cost of rounding"]
-    ].mean()
+    by_task = results.groupby("task")[["chance", "label leakage", "certified bound"]].mean()
     extra = [[f"*{name}*", *(f"{by_task[name][task]:.1f}" for task in tasks)] for name in by_task]
     _tasks.print_table(
         ["utility % / leakage %", *(TASKS[task] for task in tasks)], rows(cell) + extra
     )
+    areas = rows(lambda key: f"{means['AUC'][key]:.3f}")
+    _tasks.print_table(["ROC AUC", *(TASKS[task] for task in tasks)], areas)
 
 
 def plot(results, path):
@@ -151,12 +151,14 @@ def plot(results, path):
         "#e6ab02",
         "#7570b3",
         "#e7298a",
+        "#000080",
+        "#56b4e9",
         "#0072b2",
         "#1b9e77",
         "#d55e00",
     ]
     for ax, (task, own) in zip(axes.flat, results.groupby("task", sort=False), strict=False):
-        for method, marker, colour in zip(METHODS, "ov^<sD*Px", colours, strict=True):
+        for method, marker, colour in zip(METHODS, "ov^<sDh.*Px", colours, strict=True):
             runs = own[own.method == method]
             ax.errorbar(
                 runs.leakage.mean(),
@@ -165,7 +167,7 @@ def plot(results, path):
                 runs.leakage.std(),
                 fmt=marker,
                 color=colour,
-                markersize=13 if marker == "*" else 7,
+                markersize=13 if marker in "*." else 7,
                 elinewidth=0.7,
                 label=method,
             )

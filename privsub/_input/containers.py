@@ -127,6 +127,8 @@ def take_rows(data: Data, rows: Index | slice) -> Data:
         case "pandas":
             return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
         case "frame":
+            if isinstance(rows, slice) and rows.step is not None:  # which Arrow cannot take
+                rows = np.arange(count_rows(data))[rows]
             return _wrapped(data)[rows].to_native()  # type: ignore[index]
         case "sparse":
             return data.tocsr()[rows, :]

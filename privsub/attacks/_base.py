@@ -10,6 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from privsub._input.containers import kind_of, to_host
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Column, Data, Seed
 from privsub._state.fitting import fresh_fit
@@ -37,7 +38,9 @@ class BaseAttack(Versioned, BaseEstimator):
         self, X: Data, y: Column, weights: Array | None = None, tuning: Tuning | None = None
     ) -> Self:
         with fresh_fit(self):
-            X, y = validate_data(self, X, y, ensure_min_samples=2, **self._input_options())
+            X, y = validate_data(
+                self, _off_device(X), _off_device(y), ensure_min_samples=2, **self._input_options()
+            )
             if self._continuous:
                 self._y_mean_ = y.mean()
                 self._y_scale_ = y.std() or 1.0
@@ -60,7 +63,7 @@ class BaseAttack(Versioned, BaseEstimator):
     def _output(self, X: Data) -> Array:
         """The probability of each class, or the predicted quantity."""
         check_is_fitted(self)
-        X = validate_data(self, X, reset=False, **self._input_options())
+        X = validate_data(self, _off_device(X), reset=False, **self._input_options())
         output = self._score_rows(self._scaled(X))
         return output * self._y_scale_ + self._y_mean_ if self._continuous else output
 
@@ -108,6 +111,10 @@ class BaseAttack(Versioned, BaseEstimator):
         fold[np.bincount(strata[rows])[strata[rows]] < 2] = -1
         splits = [(rows[fold != k], rows[fold == k]) for k in range(n_folds) if k in fold]
         return splits or [(rows, rows)]
+
+
+def _off_device(data: Data) -> Data:
+    return to_host(data) if kind_of(data) == "tensor" else data
 
 
 class AttackClassifier(ClassifierMixin):

@@ -34,6 +34,7 @@ def test_every_container_gives_the_same_rows_and_columns(name):
     assert containers.count_rows(table) == 3
     assert containers.column_names(table) == (["a", "b"] if name in NAMED else None)
     assert_array_equal(values(containers.take_rows(table, np.array([2, 0]))), [[3, 6], [1, 4]])
+    assert_array_equal(values(containers.take_rows(table, slice(None, None, 2))), [[1, 4], [3, 6]])
     mixed = containers.take_cells(containers.in_memory(table), np.array([[0, 2], [1, 1]]))
     assert_array_equal(values(mixed), [[1, 6], [2, 5]])
 

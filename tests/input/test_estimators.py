@@ -176,6 +176,7 @@ def test_every_form_of_a_table_works_and_is_left_unchanged(model, tmp_path):
         np.load(tmp_path / "X.npy", mmap_mode="r"),
         pd.DataFrame(whole).astype({0: "Int64", 1: np.float32}),
         pl.DataFrame(whole),
+        pa.table(dict(zip("abcdef", whole.T, strict=True))),
     ]:
         assert_allclose(output(model, CODES, table), expected, atol=1e-6)
         assert_array_equal(np.asarray(table, dtype=float), np.round(10 * X))

@@ -55,6 +55,10 @@ def test_a_mark_or_a_fill_value_is_a_gap(mark, step):
     assert_array_equal(read_features(gaps).values[:, 2] > 0, gaps.a.isna())
 
 
+def test_huge_whole_numbers_keep_their_last_digits():
+    assert_array_equal(read_features(2**60 + np.arange(5)).values[:, 0], np.arange(5))
+
+
 def test_a_wild_tail_is_pulled_in_and_keeps_its_order():
     column = np.r_[VALUES[:, 0], np.geomspace(1e9, 1e200, 8)]
     found = read_features(column).values[:, 0]

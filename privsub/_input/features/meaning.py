@@ -19,6 +19,7 @@ _DATE = (
     r"|\d{1,2}[ -][A-Za-z]{3,9},?[ -]\d{4}"  # 1 March 2024
     r"|[A-Za-z]{3,9} \d{1,2}, \d{4})"  # March 1, 2024
 )
+_EXACT = 2**53
 # Text with more distinct values than this is also read as words and parts of words.
 _FEW_VALUES = 50
 
@@ -42,6 +43,8 @@ def read_column(column: pd.Series) -> Meaning:
     column = column.reset_index(drop=True)
     if isinstance(column.dtype, pd.PeriodDtype):
         column = column.dt.to_timestamp()
+    if column.dtype.kind in "iu" and column.notna().any() and int(column.min()) > _EXACT:
+        column = column - column.min()  # or floats would lose the digits that differ
     if column.dtype.kind in "biuf":
         return Meaning([column.to_numpy(dtype=float, na_value=np.nan)])
     if column.dtype.kind == "c":

@@ -76,7 +76,7 @@ def _numbers_and_rest(data: Data) -> tuple[Array, Meaning]:
         # A gap or an infinity stands out as a value of its own.
         table.data = np.nan_to_num(table.data, nan=-1, posinf=-2, neginf=-3)
         return np.empty((n_rows, 0)), Meaning(categories=[table])
-    if kind in ("array", "tensor") and (array := containers.to_host(data)).dtype.kind in "biuf":
+    if kind in ("array", "tensor") and (array := containers.to_host(data)).dtype.kind == "f":
         return np.ma.filled(array.astype(float, copy=False), np.nan).reshape(n_rows, -1), Meaning()
     meaning = Meaning()
     for column in containers.split_columns(data):
