@@ -5,7 +5,7 @@ INSTALL = -m pip install --quiet --disable-pip-version-check
 EDITABLE = --config-settings editable_mode=compat -e
 # Two test processes with one thread each are quicker than one with two.
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n 2 --dist loadgroup
-NEED_TORCH := deep desensitizers/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
+NEED_TORCH := deep desensitizers/test_general.py desensitizers/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
 
 .PHONY: demo test docs examples package minimum ci clean
 

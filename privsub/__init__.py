@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from privsub._state.versions import LIBRARY_VERSION as __version__  # noqa: F401
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
+from privsub.desensitizers._general.estimator import GeneralDesensitizer
 from privsub.desensitizers._identity import NoDesensitizer
 from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
 from privsub.desensitizers._utility import UtilityDesensitizer
@@ -25,6 +26,7 @@ __all__ = [
     "BaseDesensitizer",
     "Certificate",
     "CertifiedDesensitizer",
+    "GeneralDesensitizer",
     "NoDesensitizer",
     "PrivacyAttackScorer",
     "PrivacyReport",

@@ -1,0 +1,1 @@
+"""GeneralDesensitizer: the rows that it trains on, its recipe, and the estimator."""

@@ -1,0 +1,74 @@
+"""The sizes and weights of a fit, worked out from ``strength`` and from the data."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from privsub.desensitizers._general.private import PrivateColumn
+
+# A pair is the least and the most.
+_INPUTS = (50, 200)
+_WIDTH = (8, 12)
+_WIDENING = 4  # how many times wider the code is at strength 0
+_PENALTY = 120.0
+_NOISE = 0.2
+_PROTOTYPES = (24, 512)
+_FEWEST_PROTOTYPES = 8  # for identities of a few rows each
+# Prototypes cannot cover a wider code than this.
+_WIDEST_SETTLED = 32
+_REACH = (1.5, 4.0)
+
+
+def n_inputs(n_rows: int, n_components: int | str) -> int:
+    """How many principal components the network reads. With too many it learns rows by heart."""
+    count = int(np.clip(n_rows / 5, *_INPUTS))
+    return count if isinstance(n_components, str) else max(count, 5 * n_components)
+
+
+def code_width(n_rows: int, rank: int, strength: float) -> int:
+    """As many columns as the rows suffice to match, and more where less is asked for.
+
+    A code as wide as its input could be inverted, so from strength 1 it is at most half as wide.
+    """
+    slack = max(1 - strength, 0)
+    width = np.clip(1.45 * np.log(n_rows), *_WIDTH) * _WIDENING**slack
+    return int(min(round(width), np.ceil(rank * (1 + slack) / 2)))
+
+
+def batch_size(width: int) -> int:
+    """Enough rows to whiten the code."""
+    return max(256, 8 * width)
+
+
+def input_noise(strength: float) -> float:
+    """In standard deviations of an average input."""
+    return _NOISE * strength**0.5
+
+
+def penalty_weight(column: PrivateColumn, strength: float) -> float:
+    """Less for many classes: a batch holds few rows of each, so the gradient is mostly noise."""
+    n_contrasts = 2 if column.continuous else max(len(column.sizes) - 1, 1)
+    # Even a light penalty hides much, so below strength 1 it fades as the square.
+    return _PENALTY * strength * min(strength, 1) / n_contrasts**0.4
+
+
+def n_prototypes(columns: Sequence[PrivateColumn], n_components: int | str, strength: float) -> int:
+    """About one for each row of a private class, or 0 for none.
+
+    Classes can be matched only as finely as their rows show their shape. Any finer detail of the
+    code has not been checked, and is where an attacker finds the label again.
+    """
+    if not isinstance(n_components, str) and n_components > _WIDEST_SETTLED:
+        return 0
+    rows_in_class = min(column.sizes.mean() for column in columns)
+    count = np.clip(0.75 * rows_in_class, *_PROTOTYPES)
+    count = min(count, max(2 * rows_in_class, _FEWEST_PROTOTYPES))
+    return max(round(count / max(strength, 1) ** 2), 2)
+
+
+def reach(count: int, strength: float) -> float:
+    """A multiple of the mean squared distance from a code to its nearest prototype.
+
+    It is shorter for few prototypes: a row that reached them all would lose no detail.
+    """
+    return float(np.clip(np.log2(count) - 3, *_REACH)) / max(strength, 1)
