@@ -108,9 +108,42 @@ def test_identities_of_a_few_rows_each_are_hidden_with_a_warning():
     rows += 0.3 * rng.normal(size=rows.shape)
     assert read(rows, person) > 0.5
     with pytest.warns(UserWarning, match="100 of the 100 classes .* fewer than 5 training rows"):
-        Z = hidden_by(trained(), rows, person)
+        Z = hidden_by(trained(sensitive_type="categorical"), rows, person)
     assert read(Z, person) < 0.1
     assert read(Z, word) > 0.95
+
+
+@pytest.mark.filterwarnings("ignore:.*(unknown|missing)")
+def test_a_label_known_for_a_third_of_the_rows_is_mostly_hidden_in_all():
+    rows, word, speaker = speakers()
+    assert read(rows, speaker) > 0.8
+    partly = np.where(np.random.default_rng(0).random(len(rows)) < 1 / 3, speaker, np.nan)
+    Z = hidden_by(trained(), rows, partly)
+    assert read(Z, speaker) < 0.55  # 75 known rows a class match it less well than 225
+    assert read(Z, word) > 0.95
+
+
+def test_a_row_of_no_weight_is_left_out_and_the_weights_scale_does_not_count():
+    weights = np.where(np.arange(200) < 150, 7.0, 0.0)
+    weighted = quick().fit(X, sensitive_features=PRIVATE, sample_weight=weights)
+    shorter = quick().fit(X[:150], sensitive_features=PRIVATE[:150])
+    assert_allclose(weighted.transform(X), shorter.transform(X), atol=1e-4)
+
+
+def test_weights_decide_whose_structure_is_kept():
+    rng = np.random.default_rng(0)
+    factor = rng.normal(size=800)
+    side = np.arange(800) % 2
+    # The factor lies in the first two columns on one side, and in the last two on the other.
+    rows = factor[:, None] * np.repeat(np.eye(2), 2, axis=1)[side]
+    rows += 0.5 * rng.normal(size=rows.shape)
+    private = rng.integers(2, size=800)
+    for heavy in (0, 1):
+        model = trained(n_components=1, strength=0.05)
+        model.fit(rows, sensitive_features=private, sample_weight=np.where(side == heavy, 20, 1))
+        code = model.transform(rows)[:, 0]
+        kept = [abs(np.corrcoef(code[side == s], factor[side == s])[0, 1]) for s in (0, 1)]
+        assert kept[heavy] > 0.8 > 0.5 > kept[1 - heavy]
 
 
 def test_leakage_falls_with_strength_to_near_chance():

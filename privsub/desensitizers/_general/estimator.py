@@ -96,13 +96,23 @@ class GeneralDesensitizer(BaseDesensitizer):
         self.device = device
         self.progress = progress
 
-    def fit(self, X: Data, y: Column = None, *, sensitive_features: Column = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Column = None,
+        *,
+        sensitive_features: Column = None,
+        sample_weight: Column = None,
+    ) -> Self:
         """Learn to hide each column of ``sensitive_features``. ``y`` is ignored."""
         with fresh_fit(self):
             settings = self._settings()
             table = open_table(self, X, reset=True)
             labels = read_private(
-                sensitive_features, table.keys(), sensitive_type=self.sensitive_type
+                sensitive_features,
+                table.keys(),
+                sensitive_type=self.sensitive_type,
+                sample_weight=sample_weight,
             )
             if settings.strength > 0:
                 require("torch", extra="torch")

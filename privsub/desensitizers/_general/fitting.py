@@ -106,7 +106,7 @@ def _trained(
         inputs=inputs,
         targets=targets,
         penalties=[Penalty(c.values, c.known, recipe.penalty_weight(c, strength)) for c in columns],
-        noise=recipe.input_noise(strength),
+        noise=recipe.input_noise(settings.n_components, strength),
         next_batch=partial(draw_rows, weights, recipe.batch_size(width), rng),
     )
     return train(

@@ -8,7 +8,6 @@ from scipy.stats import rankdata
 
 from privsub._input.label import PRIVATE, Label, describe
 from privsub._input.types import Array, Index
-from privsub.desensitizers._general.sample import known_rows
 
 _N_BANDS = 8
 # A class with fewer rows than this shows where it lies, and nothing of its shape.
@@ -43,7 +42,7 @@ class PrivateColumn:
 
 
 def private_column(label: Label) -> PrivateColumn:
-    known = known_rows(label)
+    known = label.known
     groups = label.values[known]
     values = np.zeros(len(known))
     if label.continuous:

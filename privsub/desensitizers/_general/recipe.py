@@ -12,10 +12,9 @@ _WIDTH = (8, 12)
 _WIDENING = 4  # how many times wider the code is at strength 0
 _PENALTY = 120.0
 _NOISE = 0.2
-_PROTOTYPES = (24, 512)
-_FEWEST_PROTOTYPES = 8  # for identities of a few rows each
-# Prototypes cannot cover a wider code than this.
-_WIDEST_SETTLED = 32
+_WIDE_NOISE = 0.4
+_PROTOTYPES = (8, 512)
+_WIDEST_NARROW = 32
 _REACH = (1.5, 4.0)
 
 
@@ -35,14 +34,19 @@ def code_width(n_rows: int, rank: int, strength: float) -> int:
     return int(min(round(width), np.ceil(rank * (1 + slack) / 2)))
 
 
+def is_wide(n_components: int | str) -> bool:
+    """Whether the user asks for an embedding, which is more than prototypes can cover."""
+    return not isinstance(n_components, str) and n_components > _WIDEST_NARROW
+
+
 def batch_size(width: int) -> int:
     """Enough rows to whiten the code."""
     return max(256, 8 * width)
 
 
-def input_noise(strength: float) -> float:
-    """In standard deviations of an average input."""
-    return _NOISE * strength**0.5
+def input_noise(n_components: int | str, strength: float) -> float:
+    """In standard deviations of an average input. A wide code has more room to overfit."""
+    return (_WIDE_NOISE if is_wide(n_components) else _NOISE) * strength**0.5
 
 
 def penalty_weight(column: PrivateColumn, strength: float) -> float:
@@ -58,11 +62,12 @@ def n_prototypes(columns: Sequence[PrivateColumn], n_components: int | str, stre
     Classes can be matched only as finely as their rows show their shape. Any finer detail of the
     code has not been checked, and is where an attacker finds the label again.
     """
-    if not isinstance(n_components, str) and n_components > _WIDEST_SETTLED:
+    if is_wide(n_components):
         return 0
     rows_in_class = min(column.sizes.mean() for column in columns)
-    count = np.clip(0.75 * rows_in_class, *_PROTOTYPES)
-    count = min(count, max(2 * rows_in_class, _FEWEST_PROTOTYPES))
+    # Many small classes still have a rich structure between them, so all the rows count too.
+    count = max(0.75 * rows_in_class, 1.35 * np.sqrt(len(columns[0].strata)))
+    count = np.clip(min(count, 2 * rows_in_class), *_PROTOTYPES)
     return max(round(count / max(strength, 1) ** 2), 2)
 
 

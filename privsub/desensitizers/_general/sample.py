@@ -27,10 +27,6 @@ class Sample:
     weights: Array
 
 
-def known_rows(label: Label) -> Array:
-    return ~np.isnan(label.values) if label.continuous else label.values >= 0
-
-
 def draw_sample(table: FeatureTable, labels: Sequence[Label], rng: np.random.Generator) -> Sample:
     """Read the table once, and keep a bounded number of its rows."""
     size = int(np.clip(_MOST_VALUES // table.n_columns, *_MOST_ROWS))
@@ -67,11 +63,10 @@ def _importance(labels: Sequence[Label]) -> Array:
 
     Leakage is a balanced accuracy, so a rare class has to be hidden as well as a common one.
     """
-    given = getattr(labels[0], "weights", None)
-    weights = np.ones(len(labels[0].values)) if given is None else given
+    weights = labels[0].row_weights
     importance = weights / weights.sum()
     for label in labels:
-        even = weights * known_rows(label)
+        even = weights * label.known
         if not label.continuous:
             codes = np.maximum(label.values, 0)
             totals = np.bincount(codes, even)[codes]
