@@ -49,5 +49,5 @@ clean:
 .venv-minimum/installed: pyproject.toml constraints-minimum.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) "pip>=25.1"
-	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt $(EDITABLE) ".[images,plot,dask]" --group test
+	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt $(EDITABLE) ".[images,plot,dask,cli]" --group test
 	@touch $@

@@ -18,9 +18,10 @@ from privsub.report._report import PrivacyReport
 
 if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
+    from privsub.export import to_onnx as to_onnx
 
 
-# DisPNet is left out so that a star import works without torch.
+# DisPNet and to_onnx are left out, so that a star import works without their extras.
 __all__ = [
     "RDCA",
     "BaseDesensitizer",
@@ -43,4 +44,8 @@ def __getattr__(name: str) -> object:
         from privsub.deep import DisPNet
 
         return DisPNet
+    if name == "to_onnx":
+        from privsub.export import to_onnx
+
+        return to_onnx
     raise AttributeError(f"module 'privsub' has no attribute {name!r}")

@@ -1,6 +1,6 @@
 """``python -m privsub``."""
 
-from privsub.cli._demo import main
+from privsub.cli import main
 
 if __name__ == "__main__":
-    main()
+    raise SystemExit(main())

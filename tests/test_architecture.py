@@ -26,7 +26,7 @@ MAY_IMPORT = {
     "report": {*SHARED, "_measures", "plotting"},
     "evaluation": {*SHARED, "_measures", "base", "attacks", "report"},
     "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "report", "deep"},
-    "cli": {"datasets"},
+    "cli": {"_system", "datasets"},
 }
 HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
 

@@ -1,4 +1,4 @@
-"""``python -m privsub``: desensitize scikit-learn's digits in two ways, and attack both."""
+"""The demonstration, which needs no download and no extra."""
 
 import argparse
 import textwrap
@@ -12,8 +12,8 @@ from privsub.datasets import split_label
 _ATTACKS = ("linear", "svm", "knn")
 
 
-def main() -> None:
-    argparse.ArgumentParser(prog="python -m privsub", description=__doc__).parse_args()
+def demo(options: argparse.Namespace) -> int:
+    """Desensitize scikit-learn's digits in two ways, and attack both."""
     X, digit = load_digits(return_X_y=True)
     utility, private = split_label(pd.Series(digit), private_classes=range(5, 10))
     utility, private = utility.rename("digits 0-4"), private.rename("digits 5-9")
@@ -40,6 +40,7 @@ def main() -> None:
         "stops linear attackers only. The audit behind the last row follows."
     )
     print(kept)
+    return 0
 
 
 def _say(paragraph: str) -> None:

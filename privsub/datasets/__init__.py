@@ -13,9 +13,11 @@ from privsub.datasets._pixels import _PhotoFiles as _PhotoFiles  # Pickles name 
 from privsub.datasets._semeion import fetch_semeion
 from privsub.datasets._sfr import load_sfr
 from privsub.datasets._split_label import split_label
+from privsub.datasets._table_file import TableFile
 
 __all__ = [
     "ImageArray",
+    "TableFile",
     "fetch_adult",
     "fetch_biased_mnist",
     "fetch_cmu_faces",

@@ -1,0 +1,79 @@
+"""What several commands do alike."""
+
+import argparse
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+
+import privsub
+from privsub._system.files import atomic_path
+from privsub._system.optional import require
+from privsub.cli._labels import Labelled
+from privsub.cli._output import check_outputs
+from privsub.datasets import TableFile
+
+LEAK = 1  # the exit status
+
+
+def open_table(options: argparse.Namespace, columns: Sequence[str]) -> TableFile:
+    return TableFile(
+        options.data,
+        columns,
+        separator=options.separator,
+        encoding=options.encoding,
+        decimal=options.decimal,
+        day_first=options.day_first,
+        missing=options.missing,
+        sheet=options.sheet,
+    )
+
+
+def say_columns(columns: Sequence[str], remarks: Mapping[str, str]) -> None:
+    width = min(30, max(map(len, columns)))
+    print(
+        "Columns",
+        *(f"  {name:{width}}  {remarks[name]}" for name in columns),
+        "",
+        sep="\n",
+        flush=True,
+    )
+
+
+def check_reports(options: argparse.Namespace, inputs: Sequence[Path | None]) -> None:
+    """Find out before the work, and not after it, that a result cannot be written."""
+    check_outputs([getattr(options, "output", None), options.html, options.json], inputs)
+    if options.html:
+        require("matplotlib", extra="cli")
+    if options.max_leakage is not None and not 0 <= options.max_leakage <= 1:
+        raise ValueError(
+            f"--max-leakage must be from 0 to 1, such as 0.6; got {options.max_leakage:g}."
+        )
+
+
+def audit_rows(
+    transformer: BaseEstimator | None,
+    X: pd.DataFrame,
+    data: Labelled,
+    rows: slice | np.ndarray,
+    options: argparse.Namespace,
+) -> privsub.PrivacyReport:
+    report = privsub.audit(
+        transformer,
+        X.iloc[rows].reset_index(drop=True),
+        None if (y := data.y(rows)) is None else y.reset_index(drop=True),
+        prefit=True,
+        sensitive_type=data.private_kinds,
+        utility_type=data.utility_kinds,
+        max_leakage=options.max_leakage,
+        random_state=options.seed,
+        **{name: value.reset_index(drop=True) for name, value in data.metadata(rows).items()},
+    )
+    print(report)
+    for path, write in ((options.html, report.to_html), (options.json, report.to_json)):
+        if path is not None:
+            with atomic_path(path) as scratch:
+                write(scratch)
+    return report

@@ -1,0 +1,173 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+from numpy.testing import assert_allclose
+from sklearn.preprocessing import FunctionTransformer
+
+import privsub
+from privsub.cli import main
+from privsub.datasets import _table_file
+
+LABELS = ["--private", "sex", "--utility", "rich"]
+
+
+def people(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    sex, rich = rng.integers(2, size=(2, n_rows))
+    return pd.DataFrame(
+        {
+            "id": [f"{number:05d}" for number in rng.permutation(n_rows)],
+            "sex": np.array(["F", "M"])[sex],
+            "rich": np.array(["no", "yes"])[rich],
+            "height": (165 + 15 * sex + 4 * rng.normal(size=n_rows)).round(2),
+            "savings": np.where(
+                rng.random(n_rows) < 0.05, np.nan, 5 * rich + rng.normal(size=n_rows)
+            ).round(2),
+            "home town": rng.choice(["Leeds", "York", "?"], n_rows),
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cli")
+    people(800).to_csv(folder / "data.csv", index=False)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def quick_attacks(monkeypatch, folder):
+    real = privsub.audit
+    monkeypatch.setattr(privsub, "audit", lambda *a, **k: real(*a, attack=["linear", "knn"], **k))
+    monkeypatch.chdir(folder)
+
+
+@pytest.fixture
+def model(folder, capsys):
+    if not (folder / "m.skops").exists():
+        assert main(["fit", "data.csv", *LABELS, "-o", "m.skops"]) == 0
+        (folder / "fit.txt").write_text(capsys.readouterr().out)
+    return "m.skops"
+
+
+def test_fit_says_what_it_did_with_each_column_and_ends_with_an_audit(model, folder):
+    lines = [" ".join(line.split()) for line in (folder / "fit.txt").read_text().splitlines()]
+    for start in (
+        "id left out, as it looks like an identifier",
+        "sex private, with 2 classes",
+        "savings numbers, scaled; ",
+        "home town text, as 3 indicators",
+        "Privacy audit of the output of ColumnTransformer > UtilityDesensitizer: none found",
+    ):
+        assert any(line.startswith(start) for line in lines), start
+
+
+def test_the_exit_status_guards_a_release(model, folder):
+    people(800, seed=1).to_parquet("new.parquet")
+    audit = ["audit", "new.parquet", *LABELS, "--drop", "id"]
+    assert main([*audit, "--json", "r.json", "--html", "r.html"]) == 1
+    assert privsub.PrivacyReport.from_json(folder / "r.json").leakage > 0.9
+    assert "sex: leaks" in (folder / "r.html").read_text()
+    assert main([*audit, "--max-leakage", "1"]) == 0
+    assert main([*audit, "height"]) == 0
+    assert main([*audit, "--model", model]) == 0
+    assert main([*audit, "--model", model, "--max-leakage", "0.5"]) == 1
+    people(30).to_csv("few.csv", index=False)
+    assert main(["audit", "few.csv", *LABELS, "--drop", "id", "height"]) == 2
+
+
+@pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
+def test_transform_streams_what_the_model_gives_and_nothing_else(model, output, monkeypatch):
+    monkeypatch.setattr(_table_file, "_CHUNK_CELLS", 120)
+    new = people(50, seed=2)
+    saved = new.assign(**{"home town": new["home town"].str.upper()}).iloc[:, ::-1]
+    saved.to_csv("new.csv", sep=";", decimal=",", index=False)
+    assert main(["transform", model, "new.csv", "-o", output, "--keep", "id"]) == 0
+    found = (
+        pd.read_csv(output, dtype={"id": str}) if output == "out.csv" else pd.read_parquet(output)
+    )
+    pipeline = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
+    assert (list(found), found.id.tolist()) == (["id", "released0"], new.id.tolist())
+    assert_allclose(found.released0, pipeline.transform(new.replace("?", ""))[:, 0], atol=1e-9)
+
+
+def test_a_kept_formula_stays_text(model):
+    people(3).assign(id=["=1+1", "@x", "-7"]).to_csv("new.csv", index=False)
+    main(["transform", model, "new.csv", "-o", "out.csv", "--keep", "id"])
+    assert pd.read_csv("out.csv", dtype=str).id.tolist() == ["'=1+1", "'@x", "-7"]
+
+
+def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, capsys):
+    monkeypatch.setattr(_table_file, "_CHUNK_CELLS", 120)
+    (folder / "bad.csv").write_text(people(60).to_csv(index=False) + "9,F,no,tall,1,York\n")
+    (folder / "out.csv").write_text("old")
+    before = set(folder.iterdir())
+    assert main(["transform", model, "bad.csv", "-o", "out.csv"]) == 2
+    assert "line 62 has 'tall'" in capsys.readouterr().err
+    assert ((folder / "out.csv").read_text(), set(folder.iterdir())) == ("old", before)
+
+
+@pytest.mark.parametrize(
+    ("command", "words"),
+    [
+        ("audit data.csv --private sexe", "Did you mean 'sex'"),
+        ("audit absent.csv --private sex", "absent.csv: No such file"),
+        ("audit data.csv --private sex --utility sex", "named twice"),
+        ("audit data.csv --private sex --max-leakage 60", "from 0 to 1"),
+        ("audit data.csv --private sex --json data.csv", "would replace data.csv"),
+        ("audit unclear.csv --private sex", "--decimal '.' or --decimal ','"),
+        ("fit data.csv --private sex --method utility -o x.skops", "--utility"),
+        ("transform m.skops data.csv -o ./data.csv", "would replace"),
+        ("transform m.skops data.csv -o out.xlsx", ".csv or .parquet"),
+        ("transform m.skops data.csv -o out.csv --keep SEX", "private column"),
+        ("transform m.skops data.csv -o out.csv --keep height", "desensitizes"),
+        ("transform m.pickle data.csv -o out.csv", "a pickle is never loaded"),
+        ("transform foreign.skops data.csv -o out.csv", "could run code"),
+    ],
+)
+def test_an_error_is_one_line_with_its_remedy(model, folder, capsys, command, words):
+    (folder / "unclear.csv").write_text("sex;n\nF;1.250\n")
+    (folder / "m.pickle").write_bytes(pickle.dumps(privsub.NoDesensitizer()))
+    skops.io.dump(FunctionTransformer(print), folder / "foreign.skops")
+    assert main(command.split()) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert words in line
+
+
+@pytest.mark.parametrize("method", ["rdca", "certified", None])
+def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, monkeypatch):
+    if method is None:
+        pytest.importorskip("torch")
+        real = privsub.GeneralDesensitizer
+        monkeypatch.setattr(privsub, "GeneralDesensitizer", lambda **k: real(n_steps=3, **k))
+    table = people(500).assign(person=np.arange(500) // 2, w=2, age=18 + np.arange(500) % 60)
+    table.assign(sex=table.sex.mask(table.index % 4 == 0)).to_csv("more.csv", index=False)
+    flags = {
+        "rdca": "age --method rdca",
+        "certified": "--utility rich --method certified",
+        None: "age",
+    }[method]
+    assert (
+        main(f"fit more.csv --groups person --weights w -o x.skops --private sex {flags}".split())
+        == 0
+    )
+    printed = capsys.readouterr().out
+    assert "unknown in 125 rows" in printed
+    assert ("Certificate:" if method == "certified" else "private, a quantity") in printed
+    assert main(["transform", "x.skops", "more.csv", "-o", "out.csv"]) == 0
+
+
+def test_export_gives_the_models_output(model):
+    runtime = pytest.importorskip("onnxruntime")
+    assert main(["export", model, "-o", "m.onnx"]) == 0
+    new = people(20, seed=3).replace("?", "")
+    session = runtime.InferenceSession("m.onnx")
+    pipeline = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
+    feed = {
+        slot.name: new[[name]].to_numpy(object if "string" in slot.type else np.float32)
+        for slot, name in zip(session.get_inputs(), pipeline.feature_names_in_, strict=True)
+    }
+    assert_allclose(session.run(None, feed)[0], pipeline.transform(new), atol=1e-3)
