@@ -7,7 +7,7 @@ EDITABLE = --config-settings editable_mode=compat -e
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n 2 --dist loadgroup
 NEED_TORCH := deep desensitizers/test_general.py desensitizers/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
 
-.PHONY: demo test docs examples package minimum ci clean
+.PHONY: demo test docs examples browser package minimum ci clean
 
 demo: .venv-demo/installed  ## Desensitize and attack scikit-learn's digits
 	@.venv-demo/bin/python -m privsub
@@ -24,13 +24,17 @@ docs: .venv/installed  ## Build the manual in docs/_build/html
 examples: .venv/installed  ## Run every code block of the docs, every script and both notebooks
 	$(call PYTEST,$(DEV)) tests/slow/test_examples.py
 
+browser: .venv/installed  ## Run the browser example in Chromium; needs npm and chromedriver
+	npm ci --prefix examples/browser --ignore-scripts
+	$(DEV)/python -m pytest tests/slow/test_browser.py
+
 package: .venv/installed  ## Build the wheel and the sdist, and install them as a user would
 	$(call PYTEST,$(DEV)) tests/slow/test_package.py
 
 minimum: .venv-minimum/installed  ## Run the core tests on the oldest supported dependencies
 	$(call PYTEST,.venv-minimum/bin) $(addprefix --ignore=tests/,$(NEED_TORCH))
 
-ci: test demo docs examples package minimum
+ci: test demo docs examples browser package minimum
 
 clean:
 	rm -rf .venv .venv-demo .venv-minimum build dist docs/_build

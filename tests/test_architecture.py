@@ -26,6 +26,7 @@ MAY_IMPORT = {
     "report": {*SHARED, "_measures", "plotting"},
     "evaluation": {*SHARED, "_measures", "base", "attacks", "report"},
     "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "report", "deep"},
+    "export": {*SHARED, "_linalg", "base", "deep", "report", "evaluation", "desensitizers"},
     "cli": {"_system", "datasets"},
 }
 HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}

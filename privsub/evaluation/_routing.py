@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Collection, Mapping
+from itertools import product
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
@@ -60,8 +61,11 @@ def fit_clone(
     given = {name: value for name, value in metadata.items() if value is not None}
     with config_context(enable_metadata_routing=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", UnknownLabelWarning)  # The caller has given it once.
+        added: set[str] = set()
         for part in nested_parts(estimator):
+            before = set(vars(part))
             _set_requests(part, given, only_on_request)
+            added |= set(vars(part)) - before
             _drop_scorers_aliases(part, given)
         own = requests_of(estimator)
         aliases = {
@@ -74,6 +78,9 @@ def fit_clone(
         estimator.fit(
             X, y, **{name: given[aliases.get(name, name)] for name in {*wanted, *aliases}}
         )
+    # A stored request refers back to its estimator, which skops cannot save.
+    for part, name in product(nested_parts(estimator), added):
+        vars(part).pop(name, None)
     return estimator
 
 

@@ -141,8 +141,7 @@ def test_an_error_is_one_line_with_its_remedy(model, folder, capsys, command, wo
 def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, monkeypatch):
     if method is None:
         pytest.importorskip("torch")
-        real = privsub.GeneralDesensitizer
-        monkeypatch.setattr(privsub, "GeneralDesensitizer", lambda **k: real(n_steps=3, **k))
+        monkeypatch.setitem(privsub.GeneralDesensitizer.__init__.__kwdefaults__, "n_steps", 3)
     table = people(500).assign(person=np.arange(500) // 2, w=2, age=18 + np.arange(500) % 60)
     table.assign(sex=table.sex.mask(table.index % 4 == 0)).to_csv("more.csv", index=False)
     flags = {

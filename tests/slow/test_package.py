@@ -8,11 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.cli.test_commands import LABELS, people
+
 ROOT = Path(__file__).parents[2]
 MISSING_EXTRAS = """
 import importlib, sys, privsub
 assert "site-packages" in privsub.__file__ and not {"torch", "matplotlib"} & set(sys.modules)
-for attempt in (lambda: privsub.DisPNet, lambda: importlib.import_module("privsub.plotting")):
+plot = lambda: importlib.import_module("privsub.plotting")
+for attempt in (lambda: privsub.DisPNet, lambda: privsub.to_onnx, plot):
     try:
         attempt()
     except ImportError as error:
@@ -29,7 +32,9 @@ def run(*command, cwd):
 def wheel_from_sdist(folder):
     source = folder / "source"
     shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "*.egg-info", "*build", "dist")
+        ROOT,
+        source,
+        ignore=shutil.ignore_patterns(".*", "node_modules", "*.egg-info", "*build", "dist"),
     )
     run(sys.executable, "-m", "build", "--outdir", folder / "dist", source, cwd=folder)
     (wheel,), (_,) = (list((folder / "dist").glob(kind)) for kind in ("*.whl", "*.tar.gz"))
@@ -55,4 +60,25 @@ def test_an_install_without_extras_runs_the_demonstration(requirement, tmp_path)
         words in printed for words in ("RDCADesensitizer", "UtilityDesensitizer", "Privacy audit")
     )
     advice = run(python, "-c", MISSING_EXTRAS, cwd=tmp_path)
-    assert all(f'pip install ".[{extra}]"' in advice for extra in ("torch", "plot"))
+    assert all(f'pip install ".[{extra}]"' in advice for extra in ("torch", "plot", "onnx"))
+    if requirement is wheel_from_sdist:
+        (wheel,) = (tmp_path / "dist").glob("*.whl")
+        run(python, "-m", "pip", "install", "--quiet", f"{wheel}[cli,onnx]", cwd=tmp_path)
+        check_the_command(python, tmp_path)
+
+
+def check_the_command(python, folder):
+    """From a CSV file to a model that ONNX Runtime runs, with no torch."""
+    people(400).to_csv(folder / "data.csv", index=False)
+    command = python.with_name("privsub")
+    assert "Privacy audit" in run(command, "fit", "data.csv", *LABELS, "-o", "m.skops", cwd=folder)
+    assert "400 rows" in run(
+        command, "transform", "m.skops", "data.csv", "-o", "z.parquet", cwd=folder
+    )
+    run(command, "export", "m.skops", "-o", "m.onnx", cwd=folder)
+    code = (
+        "import onnxruntime as r; print([x.name for x in "
+        "r.InferenceSession('m.onnx').get_inputs()])"
+    )
+    assert "height" in run(python, "-c", code, cwd=folder)
+    assert subprocess.run([command, "audit", "data.csv", *LABELS], cwd=folder).returncode == 1
