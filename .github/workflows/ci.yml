@@ -18,7 +18,7 @@ jobs:
       fail-fast: false
       matrix:
         include:
-          - { python: "3.11", targets: test docs examples package }
+          - { python: "3.11", targets: test docs examples browser package }
           - { python: "3.11", targets: minimum }
           - { python: "3.12", targets: demo test }
           - { python: "3.13", targets: demo test }

@@ -1,0 +1,61 @@
+"""``privsub transform`` on a large file, beside pandas merely reading it.
+
+python -m benchmarks.command_line [--gigabytes 2]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks._tasks import print_table
+
+READ = "import pandas, sys\nfor _ in pandas.read_csv(sys.argv[1], chunksize=20_000): pass"
+
+
+def table(n_rows):
+    rng = np.random.default_rng(0)
+    sex, task = rng.integers(2, size=(2, n_rows))
+    X = rng.normal(size=(n_rows, 30)) + np.outer(sex, np.eye(30)[0]) + np.outer(task, np.eye(30)[1])
+    return (
+        pd.DataFrame(X)
+        .add_prefix("x")
+        .assign(sex=sex, task=task, town=rng.choice(["Ely", "York"], n_rows))
+    )
+
+
+def run(*arguments):
+    """The CPU seconds and the peak megabytes of a new Python process."""
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, arguments
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--gigabytes", type=float, default=2)
+    options = parser.parse_args()
+    header, body = table(5000).to_csv(index=False).split("\n", 1)
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        data, model, output = (Path(folder, name) for name in ("data.csv", "m.skops", "z.parquet"))
+        table(600).to_csv(data, index=False)
+        run("-m", "privsub", "fit", data, "--private", "sex", "--utility", "task", "-o", model)
+        for gigabytes in (options.gigabytes / 10, options.gigabytes):
+            with data.open("w") as file:
+                file.write(header + "\n")
+                file.writelines([body] * round(gigabytes * 1e9 / len(body)))
+            seconds, megabytes = run("-m", "privsub", "transform", model, data, "-o", output)
+            ratio = seconds / run("-c", READ, data)[0]
+            rows.append([f"{gigabytes:g} GB", f"{seconds:.0f}", f"{ratio:.1f}", f"{megabytes:.0f}"])
+    print_table(["CSV file", "CPU seconds", "times pandas's reading", "peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main()
