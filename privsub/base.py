@@ -7,13 +7,14 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from privsub._state.naming import public
+from privsub._state.onnx_hooks import OnnxHooks
 from privsub._state.versions import Versioned
 
 __all__ = ["BaseDesensitizer"]
 
 
 @public("privsub")
-class BaseDesensitizer(Versioned, TransformerMixin, BaseEstimator):
+class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     """Derive from this class to write a desensitizer of your own.
 
     Write ``fit(X, y=None, *, sensitive_features=None)`` and ``transform(X)``, and keep what

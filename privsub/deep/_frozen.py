@@ -11,6 +11,7 @@ from torch import nn
 from privsub._input.types import Array, Column, Data
 from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
+from privsub._state.onnx_hooks import OnnxHooks
 from privsub._state.versions import State, Versioned
 from privsub.deep._devices import portable, seeded, training_device
 from privsub.deep._encoders import fresh_encoder, output_width
@@ -22,7 +23,7 @@ from privsub.deep._weights import Weights
 
 
 @public("privsub.deep")
-class FrozenEncoder(Versioned, TransformerMixin, BaseEstimator):
+class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     """Turn images into the embeddings of an encoder that is not trained any further.
 
     It hides nothing by itself. Its output is a table, on which :class:`~privsub.DisPNet` and the

@@ -24,6 +24,7 @@ from privsub._linalg.projection import Eraser, project, rebuild
 from privsub._linalg.solver import Subspaces
 from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
+from privsub._state.onnx_hooks import OnnxHooks
 from privsub._state.versions import Versioned
 from privsub.base import BaseDesensitizer
 
@@ -68,7 +69,7 @@ def _leading(components: Array, n_components: int | None) -> Array:
 
 
 @public("privsub")
-class RDCA(Versioned, TransformerMixin, BaseEstimator):
+class RDCA(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     """Ridge discriminant component analysis.
 
     The components solve ``S_B w = power * (S + rho I) w``, where ``S`` is the covariance of

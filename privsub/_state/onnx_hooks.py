@@ -1,0 +1,45 @@
+"""The methods through which skl2onnx finds an estimator's converter, with nothing to register."""
+
+import importlib
+from collections.abc import Callable
+from types import ModuleType
+
+from sklearn.utils.metaestimators import available_if
+
+
+def transform_owner(cls: type) -> str:
+    """The class whose ``transform`` runs, as ``"package.Class"``.
+
+    A subclass with a ``transform`` of its own must not be exported as its parent.
+    """
+    owner = next((base for base in cls.__mro__ if "transform" in vars(base)), cls)
+    return f"{owner.__module__.partition('.')[0]}.{owner.__name__}"
+
+
+def _is_ours(estimator: object) -> bool:
+    """These methods would hide any converter that a user registers for a class of their own."""
+    return transform_owner(type(estimator)).startswith("privsub.")
+
+
+def _converters() -> ModuleType:
+    # Only skl2onnx calls this, so that importing privsub loads nothing of ONNX.
+    return importlib.import_module("privsub.export._skl2onnx")
+
+
+class OnnxHooks:
+    """Makes ``skl2onnx.to_onnx`` work on the estimator, and on a Pipeline that holds it."""
+
+    @available_if(_is_ours)
+    def onnx_parser(self) -> Callable[..., object]:
+        """For skl2onnx: the function that declares this step's output."""
+        return _converters().parser
+
+    @available_if(_is_ours)
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """For skl2onnx: the function that finds the shape of this step's output."""
+        return _converters().shape_calculator
+
+    @available_if(_is_ours)
+    def onnx_converter(self) -> Callable[..., None]:
+        """For skl2onnx: the function that writes this step's nodes."""
+        return _converters().converter

@@ -1,0 +1,92 @@
+"""Steps that privsub has no converter for, which it hands to skl2onnx one at a time."""
+
+import warnings
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import onnx
+import skl2onnx
+from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
+from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
+from sklearn.base import BaseEstimator
+
+from privsub.evaluation._routing import nested_parts
+from privsub.export._graph import ML_DOMAIN, ML_OPSET, OPSET, TEXT, Tensor, side_by_side
+from privsub.export._runtime import run
+from privsub.export._table import Table, Unsupported
+
+_TYPES = {"float32": FloatTensorType, "float64": DoubleTensorType, "object": StringTensorType}
+# The marks of support vector machines, neighbours, KernelPCA, Nystroem and Gaussian processes.
+_KEEPS_ROWS = ("support_vectors_", "n_samples_fit_", "X_fit_", "component_indices_", "X_train_")
+
+
+def transformer(step: BaseEstimator, table: Table) -> Table:
+    # A clusterer gives its labels first, and what transform gives last.
+    result = outputs(step, table)[-1]
+    if result.dtype == TEXT:
+        return Table([result])
+    single = all(block.dtype == np.float32 for block in table.blocks)
+    return Table([result.astype(np.float32 if single else np.float64)])
+
+
+def outputs(step: BaseEstimator, table: Table) -> list[Tensor]:
+    """All that skl2onnx's model gives: for a classifier, the labels and then the probabilities."""
+    inputs = list(table.blocks)
+    if len({block.dtype == TEXT for block in inputs}) == 1:
+        inputs = [side_by_side(inputs)]
+    try:
+        results = _include(step, inputs)
+    except Unsupported:
+        if not any(x.dtype == np.float64 for x in inputs):
+            raise
+        # Many of ONNX's operators for machine learning take float32 only.
+        results = _include(step, [x if x.dtype == TEXT else x.astype(np.float32) for x in inputs])
+    for part in nested_parts(step):
+        if any(hasattr(part, name) for name in _KEEPS_ROWS):
+            warnings.warn(
+                f"{type(part).__name__} keeps some of its training rows, so the ONNX file may "
+                "hold them too. Use a step that keeps none before you share the file.",
+                UserWarning,
+                stacklevel=2,
+            )
+    return results
+
+
+def _include(step: BaseEstimator, inputs: Sequence[Tensor]) -> list[Tensor]:
+    named = {f"input{position}": x for position, x in enumerate(inputs)}
+    blanks = {
+        name: np.full((2, *x.shape), "" if x.dtype == TEXT else 1, x.dtype)
+        for name, x in named.items()
+    }
+    try:
+        model = _convert(step, named)
+        # This shows that the runtime has the operators, and what the outputs look like.
+        examples = run(model, blanks)
+    except (MissingConverter, MissingShapeCalculator):
+        raise Unsupported(
+            "neither privsub nor skl2onnx has a converter for it. Replace it, or register one "
+            "with skl2onnx.update_registered_converter"
+        ) from None
+    except Exception as error:  # The two libraries raise many classes, with no other common base.
+        reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
+        raise Unsupported(f"skl2onnx could not convert it: {reason}") from error
+    return inputs[0].graph.include(model, [named[x.name] for x in model.graph.input], examples)
+
+
+def _convert(step: BaseEstimator, inputs: dict[str, Tensor]) -> onnx.ModelProto:
+    convert = partial(
+        skl2onnx.convert_sklearn,
+        step,
+        initial_types=[
+            (name, _TYPES[x.dtype.name]([None, *x.shape])) for name, x in inputs.items()
+        ],
+        target_opset={"": OPSET, ML_DOMAIN: ML_OPSET},
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", FutureWarning)  # of the attributes that skl2onnx reads
+        model = convert()
+        # Most classifiers give probabilities as dictionaries, and only they accept this option.
+        if any(node.op_type == "ZipMap" for node in model.graph.node):
+            return convert(options={id(step): {"zipmap": False}})
+    return model

@@ -1,0 +1,217 @@
+"""Writing an ONNX graph as NumPy-like expressions."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from typing import TypeAlias
+
+import numpy as np
+import onnx
+from numpy.typing import DTypeLike
+from onnx import compose, helper, inliner, numpy_helper, shape_inference
+
+from privsub._input.types import Array
+
+# The oldest that torch's exporter writes, and so the one that the most runtimes can read.
+OPSET = 18
+ML_DOMAIN = "ai.onnx.ml"
+ML_OPSET = 3
+_IR_VERSION = 8
+TEXT = np.dtype(object)
+
+Operand: TypeAlias = "Tensor | Array | float"
+Attribute: TypeAlias = int | Sequence[int] | Sequence[str]
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """A value in a graph, with a row for each row of the batch. ``shape`` is that of one row.
+
+    An array or a number that meets a tensor becomes a constant of the tensor's dtype.
+    """
+
+    graph: "Graph"
+    name: str
+    dtype: np.dtype
+    shape: tuple[int, ...]
+
+    def apply(self, operator: str, *others: Operand, **attributes: Attribute) -> "Tensor":
+        """An operator whose operands all have this tensor's dtype."""
+        return self.graph.node(operator, [self, *map(self._like, others)], **attributes)
+
+    def __add__(self, other: Operand) -> "Tensor":
+        return self.apply("Add", other)
+
+    def __sub__(self, other: Operand) -> "Tensor":
+        return self.apply("Sub", other)
+
+    def __mul__(self, other: Operand) -> "Tensor":
+        return self.apply("Mul", other)
+
+    def __truediv__(self, other: Operand) -> "Tensor":
+        return self.apply("Div", other)
+
+    def __matmul__(self, other: Operand) -> "Tensor":
+        return self.apply("MatMul", other)
+
+    def astype(self, dtype: DTypeLike) -> "Tensor":
+        if self.dtype == dtype:
+            return self
+        return self.apply("Cast", to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+
+    def clip(self, low: Operand, high: Operand) -> "Tensor":
+        """ONNX's own Clip takes one pair of limits, and these may differ by column."""
+        return self.apply("Max", low).apply("Min", high)
+
+    def positive_part(self) -> "Tensor":
+        return self.apply("Max", 0.0)
+
+    def row_sum(self) -> "Tensor":
+        return self.graph.node("ReduceSum", [self, np.array([1])])
+
+    def row_max(self) -> "Tensor":
+        return self.graph.node("ReduceMax", [self, np.array([1])])
+
+    def row_argmax(self) -> "Tensor":
+        return self.apply("ArgMax", axis=1)
+
+    def largest(self, n_values: int) -> "Tensor":
+        """Each row's greatest values, in falling order."""
+        return self.graph.node("TopK", [self, np.array([n_values])])
+
+    def columns(self, positions: Sequence[int] | Array) -> "Tensor":
+        if list(positions) == list(range(self.shape[0])):
+            return self
+        return self.graph.node("Gather", [self, np.array(positions, dtype=np.int64)], axis=1)
+
+    def reshape(self, *shape: int) -> "Tensor":
+        return self.graph.node("Reshape", [self, np.array([-1, *shape])])
+
+    def replace(self, where: "Tensor", by: Operand) -> "Tensor":
+        return self.graph.node("Where", [where, self._like(by), self])
+
+    def pick(self, table: Array) -> "Tensor":
+        """``table[self]``, for a tensor of positions."""
+        return self.graph.node("Gather", [table, self])
+
+    def _like(self, other: Operand) -> "Tensor | Array":
+        return other if isinstance(other, Tensor) else np.asarray(other, dtype=self.dtype)
+
+
+def side_by_side(parts: Sequence[Tensor]) -> Tensor:
+    """``numpy.hstack``."""
+    dtype = np.result_type(*(part.dtype for part in parts))
+    first, *others = (part.astype(dtype) for part in parts)
+    return first.apply("Concat", *others, axis=1) if others else first
+
+
+class Graph:
+    """The nodes and constants written so far. Names that it makes up start with ``prefix``."""
+
+    def __init__(self, prefix: str = "") -> None:
+        self._prefix = prefix
+        self._numbers = count()
+        self._inputs: dict[str, Tensor] = {}
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._opsets = {"": OPSET, ML_DOMAIN: ML_OPSET}
+
+    def input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Tensor:
+        """Declare an input. Without a prefix they come first, so that no node takes their names."""
+        self._inputs[name] = Tensor(self, name, np.dtype(dtype), tuple(shape))
+        return self._inputs[name]
+
+    def node(
+        self, operator: str, operands: Sequence[Tensor | Array], **attributes: Attribute
+    ) -> Tensor:
+        """Add a node, and return its first output, whose dtype and shape ONNX works out."""
+        names = []
+        types = {}
+        values = {}
+        for operand in operands:
+            if isinstance(operand, Tensor):
+                names.append(operand.name)
+                types[operand.name] = _describe(operand).type
+                continue
+            constant = numpy_helper.from_array(operand, self._new_name("constant"))
+            self._constants.append(constant)
+            names.append(constant.name)
+            types[constant.name] = helper.make_tensor_type_proto(constant.data_type, operand.shape)
+            if operand.dtype == np.int64:  # It may be an axis or a size, on which shapes depend.
+                values[constant.name] = constant
+        domain = "" if onnx.defs.has(operator) else ML_DOMAIN
+        schema = onnx.defs.get_schema(operator, self._opsets[domain], domain)
+        outputs = [self._new_name(operator) for _ in range(schema.min_output)]
+        node = helper.make_node(operator, names, outputs, domain=domain)
+        node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
+        self._nodes.append(node)
+        found = shape_inference.infer_node_outputs(schema, node, types, values)[outputs[0]]
+        dtype = helper.tensor_dtype_to_np_dtype(found.tensor_type.elem_type)
+        shape = tuple(axis.dim_value for axis in found.tensor_type.shape.dim[1:])
+        return Tensor(self, outputs[0], dtype, shape)
+
+    def include(
+        self, model: onnx.ModelProto, inputs: Sequence[Tensor], examples: Sequence[Array]
+    ) -> list[Tensor]:
+        """Copy in a model that another library wrote. ``examples`` shows what its outputs are."""
+        model = inliner.inline_local_functions(model)
+        graph = compose.add_prefix_graph(model.graph, self._new_name("part") + "/")
+        for tensor, port in zip(inputs, graph.input, strict=True):
+            self._nodes.append(helper.make_node("Identity", [tensor.name], [port.name]))
+        self._nodes.extend(graph.node)
+        self._constants.extend(graph.initializer)
+        # torch notes the source file behind each node, which is not for the file's recipients.
+        _remove_notes(self._nodes, self._constants)
+        for opset in model.opset_import:
+            self._opsets.setdefault(opset.domain, opset.version)
+        return [
+            Tensor(self, port.name, example.dtype, example.shape[1:])
+            for port, example in zip(graph.output, examples, strict=True)
+        ]
+
+    def finish(self, result: Tensor, name: str) -> onnx.ModelProto:
+        """The model that gives ``result``, with only the nodes and inputs that it needs."""
+        while name in self._inputs:
+            name += "_"
+        nodes = [helper.make_node("Identity", [result.name], [name])]
+        needed = {result.name}
+        for node in reversed(self._nodes):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(name for part in _with_inner_nodes(node) for name in part.input)
+        graph = helper.make_graph(
+            nodes[::-1],
+            "privsub",
+            [_describe(tensor) for tensor in self._inputs.values() if tensor.name in needed],
+            [_describe(Tensor(self, name, result.dtype, result.shape))],
+            [constant for constant in self._constants if constant.name in needed],
+        )
+        domains = {part.domain for node in nodes for part in _with_inner_nodes(node)}
+        opsets = [helper.make_opsetid(domain, self._opsets[domain]) for domain in sorted(domains)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+    def _new_name(self, stem: str) -> str:
+        names = (f"{self._prefix}{stem}_{number}" for number in self._numbers)
+        return next(name for name in names if name not in self._inputs)
+
+
+def _describe(tensor: Tensor) -> onnx.ValueInfoProto:
+    element = helper.np_dtype_to_tensor_dtype(tensor.dtype)
+    return helper.make_tensor_value_info(tensor.name, element, ["rows", *tensor.shape])
+
+
+def _with_inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
+    """A node, and those in the body of a loop or a branch."""
+    yield node
+    for attribute in node.attribute:
+        for inner in attribute.g.node:
+            yield from _with_inner_nodes(inner)
+
+
+def _remove_notes(nodes: Sequence[onnx.NodeProto], constants: Sequence[onnx.TensorProto]) -> None:
+    for node in nodes:
+        for part in _with_inner_nodes(node):
+            part.ClearField("doc_string")
+            part.ClearField("metadata_props")
+    for constant in constants:
+        constant.ClearField("metadata_props")

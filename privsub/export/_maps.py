@@ -1,0 +1,104 @@
+"""The maps of ``privsub._linalg``, line for line, and the desensitizers that are made of them.
+
+Each works in the precision of its input, as ``transform`` does. Only ``fourier`` does not.
+"""
+
+import numpy as np
+
+from privsub._input.types import Array
+from privsub._linalg import snapping
+from privsub._linalg.encoder import Prototypes
+from privsub._linalg.fourier import FourierMap
+from privsub._linalg.snapping import Snapper
+from privsub.desensitizers._general.estimator import GeneralDesensitizer
+from privsub.desensitizers._identity import NoDesensitizer
+from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
+from privsub.desensitizers._utility import UtilityDesensitizer
+from privsub.export._graph import Tensor, side_by_side
+
+
+def identity(model: NoDesensitizer, x: Tensor) -> Tensor:
+    return x
+
+
+def rdca(model: RDCA | RDCADesensitizer, x: Tensor) -> Tensor:
+    centred = centre(x, model.mean_)
+    if hasattr(model, "components_"):
+        return centred @ model.components_.T
+    eraser = model._eraser_
+    part = centred @ eraser["filters"] @ eraser["directions"].T
+    return part + model.mean_ if eraser["keep"] else x - part
+
+
+def utility(model: UtilityDesensitizer, x: Tensor) -> Tensor:
+    features = x if model._fourier_ is None else fourier(x, model._fourier_)
+    z = centre(features, model._map_["mean"]) @ model._map_["weights"]
+    parts = []
+    done = 0
+    for snapper in model._map_["snappers"]:
+        start = snapper["start"]
+        if done < start:  # the columns of a continuous label, which are not snapped
+            parts.append(z.columns(range(done, start)))
+        done = start + snapper["means"].shape[1]
+        parts.append(_snap(z.columns(range(start, done)), snapper))
+    if done < model.n_components_:
+        parts.append(z.columns(range(done, model.n_components_)))
+    return side_by_side(parts)
+
+
+def general(model: GeneralDesensitizer, x: Tensor) -> Tensor:
+    encoder = model._encoder_
+    scaler = encoder["scaler"]
+    network = encoder["network"]
+    scaled = (centre(x, scaler["centre"]) * scaler["gain"]).clip(-scaler["limit"], scaler["limit"])
+    inputs = scaled @ encoder["axes"] - encoder["offset"]
+    code = inputs @ network["linear"]
+    if network["hidden"].size:
+        hidden = inputs @ network["hidden"] + network["hidden_bias"]
+        code = code + hidden.positive_part() @ network["output"]
+    code = code - encoder["mean"]
+    return code if encoder["prototypes"] is None else _settle(code, encoder["prototypes"])
+
+
+def centre(x: Tensor, mean: Array) -> Tensor:
+    """float32 cannot hold a large mean exactly; what it drops is taken off afterwards."""
+    rest = mean - mean.astype(x.dtype)
+    return x - mean - rest if rest.any() else x - mean
+
+
+def fourier(x: Tensor, features: FourierMap) -> Tensor:
+    """The frequencies are nearly all of the file, so they are kept and applied in float32."""
+    centred = centre(x, features["centre"])
+    if features["reach"] is not None:
+        centred = centred.clip(-features["reach"], features["reach"])
+    phases = centred.astype(np.float32) @ features["frequencies"]
+    return side_by_side([phases.apply("Cos"), phases.apply("Sin")]).astype(x.dtype)
+
+
+def _snap(z: Tensor, snapper: Snapper) -> Tensor:
+    """Where a class is clear, the mix is exactly a 1 among 0s, so no bit of ``z`` gets by."""
+    priors = snapper["priors"]
+    plain = (z @ snapper["means"].T + 1.0) * priors
+    boost = np.maximum(1, priors.max() / (snapping._RARE * priors))
+    positive = plain.positive_part()
+    raised = plain * boost * (positive.row_sum() / (positive @ boost[:, None]))
+    mix = (_sparsemax(plain / snapper["margin"]) + _sparsemax(raised / snapper["margin"])) / 2.0
+    return mix @ snapper["means"]
+
+
+def _sparsemax(scores: Tensor) -> Tensor:
+    (n_classes,) = scores.shape
+    scores = scores - scores.row_max()
+    totals = scores.graph.node("CumSum", [scores.largest(n_classes), np.array(1)])
+    levels = (totals - 1.0) / np.arange(1, n_classes + 1)
+    return (scores - levels.row_max()).positive_part()
+
+
+def _settle(code: Tensor, prototypes: Prototypes) -> Tensor:
+    points = prototypes["points"]
+    nearness = code @ (2 * points.T) - np.sum(points * points, axis=1)
+    weights = (nearness - nearness.row_max() + prototypes["reach"]).positive_part()
+    settled = weights / weights.row_sum() @ points
+    if prototypes["share"] == 1:
+        return settled
+    return code + (settled - code) * prototypes["share"]
