@@ -36,6 +36,7 @@ class Lesson:
     targets: Array
     penalties: Sequence[Penalty]
     noise: float
+    wide: bool
     # Gives the rows of the next batch, and their weights.
     next_batch: Callable[[], tuple[Index, Array]]
 
@@ -99,7 +100,7 @@ class _Objective:
         weighted = code * (weights / weights.sum())[:, None]
         loss = -(weighted.T @ self.targets.index_select(0, rows)).square().sum()
 
-        nearness = output_kernel(code)
+        nearness = output_kernel(code, wide=self.lesson.wide)
         for penalty, values, known in zip(
             self.lesson.penalties, self.private, self.known, strict=True
         ):

@@ -10,6 +10,9 @@ from torch import Tensor
 
 # RBF kernels exp(-sharpness * squared distance / columns), from the whole cloud to its clumps.
 _SHARPNESS = (0.5, 2.0, 8.0)
+# In many dimensions all pairs are about equally far apart. The blunt kernel then sees little but
+# means, the sharp one sees nothing, and either would only dilute this one.
+_WIDE_SHARPNESS = (2.0,)
 # Beyond this exponent a kernel is nothing, and subnormal numbers would slow a CPU many times over.
 _FARTHEST = 30.0
 _TINY = 1e-12
@@ -51,12 +54,13 @@ def label_kernel(private: Tensor, weights: Tensor) -> Tensor:
     return centred * (scale * shares)[:, None] * shares
 
 
-def output_kernel(whitened: Tensor) -> Tensor:
-    """How near each pair of whitened rows is, from 0 to 1, as a mean over several widths."""
+def output_kernel(whitened: Tensor, *, wide: bool = False) -> Tensor:
+    """How near each pair of whitened rows is, from 0 to 1. ``wide`` suits dozens of columns."""
+    sharpness = _WIDE_SHARPNESS if wide else _SHARPNESS
     scaled = whitened / whitened.shape[1] ** 0.5
     lengths = scaled.square().sum(dim=1)
     distances = torch.addmm(lengths[:, None] + lengths, scaled, scaled.T, alpha=-2)
-    kernels = [torch.exp((-sharp * distances).clamp_min(-_FARTHEST)) for sharp in _SHARPNESS]
+    kernels = [torch.exp((-sharp * distances).clamp_min(-_FARTHEST)) for sharp in sharpness]
     return sum(kernels[1:], kernels[0]) / len(kernels)
 
 

@@ -19,7 +19,7 @@ from sklearn.preprocessing import StandardScaler, scale
 from sklearn.svm import SVC
 
 import privsub
-from privsub import GeneralDesensitizer, RDCADesensitizer
+from privsub import CertifiedDesensitizer, GeneralDesensitizer, RDCADesensitizer
 from privsub.desensitizers._general import sample
 from tests.helpers import leaky_table
 
@@ -144,6 +144,25 @@ def test_weights_decide_whose_structure_is_kept():
         code = model.transform(rows)[:, 0]
         kept = [abs(np.corrcoef(code[side == s], factor[side == s])[0, 1]) for s in (0, 1)]
         assert kept[heavy] > 0.8 > 0.5 > kept[1 - heavy]
+
+
+def test_a_wide_code_is_white_and_hides_the_label():
+    rng = np.random.default_rng(0)
+    private = rng.integers(2, size=3000)
+    rows = rng.normal(size=(3000, 60))
+    rows[:, :6] = (rows[:, :6] + 0.3) * np.where(private, 2.0, 0.5)[:, None]
+    assert read(rows, private) > 0.8
+    Z = hidden_by(trained(n_components=33), rows, private)
+    assert read(Z, private) < 0.6
+    assert_allclose(np.cov(Z[:1500].T), np.eye(33), atol=0.02)
+
+
+def test_it_is_certified_without_a_utility_label():
+    rows, word, speaker = speakers()
+    model = CertifiedDesensitizer(trained(), n_cells=4, random_state=0)
+    Z = model.fit(rows, sensitive_features=speaker).transform(rows)
+    assert model.certificate_.bound < 0.4
+    assert read(Z, word) > 0.95
 
 
 def test_leakage_falls_with_strength_to_near_chance():

@@ -38,7 +38,8 @@ class GeneralDesensitizer(BaseDesensitizer):
     ----------
     n_components : int or "auto", default="auto"
         The number of output columns. ``"auto"`` is from 8 to 12, by the number of rows, and at
-        most half the rank of ``X``. As ``strength`` falls from 1 to 0 it grows fourfold.
+        most half the rank of ``X``. As ``strength`` falls from 1 to 0 it grows fourfold. More
+        than 32 asks for an embedding: its columns have equal variance, and no prototypes.
     strength : float, default=1.0
         Trades utility for privacy. At 0 the output is principal components of the standardised
         columns, and by about 8 little is left of either.
@@ -46,7 +47,7 @@ class GeneralDesensitizer(BaseDesensitizer):
     n_prototypes : int, "auto" or None, default="auto"
         The most prototypes to use; fewer are more private, and None releases the network's own
         code. ``"auto"`` is from 8 to 512, by the rows in a private class, and falls as
-        ``strength`` passes 1. It is None for more than 32 ``n_components``.
+        ``strength`` passes 1.
     n_steps : int, default=1000
         The number of training batches.
     sensitive_type : {"auto", "categorical", "continuous"} or list, default="auto"

@@ -51,7 +51,8 @@ def fit_encoder(
 
     code = forward(inputs, network)
     mean = weights @ code
-    rotation = _output_axes(code - mean, components.scores, weights)
+    whitening = recipe.output_whitening(settings.n_components)
+    rotation = _output_axes(code - mean, components.scores, weights, whitening)
     network["linear"] = network["linear"] @ rotation
     network["output"] = network["output"] @ rotation
     mean = mean @ rotation
@@ -105,8 +106,12 @@ def _trained(
     lesson = Lesson(
         inputs=inputs,
         targets=targets,
-        penalties=[Penalty(c.values, c.known, recipe.penalty_weight(c, strength)) for c in columns],
-        noise=recipe.input_noise(settings.n_components, strength),
+        penalties=[
+            Penalty(c.values, c.known, recipe.penalty_weight(c, settings.n_components, strength))
+            for c in columns
+        ],
+        noise=recipe.input_noise(strength),
+        wide=recipe.is_wide(settings.n_components),
         next_batch=partial(draw_rows, weights, recipe.batch_size(width), rng),
     )
     return train(
@@ -142,17 +147,13 @@ def _linear_network(linear: Array) -> Network:
     }
 
 
-def _output_axes(code: Array, scores: Array, weights: Array) -> Array:
-    """Make the code's columns uncorrelated, and order them by how much of X they explain.
-
-    Their scale is halfway between PCA's and white. Distances then follow those in X, and the
-    first column does not drown the rest.
-    """
+def _output_axes(code: Array, scores: Array, weights: Array, whitening: float) -> Array:
+    """Make the code's columns uncorrelated, and order them by how much of X they explain."""
     variances, axes = leading_axes(code, weights, code.shape[1])
     whitener = axes / np.sqrt(np.maximum(variances, 1e-10 * variances[0]))
     explained = (code @ whitener).T @ (scores * weights[:, None])
     turn, spreads, _ = np.linalg.svd(explained, full_matrices=False)
-    return fix_signs(whitener @ turn) * np.sqrt(spreads / spreads.mean())
+    return fix_signs(whitener @ turn) * (spreads / spreads.mean()) ** (1 - whitening)
 
 
 def _n_prototypes(columns: Sequence[PrivateColumn], settings: Settings) -> int:

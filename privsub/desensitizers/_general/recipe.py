@@ -11,8 +11,8 @@ _INPUTS = (50, 200)
 _WIDTH = (8, 12)
 _WIDENING = 4  # how many times wider the code is at strength 0
 _PENALTY = 120.0
+_WIDE_PENALTY = 360.0
 _NOISE = 0.2
-_WIDE_NOISE = 0.4
 _PROTOTYPES = (8, 512)
 _WIDEST_NARROW = 32
 _REACH = (1.5, 4.0)
@@ -39,21 +39,31 @@ def is_wide(n_components: int | str) -> bool:
     return not isinstance(n_components, str) and n_components > _WIDEST_NARROW
 
 
+def output_whitening(n_components: int | str) -> float:
+    """From 0, for the scale of principal components, to 1, for columns of equal variance.
+
+    Halfway, distances follow those in X and the first column does not drown the rest. An
+    embedding is white, under which cosines compare its rows best.
+    """
+    return 1.0 if is_wide(n_components) else 0.5
+
+
 def batch_size(width: int) -> int:
     """Enough rows to whiten the code."""
     return max(256, 8 * width)
 
 
-def input_noise(n_components: int | str, strength: float) -> float:
-    """In standard deviations of an average input. A wide code has more room to overfit."""
-    return (_WIDE_NOISE if is_wide(n_components) else _NOISE) * strength**0.5
+def input_noise(strength: float) -> float:
+    """In standard deviations of an average input."""
+    return _NOISE * strength**0.5
 
 
-def penalty_weight(column: PrivateColumn, strength: float) -> float:
+def penalty_weight(column: PrivateColumn, n_components: int | str, strength: float) -> float:
     """Less for many classes: a batch holds few rows of each, so the gradient is mostly noise."""
     n_contrasts = 2 if column.continuous else max(len(column.sizes) - 1, 1)
+    weight = _WIDE_PENALTY if is_wide(n_components) else _PENALTY
     # Even a light penalty hides much, so below strength 1 it fades as the square.
-    return _PENALTY * strength * min(strength, 1) / n_contrasts**0.4
+    return weight * strength * min(strength, 1) / n_contrasts**0.4
 
 
 def n_prototypes(columns: Sequence[PrivateColumn], n_components: int | str, strength: float) -> int:
