@@ -10,7 +10,7 @@ function show(id, text) {
 }
 
 function addField(input, description) {
-  const choices = description.choices[input.name];
+  const choices = new Map(Object.entries(description.choices)).get(input.name);
   const field = document.createElement(choices ? "select" : "input");
   if (choices) {
     field.append(...[...new Set(["", ...choices])].map((choice) => new Option(choice, choice)));

@@ -10,6 +10,7 @@ import skl2onnx
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 from sklearn.base import BaseEstimator
+from sklearn.impute import KNNImputer
 
 from privsub.evaluation._routing import nested_parts
 from privsub.export._graph import ML_DOMAIN, ML_OPSET, OPSET, TEXT, Tensor, side_by_side
@@ -43,7 +44,7 @@ def outputs(step: BaseEstimator, table: Table) -> list[Tensor]:
         # Many of ONNX's operators for machine learning take float32 only.
         results = _include(step, [x if x.dtype == TEXT else x.astype(np.float32) for x in inputs])
     for part in nested_parts(step):
-        if any(hasattr(part, name) for name in _KEEPS_ROWS):
+        if isinstance(part, KNNImputer) or any(hasattr(part, name) for name in _KEEPS_ROWS):
             warnings.warn(
                 f"{type(part).__name__} keeps some of its training rows, so the ONNX file may "
                 "hold them too. Use a step that keeps none before you share the file.",
@@ -88,5 +89,10 @@ def _convert(step: BaseEstimator, inputs: dict[str, Tensor]) -> onnx.ModelProto:
         model = convert()
         # Most classifiers give probabilities as dictionaries, and only they accept this option.
         if any(node.op_type == "ZipMap" for node in model.graph.node):
-            return convert(options={id(step): {"zipmap": False}})
+            model = convert(options={id(step): {"zipmap": False}})
+    # A function declares the oldest opset that it could do with, and is then not inlined.
+    for function in model.functions:
+        for opset in function.opset_import:
+            if not opset.domain:
+                opset.version = next(own.version for own in model.opset_import if not own.domain)
     return model

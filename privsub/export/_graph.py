@@ -8,7 +8,7 @@ from typing import TypeAlias
 import numpy as np
 import onnx
 from numpy.typing import DTypeLike
-from onnx import compose, helper, inliner, numpy_helper, shape_inference
+from onnx import helper, inliner, numpy_helper, shape_inference
 
 from privsub._input.types import Array
 
@@ -154,14 +154,12 @@ class Graph:
         self, model: onnx.ModelProto, inputs: Sequence[Tensor], examples: Sequence[Array]
     ) -> list[Tensor]:
         """Copy in a model that another library wrote. ``examples`` shows what its outputs are."""
-        model = inliner.inline_local_functions(model)
-        graph = compose.add_prefix_graph(model.graph, self._new_name("part") + "/")
+        graph = inliner.inline_local_functions(model).graph
+        _adopt(graph, self._new_name("part") + "/")
         for tensor, port in zip(inputs, graph.input, strict=True):
             self._nodes.append(helper.make_node("Identity", [tensor.name], [port.name]))
         self._nodes.extend(graph.node)
         self._constants.extend(graph.initializer)
-        # torch notes the source file behind each node, which is not for the file's recipients.
-        _remove_notes(self._nodes, self._constants)
         for opset in model.opset_import:
             self._opsets.setdefault(opset.domain, opset.version)
         return [
@@ -208,10 +206,17 @@ def _with_inner_nodes(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
             yield from _with_inner_nodes(inner)
 
 
-def _remove_notes(nodes: Sequence[onnx.NodeProto], constants: Sequence[onnx.TensorProto]) -> None:
-    for node in nodes:
-        for part in _with_inner_nodes(node):
-            part.ClearField("doc_string")
-            part.ClearField("metadata_props")
-    for constant in constants:
-        constant.ClearField("metadata_props")
+def _adopt(graph: onnx.GraphProto, prefix: str) -> None:
+    """Prefix every name, in place. ``onnx.compose`` misses some in nested branches."""
+    for part in [*graph.input, *graph.output, *graph.value_info, *graph.initializer, *graph.node]:
+        part.name = part.name and prefix + part.name
+        # torch notes the source file behind each node, which is not for the file's recipients.
+        part.ClearField("doc_string")
+        part.ClearField("metadata_props")
+    for node in graph.node:
+        # An empty name marks an operand that is left out.
+        node.input[:] = [name and prefix + name for name in node.input]
+        node.output[:] = [name and prefix + name for name in node.output]
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                _adopt(attribute.g, prefix)

@@ -19,6 +19,7 @@ from privsub.evaluation._steps import SideBySide, Steps, released_steps
 from privsub.export import _borrowed, _maps, _networks, _preprocessing
 from privsub.export._cells import Prediction, cell_centres, read_out
 from privsub.export._graph import Tensor
+from privsub.export._predictions import predict
 from privsub.export._table import Table, Unsupported, joined
 
 # The names of the steps that lead to a step, from the outside in.
@@ -89,7 +90,11 @@ def _frozen(frozen: FrozenEstimator, table: Table, path: Path) -> Table:
 
 
 def _ensemble(ensemble: SideBySide, table: Table, path: Path) -> Table:
-    return joined([convert_steps(steps, table, path) for steps in ensemble.copies])
+    raise TypeError(
+        f"This model holds {len(ensemble.copies)} fitted copies of "
+        f"{ensemble.copies[0].describe()}, and an ONNX file releases one output. Export one of "
+        "them, or put the desensitizer in front of the ensemble, in a Pipeline."
+    )
 
 
 def _feature_union(union: FeatureUnion, table: Table, path: Path) -> Table:
@@ -159,19 +164,7 @@ def _predict(
         return _predict(certified, last, table, (*path, name))
     with _naming(model, path):
         x = table.numbers()
-        graded = certified._graded and hasattr(model, "predict_proba")
-        if transform_owner(type(model)) == "privsub.DisPNet":
-            logits, _ = _networks.logits_and_bottleneck(model, x)
-            codes = pd.Index(certified._classes_).get_indexer(model.classes_)
-            kinds = logits.row_argmax().pick(codes.astype(np.int64))
-            sureness = logits.apply("Softmax", axis=1).row_max() if graded else None
-            return Prediction(kinds, sureness), x
-        guess, *others = _borrowed.outputs(model, table)
-        guess = guess.reshape(1)
-        if (classes := certified._classes_) is None:
-            return Prediction(None, guess.astype(x.dtype)), x
-        kinds = _preprocessing.look_up(guess, classes, np.arange(len(classes)), default=0)
-        return Prediction(kinds, others[0].row_max() if graded else None), x
+        return predict(certified, model, x), x
 
 
 # By name, since importing the classes that hold a network would load torch.

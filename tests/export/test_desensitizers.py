@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn.base import clone
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 import privsub
 from privsub import (
@@ -121,7 +121,7 @@ CERTIFIED = {
     "kernel readout": (NoDesensitizer(), RING, 4),
     "pipeline": (make_pipeline(StandardScaler(), utility()), CLASSES, None),
     "classifier": (make_pipeline(RDCADesensitizer(), LogisticRegression()), NAMES, 8),
-    "tree": (make_pipeline(RDCADesensitizer(), DecisionTreeClassifier(max_depth=3)), Y > 0, None),
+    "tied votes": (make_pipeline(RDCADesensitizer(), RandomForestClassifier(10)), RING > 0, None),
     "regressor": (make_pipeline(RDCADesensitizer(), Ridge()), QUANTITY, 4),
 }
 
