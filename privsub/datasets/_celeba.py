@@ -14,11 +14,11 @@ from privsub._input.parameters import check_choice
 from privsub._input.types import Array
 from privsub._system.optional import require
 from privsub.datasets._bunch import PARTITIONS, private_columns
-from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
-from privsub.datasets._image_array import ImageArray
-from privsub.datasets._image_cache import Decoder, cache_images, check_images
-from privsub.datasets._pixels import Size, _PhotoFiles, read_photo, read_size
+from privsub.datasets._images.array import ImageArray
+from privsub.datasets._images.cache import Decoder, cache_images, check_images
+from privsub.datasets._images.folder import Folder
+from privsub.datasets._images.pixels import Size, _PhotoFiles, read_photo, read_size
 from privsub.datasets._problems import Problems, warn
 from privsub.datasets._table import LabelTable, as_number, read_table
 

@@ -12,11 +12,11 @@ from sklearn.utils import Bunch
 
 from privsub._input.types import Array
 from privsub.datasets._bunch import private_columns
-from privsub.datasets._dicom import is_keyword
 from privsub.datasets._home import StrPath
-from privsub.datasets._pixels import Size
+from privsub.datasets._images.dicom import is_keyword
+from privsub.datasets._images.pixels import Size
+from privsub.datasets._images.scans import Scans
 from privsub.datasets._problems import Problems, warn
-from privsub.datasets._scans import Scans
 from privsub.datasets._table import LabelTable, as_number, frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."

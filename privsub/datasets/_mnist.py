@@ -12,7 +12,7 @@ from privsub._input.parameters import check_choice
 from privsub._input.types import Array, Index
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
-from privsub.datasets._image_array import ImageArray
+from privsub.datasets._images.array import ImageArray
 
 _SIDE = 28
 _PREFIXES = {"train": "train", "test": "t10k"}

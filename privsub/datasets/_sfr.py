@@ -11,9 +11,9 @@ from privsub._input.parameters import check_choice
 from privsub._input.types import Array
 from privsub.datasets._bunch import PARTITIONS
 from privsub.datasets._home import StrPath
-from privsub.datasets._pixels import Size
+from privsub.datasets._images.pixels import Size
+from privsub.datasets._images.scans import Scans
 from privsub.datasets._problems import warn
-from privsub.datasets._scans import Scans
 from privsub.datasets._table import LabelTable, read_table
 
 _REMEDY = (

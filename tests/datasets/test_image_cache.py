@@ -6,8 +6,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from benchmarks._dicom_files import compress_lossless
-from privsub.datasets import _scans, load_sfr
-from privsub.datasets._image_cache import Decoder, cache_images
+from privsub.datasets import load_sfr
+from privsub.datasets._images import scans
+from privsub.datasets._images.cache import Decoder, cache_images
 from privsub.datasets._problems import Problems
 from tests.datasets.images import sfr_file, write_sfr
 
@@ -22,7 +23,7 @@ def folder(tmp_path):
 @pytest.fixture
 def decoded(monkeypatch):
     """The files decoded so far. A None among them stands for Ctrl-C after three files."""
-    calls, read = [], _scans.read_dicom
+    calls, read = [], scans.read_dicom
 
     def spy(path, size):
         if None in calls and len(calls) == 4:
@@ -30,7 +31,7 @@ def decoded(monkeypatch):
         calls.append(path)
         return read(path, size)
 
-    monkeypatch.setattr(_scans, "read_dicom", spy)
+    monkeypatch.setattr(scans, "read_dicom", spy)
     return calls
 
 

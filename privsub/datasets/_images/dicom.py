@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from privsub._input.types import Array
 from privsub._system.optional import require
 from privsub.datasets._home import StrPath
-from privsub.datasets._jpeg import check_jpeg_header
-from privsub.datasets._pixels import Size, check_claimed_size, read_size, resize
+from privsub.datasets._images.jpeg import check_jpeg_header
+from privsub.datasets._images.pixels import Size, check_claimed_size, read_size, resize
 
 if TYPE_CHECKING:
     from pydicom import Dataset

@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 
 from privsub._system.optional import require
 from privsub._system.progress import progress_bar
-from privsub.datasets._dicom import is_compressed, read_dicom, read_fields
-from privsub.datasets._folder import Folder
 from privsub.datasets._home import StrPath
-from privsub.datasets._image_array import ImageArray
-from privsub.datasets._image_cache import Decoder, cache_images
-from privsub.datasets._pixels import Size, read_size
+from privsub.datasets._images.array import ImageArray
+from privsub.datasets._images.cache import Decoder, cache_images
+from privsub.datasets._images.dicom import is_compressed, read_dicom, read_fields
+from privsub.datasets._images.folder import Folder
+from privsub.datasets._images.pixels import Size, read_size
 from privsub.datasets._problems import Problems
 
 _YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1}

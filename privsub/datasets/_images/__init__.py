@@ -1,0 +1,1 @@
+"""What the image loaders share: lazy arrays, their cache, photographs and DICOM."""
