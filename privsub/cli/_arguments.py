@@ -83,7 +83,7 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
     _add_columns(parser, "--utility", "what should stay predictable")
     _add_columns(parser, "--drop", "leave these out")
     _add_columns(parser, "--continuous", "labels that are quantities")
-    _add_columns(parser, "--classes", "labels that are classes")
+    _add_columns(parser, "--classes", "take each spelling in these for a class, as with codes")
     add = parser.add_argument
     add("--groups", metavar="COLUMN", help="whose row it is, where one person has several")
     add("--weights", metavar="COLUMN", help="how much each row counts")
@@ -101,8 +101,13 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
 def _add_table(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a CSV, Parquet or Excel file")
     add = parser.add_argument_group("for a file that is ambiguous").add_argument
-    add("--separator", metavar="CHARACTER", type=lambda text: text.replace(r"\t", "\t"))
-    add("--encoding", metavar="NAME")
+    add(
+        "--separator",
+        metavar="CHARACTER",
+        type=lambda text: text.replace(r"\t", "\t"),
+        help=r"such as ';' or '\t'",
+    )
+    add("--encoding", metavar="NAME", help="such as cp1251 or shift_jis")
     add("--decimal", choices=[".", ","], metavar="MARK", help="'.' or ','")
     add("--day-first", action="store_const", const=True, help="01/02/2024 is in February")
     add(
@@ -117,6 +122,6 @@ def _add_table(parser: argparse.ArgumentParser) -> None:
         nargs="+",
         action="extend",
         metavar="MARK",
-        help="what marks a gap, in place of NA, N/A, #N/A, NaN, null and ?",
+        help="what marks a gap, in place of NA, N/A, NaN, null, ? and #N/A",
     )
     add("--sheet", metavar="NAME", help="the sheet of a workbook")

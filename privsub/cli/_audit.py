@@ -2,10 +2,9 @@
 
 import argparse
 
-from privsub.cli._columns import is_identifier
-from privsub.cli._labels import named_columns, split_roles
+from privsub.cli._columns import Encoding, is_identifier
 from privsub.cli._model_file import load_model
-from privsub.cli._shared import LEAK, audit_rows, check_reports, open_table, say_columns
+from privsub.cli._shared import LEAK, audit_rows, check_reports, read_labelled, say_columns
 
 
 def audit(options: argparse.Namespace) -> int:
@@ -16,16 +15,8 @@ def audit(options: argparse.Namespace) -> int:
     """
     check_reports(options, [options.data, options.model])
     model = None if options.model is None else load_model(options.model)
-    read = [] if model is None else model.encoding.columns
-    text = [] if model is None else list(model.encoding.categories)
-    file = open_table(options, [*named_columns(options), *read])
-    table = file.read(
-        verbatim=[*options.drop, *filter(None, [options.groups])],
-        text=text,
-        numbers=[] if model is None else model.encoding.numbers,
-        strict=False,
-    )
-    data = split_roles(table, options)
+    encoding = Encoding() if model is None else model.encoding
+    table, data = read_labelled(options, encoding, strict=False)
     if model is None:
         X = data.features
         remarks = dict.fromkeys(X, "attacked as it is")
@@ -42,7 +33,7 @@ def audit(options: argparse.Namespace) -> int:
             name: "read by the model" if name in X else "not read by the model"
             for name in data.features
         }
-    say_columns(file.columns, remarks | data.remarks)
+    say_columns(list(table), remarks | data.remarks)
     if model is not None:
         print("If these rows fitted the model, new rows may leak more than this shows.\n")
     report = audit_rows(model and model.transformer, X, data, slice(None), options)

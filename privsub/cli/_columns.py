@@ -1,6 +1,7 @@
 """What becomes of each column of a table: a number, some indicators, or nothing."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
@@ -26,6 +27,8 @@ class Encoding:
     numbers: list[str] = field(default_factory=list)
     categories: dict[str, list[str]] = field(default_factory=dict)
     remarks: dict[str, str] = field(default_factory=dict)
+    # Which of the numbers are dates. A model that was made in Python does not say.
+    dates: list[str] | None = None
 
     @property
     def columns(self) -> list[str]:
@@ -45,6 +48,14 @@ class Encoding:
 
     def prepared(self, table: pd.DataFrame) -> pd.DataFrame:
         """The columns as the encoder takes them: floats, and text in its own spelling."""
+        for name in self.numbers:
+            is_date = table[name].dtype.kind == "M"
+            if self.dates is not None and is_date != (name in self.dates) and table[name].count():
+                found, fitted = ("dates", "numbers") if is_date else ("numbers", "dates")
+                raise ValueError(
+                    f"The column {name!r} holds {found}, and the model was fitted on {fitted}. A "
+                    f"spreadsheet can save a date as a serial number: format it as {fitted}."
+                )
         numbers = {name: as_numbers(table[name]) for name in self.numbers}
         text = {
             name: respelt(as_text(table[name]), known) for name, known in self.categories.items()
@@ -52,9 +63,12 @@ class Encoding:
         return pd.DataFrame(numbers | text)
 
 
-def plan_encoding(table: pd.DataFrame, use: Collection[str]) -> Encoding:
-    """Decide on each column. Those in ``use`` are features however like identifiers they look."""
-    plan = Encoding()
+def plan_encoding(table: pd.DataFrame, use: Collection[str], exact: Collection[str]) -> Encoding:
+    """Decide on each column. Those in ``use`` are features however like identifiers they look.
+
+    In those of ``exact``, no two spellings are one value.
+    """
+    plan = Encoding(dates=[name for name, column in table.items() if column.dtype.kind == "M"])
     for name, column in table.items():
         n_gaps = int(column.isna().sum())
         if column.nunique(dropna=False) < 2:
@@ -62,7 +76,8 @@ def plan_encoding(table: pd.DataFrame, use: Collection[str]) -> Encoding:
         elif name not in use and is_identifier(column):
             plan.remarks[name] = "left out, as it looks like an identifier (--use keeps it)"
         elif is_text(column):
-            counts = unified(column).fillna("").value_counts()
+            text = column if name in exact else unified(column)
+            counts = text.fillna("").value_counts()
             known = sorted(counts[counts >= _LEAST_ROWS_IN_CATEGORY].index[:_MOST_CATEGORIES])
             plan.remarks[name] = (
                 f"text, as {len(known)} indicators"
@@ -73,6 +88,7 @@ def plan_encoding(table: pd.DataFrame, use: Collection[str]) -> Encoding:
                 plan.categories[name] = known
             if 0 < len(known) < len(counts):
                 plan.remarks[name] += f"; {len(counts) - len(known):,} rare value(s) get none"
+            plan.remarks[name] += merged_remark(column, text)
         else:
             plan.numbers.append(name)
             plan.remarks[name] = (
@@ -127,17 +143,34 @@ def as_text(column: pd.Series) -> pd.Series:
     return cells.mask(cells.isna(), "").map(str).astype(object)
 
 
-def respelt(text: pd.Series, known: Iterable[str]) -> pd.Series:
-    """Each cell in its ``known`` spelling, where it differs from that in case or spaces only."""
-    spellings = {_key(name): name for name in reversed(list(known))}
+def respelt(text: pd.Series, known: Collection[str]) -> pd.Series:
+    """Each cell in its ``known`` spelling, where it differs from that only in how it was typed."""
+    spellings = _first_spellings(known)
     lookup = {cell: spellings.get(_key(cell), cell) for cell in text.dropna().unique()}
-    return text.map(lookup).astype(object)
+    return text.map(lookup | {name: name for name in known}).astype(object)
 
 
 def unified(text: pd.Series) -> pd.Series:
     """Each cell in the commonest of its spellings."""
-    return respelt(text, text.value_counts().index)
+    return respelt(text, list(_first_spellings(text.value_counts().index).values()))
+
+
+def merged_remark(before: pd.Series, after: pd.Series) -> str:
+    """What to add to a column's remark if some of its cells were respelt."""
+    changed = before.index[before.notna() & (before != after)]
+    if not len(changed):
+        return ""
+    return (
+        f"; {before[changed[0]]!r} is read as {after[changed[0]]!r}, and {len(changed):,} cell(s) "
+        "are respelt in all (--classes keeps them apart)"
+    )
+
+
+def _first_spellings(cells: Iterable[str]) -> dict[str, str]:
+    return {_key(cell): cell for cell in reversed(list(cells))}
 
 
 def _key(cell: str) -> str:
-    return " ".join(cell.casefold().split())
+    """Without case, width, extra spaces or a final full stop."""
+    words = unicodedata.normalize("NFKC", cell).casefold().split()
+    return re.sub(r"(?<=[^\W\d])\.$", "", " ".join(words))

@@ -16,7 +16,8 @@ def export(options: argparse.Namespace) -> int:
     model = load_model(options.model)
     numbers = dict.fromkeys(model.encoding.numbers, 0.0)
     text = {name: known[0] for name, known in model.encoding.categories.items()}
-    exported = privsub.to_onnx(model.transformer, model.input(pd.DataFrame([numbers | text])))
+    row = pd.DataFrame([numbers | text])[list(model.transformer.feature_names_in_)]
+    exported = privsub.to_onnx(model.transformer, row)
     with atomic_path(options.output) as scratch:
         scratch.write_bytes(exported.SerializeToString())
     print(f"Wrote {options.output}.")

@@ -10,10 +10,10 @@ from sklearn.pipeline import Pipeline
 
 import privsub
 from privsub._system.optional import require
-from privsub.cli._columns import plan_encoding
-from privsub.cli._labels import Labelled, named_columns, split_roles
+from privsub.cli._columns import Encoding, plan_encoding
+from privsub.cli._labels import Labelled
 from privsub.cli._model_file import save_model
-from privsub.cli._shared import LEAK, audit_rows, check_reports, open_table, say_columns
+from privsub.cli._shared import LEAK, audit_rows, check_reports, read_labelled, say_columns
 
 METHODS = ("utility", "general", "certified", "rdca")
 _HELD_OUT = 0.4
@@ -27,14 +27,11 @@ def fit(options: argparse.Namespace) -> int:
     """
     check_reports(options, [options.data])
     require("skops.io", extra="cli")
-    file = open_table(options, [*named_columns(options), *options.use])
-    data = split_roles(
-        file.read(verbatim=[*options.drop, *filter(None, [options.groups])]), options
-    )
+    table, data = read_labelled(options, Encoding(), strict=True)
     hide = _desensitizer(data, options)
     own, held = _hold_out(data, options.seed)
-    encoding = plan_encoding(data.features.iloc[own], options.use)
-    say_columns(file.columns, encoding.remarks | data.remarks)
+    encoding = plan_encoding(data.features.iloc[own], options.use, options.classes)
+    say_columns(list(table), encoding.remarks | data.remarks)
 
     X = encoding.prepared(data.features)
     metadata = data.metadata(own)
@@ -49,7 +46,7 @@ def fit(options: argparse.Namespace) -> int:
         f"Fitted {type(hide).__name__} on {len(own):,} rows. The audit uses {len(held):,} others.\n"
     )
     report = audit_rows(pipeline, X, data, held, options)
-    save_model(pipeline, options.private, options.output)
+    save_model(pipeline, options.private, encoding.dates or [], options.output)
     print(f"\nWrote {options.output}.")
     return LEAK if report.passed is False else 0
 

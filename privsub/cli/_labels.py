@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from privsub.cli._columns import as_text, is_identifier, is_text, unified
+from privsub.cli._columns import as_text, is_identifier, is_text, merged_remark, unified
 
 Kind = Literal["categorical", "continuous"]
 
@@ -51,11 +51,10 @@ def named_columns(options: argparse.Namespace) -> list[str]:
     ]
     if twice := [name for name in roles if roles.count(name) > 1]:
         raise ValueError(f"The column {twice[0]!r} is named twice. Give each column one role.")
-    for name in (*options.continuous, *options.classes):
-        if name not in (*options.private, *options.utility):
+    for name in options.continuous:
+        if name not in (*options.private, *options.utility) or name in options.classes:
             raise ValueError(
-                f"--continuous and --classes are for labels, and {name!r} is not in --private or "
-                "--utility."
+                f"--continuous {name} must be in --private or --utility, and not in --classes."
             )
     return roles
 
@@ -71,12 +70,14 @@ def split_roles(table: pd.DataFrame, options: argparse.Namespace) -> Labelled:
         )
     labels, kinds = {}, {}
     for name in (*options.private, *options.utility):
-        labels[name] = unified(table[name]) if is_text(table[name]) else table[name]
+        is_respelt = is_text(table[name]) and name not in options.classes
+        labels[name] = unified(table[name]) if is_respelt else table[name]
         kinds[name] = _kind_of(labels[name], options)
         role = "private" if name in options.private else "utility"
         remarks[name] = f"{role}, a quantity"
         if kinds[name] == "categorical":
             remarks[name] = f"{role}, with {labels[name].nunique():,} classes"
+        remarks[name] += merged_remark(table[name], labels[name])
         if n_unknown := int(labels[name].isna().sum()):
             remarks[name] += f"; unknown in {n_unknown:,} rows"
         if role == "utility" and len(table) < n_rows:

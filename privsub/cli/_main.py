@@ -1,5 +1,6 @@
 """Running a command, and turning whatever goes wrong into one line and an exit status."""
 
+import io
 import os
 import re
 import sys
@@ -16,6 +17,7 @@ _FLAGS = {
     r"day_first=False": "--month-first",
     r"sensitive_type='continuous'": "--continuous COLUMN",
     r"sensitive_type='categorical'": "--classes COLUMN",
+    r"text=\[('.*?')\]": r"--classes \1",
     r"\b(decimal|encoding|separator|missing|sheet)=": r"--\1 ",
     r"sensitive_features \(column ('.*?')\)": r"The private column \1",
 }
@@ -23,6 +25,9 @@ _FLAGS = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command line, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal may lack the letters of a column's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     options = make_parser().parse_args(arguments)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -37,11 +37,14 @@ class Model:
         return self.encoding.prepared(table)[list(self.transformer.feature_names_in_)]
 
 
-def save_model(pipeline: Pipeline, private: Sequence[str], path: Path) -> None:
+def save_model(
+    pipeline: Pipeline, private: Sequence[str], dates: Sequence[str], path: Path
+) -> None:
     """The file is a plain Pipeline, which Python loads with ``skops.io.load``."""
     encode, (name, hide) = pipeline.steps
     shipped = Pipeline([encode, (name, hide.transform_only())])
     shipped.private_columns_ = list(private)
+    shipped.date_columns_ = list(dates)
     with atomic_path(path) as scratch:
         require("skops.io", extra="cli").dump(shipped, scratch, compression=zipfile.ZIP_DEFLATED)
 
@@ -87,4 +90,5 @@ def _encoding_of(transformer: BaseEstimator) -> Encoding:
             for name, known in zip(step.feature_names_in_, step.categories_, strict=True):
                 if known.dtype.kind in "OU":
                     categories[name] = [value for value in known if isinstance(value, str)]
-    return Encoding([name for name in names if name not in categories], categories)
+    numbers = [name for name in names if name not in categories]
+    return Encoding(numbers, categories, dates=getattr(transformer, "date_columns_", None))

@@ -11,7 +11,8 @@ from sklearn.base import BaseEstimator
 import privsub
 from privsub._system.files import atomic_path
 from privsub._system.optional import require
-from privsub.cli._labels import Labelled
+from privsub.cli._columns import Encoding
+from privsub.cli._labels import Labelled, named_columns, split_roles
 from privsub.cli._output import check_outputs
 from privsub.datasets import TableFile
 
@@ -29,6 +30,22 @@ def open_table(options: argparse.Namespace, columns: Sequence[str]) -> TableFile
         missing=options.missing,
         sheet=options.sheet,
     )
+
+
+def read_labelled(
+    options: argparse.Namespace, encoding: Encoding, *, strict: bool
+) -> tuple[pd.DataFrame, Labelled]:
+    """The table, and its columns by role. Those that ``encoding`` has are read as it needs them."""
+    others = [*options.classes, *getattr(options, "use", ()), *encoding.columns]
+    file = open_table(options, [*named_columns(options), *others])
+    untyped = [*options.drop, *filter(None, [options.groups])]
+    table = file.read(
+        verbatim=[name for name in untyped if name not in encoding.columns],
+        numbers=[*encoding.numbers, *options.continuous, *filter(None, [options.weights])],
+        text=[*encoding.categories, *options.classes],
+        strict=strict,
+    )
+    return table, split_roles(table, options)
 
 
 def say_columns(columns: Sequence[str], remarks: Mapping[str, str]) -> None:

@@ -1,6 +1,7 @@
 """``privsub transform``."""
 
 import argparse
+import re
 import unicodedata
 import warnings
 from collections import Counter
@@ -68,6 +69,8 @@ def _check_kept(keep: Sequence[str], model: Model) -> None:
         return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
 
     for name in keep:
+        if re.fullmatch(r"released\d+", name):
+            raise ValueError(f"--keep {name} has the name of an output column. Rename it.")
         if letters(name) in map(letters, model.private):
             raise ValueError(f"--keep {name} would write out a private column. Leave it out.")
         if letters(name) in map(letters, model.encoding.columns):

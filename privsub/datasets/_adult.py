@@ -1,5 +1,6 @@
 """UCI Adult, also known as Census Income."""
 
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,7 +11,8 @@ from privsub._input.parameters import check_choice
 from privsub.datasets._bunch import private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
-from privsub.datasets._text import numbered_lines
+from privsub.datasets._table import parse_table
+from privsub.datasets._text import decode
 
 _COLUMNS = {
     "age": int,
@@ -41,37 +43,34 @@ Credit: Barry Becker and Ronny Kohavi, 1996; UCI Machine Learning Repository.
 """
 
 
-def _read_row(line: str) -> list[int | str]:
-    *fields, income = (field.strip() for field in line.split(","))
-    if len(fields) != len(_COLUMNS):
-        raise ValueError(f"{len(fields) + 1} fields in place of {len(_COLUMNS) + 1}")
-    if (income := income.removesuffix(".")) not in _INCOMES:
-        raise ValueError(f"the income {income[:_MAX_FIELD]!r} in place of one of {_INCOMES}")
-    for (column, kind), field in zip(_COLUMNS.items(), fields, strict=True):
-        valid = field.isdecimal() and len(field) < 16 if kind is int else field.isprintable()
-        if not (valid and 0 < len(field) <= _MAX_FIELD):
-            raise ValueError(f"{field[:_MAX_FIELD]!r} as its {column}")
-    typed = zip(_COLUMNS.values(), fields, strict=True)
-    return [*("Unknown" if f == "?" else kind(f) for kind, f in typed), _INCOMES.index(income)]
+def _read_part(name: str, content: bytes) -> pd.DataFrame:
+    text, _ = decode(content)
+    # A bar starts a comment, such as the first line of adult.test.
+    text = re.sub(r'(?m)^[ \t"]*\|[^\r\n]*', "", text)
+    table = parse_table(name, text, [*_COLUMNS, "income"], headerless=True)
+    part = {}
+    for column, kind in _COLUMNS.items():
+        cells = table.text(column)
+        if kind is int:
+            part[column] = table.whole_numbers(column)
+            table.refuse(cells[part[column] < 0], f"{column} cannot be negative")
+        else:
+            bad = [c for c in cells.unique() if not (0 < len(c) <= _MAX_FIELD and c.isprintable())]
+            table.refuse(cells[cells.isin(bad)], f"{column} must be a short name, or ?")
+            part[column] = cells.mask(cells == "?", "Unknown")
+    income = table.text("income").str.upper().str.removesuffix(".")
+    table.refuse(income[~income.isin(_INCOMES)], f"income must be one of {_INCOMES}")
+    return pd.DataFrame(part).assign(income=income.map(_INCOMES.index))
 
 
 def _parse(files: dict[str, bytes]) -> Arrays:
-    rows = []
-    for part, name in (("train", "adult.data"), ("test", "adult.test")):
-        # A bar starts a comment, such as the first line of adult.test.
-        lines = [item for item in numbered_lines(files[name]) if not item[1].startswith("|")]
-        if not lines:
-            raise ValueError(f"{name} is empty")
-        for number, line in lines:
-            try:
-                rows.append([*_read_row(line), part])
-            except ValueError as error:
-                raise ValueError(f"line {number} of {name} has {error}") from None
-    columns = zip([*_COLUMNS, "income", "part"], zip(*rows, strict=True), strict=True)
-    arrays: Arrays = {}
-    for column, values in columns:
-        arrays[column] = np.array(values)
-        if _COLUMNS.get(column) is str:
+    parts = {"train": "adult.data", "test": "adult.test"}
+    rows = pd.concat(
+        _read_part(name, files[name]).assign(part=part) for part, name in parts.items()
+    )
+    arrays = {column: np.array(values.tolist()) for column, values in rows.items()}
+    for column, kind in _COLUMNS.items():
+        if kind is str:
             names, arrays[column] = np.unique(arrays[column], return_inverse=True)
             arrays[f"{column} names"] = names
     return arrays

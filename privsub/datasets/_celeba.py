@@ -19,8 +19,9 @@ from privsub.datasets._images.array import ImageArray
 from privsub.datasets._images.cache import Decoder, cache_images, check_images
 from privsub.datasets._images.folder import Folder
 from privsub.datasets._images.pixels import Size, _PhotoFiles, read_photo, read_size
+from privsub.datasets._numbers import as_number
 from privsub.datasets._problems import Problems, warn
-from privsub.datasets._table import LabelTable, as_number, read_table
+from privsub.datasets._table import LabelTable, read_table
 
 _REMEDY = (
     "Get CelebA from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html or Kaggle, and put "
@@ -78,11 +79,14 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, l
     attributes = {}
     for name in names:
         try:
-            attributes[name] = table.codes(name, _YES_OR_NO).to_numpy(np.int8)
+            codes = table.codes(name, _YES_OR_NO, required=name in spelt)
         except ValueError:
             # A column of the user's own notes is no attribute, and no reason to stop.
             if name in spelt or table.text(name).isin(["1", "-1"]).mean() > 0.5:
                 raise
+            continue
+        if codes.count():
+            attributes[name] = codes.astype("Int8" if codes.hasnans else np.int8).array
     return pd.DataFrame(attributes, index=pd.Index(ids, name="image_id")), spelt
 
 

@@ -16,13 +16,13 @@ from privsub.datasets._home import StrPath
 from privsub.datasets._images.dicom import is_keyword
 from privsub.datasets._images.pixels import Size
 from privsub.datasets._images.scans import Scans
-from privsub.datasets._problems import Problems, warn
-from privsub.datasets._table import LabelTable, as_number, frame_table, read_table
+from privsub.datasets._numbers import as_number
+from privsub.datasets._problems import warn
+from privsub.datasets._table import LabelTable, frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 _PATH_MATCHES = ("path", "file", "folder")
 _SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")
-_NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "?", "#div/0!", "#value!", "#ref!")
 
 
 def _key(text: str) -> str:
@@ -109,41 +109,11 @@ def _spreadsheet_value(name: str) -> float | None:
     return float(name) if re.fullmatch(r"\d+(\.0+|e\d+)?", name) else None
 
 
-def _refuse_blanks(
-    table: LabelTable, cells: pd.Series, files: pd.Index, problems: Problems
-) -> None:
-    for file, line, cell in zip(files, cells.index, cells, strict=True):
-        if cell.casefold() in _NO_VALUE:
-            problems.add(
-                file,
-                f"In {table.name}, {table.unit} {line} has no {cells.name} for {file} ({cell!r}).",
-            )
-
-
-def _encode(text: pd.Series) -> tuple[Array, list[str] | None]:
-    """Numbers as they are, and anything else as an index into its sorted names."""
-    numbers = text.map(as_number).to_numpy(dtype=float, copy=True)
-    if not (words := np.isnan(numbers)).any():
-        whole = (numbers % 1 == 0).all() and (abs(numbers) < 2**53).all()
-        return numbers.astype(np.int64) if whole else numbers, None
-    names, codes = np.unique([unicodedata.normalize("NFKC", t) for t in text], return_inverse=True)
-    example = text[words].iloc[0]
-    if all(re.fullmatch(r"-?\d+([.,' ]\d+)*", name) for name in names):
-        raise ValueError(
-            f"{text.name} holds numbers such as {example!r}, whose separator is ambiguous. Read "
-            "the table yourself, as with pandas.read_csv(decimal=','), and pass it as labels=."
-        )
-    if words.mean() < 0.5:
-        warn(
-            f"{text.name} holds mostly numbers, but also {example!r}, so each of its values "
-            "counts as a class. Mend that cell if the label is a quantity."
-        )
-    elif len({name.casefold().rstrip(".") for name in names}) < len(names):
-        warn(
-            f"{text.name} has classes that differ only in case or a full stop, among "
-            f"{names[:10].tolist()}. They count as different classes; mend them if they are one."
-        )
-    return codes, names.tolist()
+def _field_label(values: pd.Series) -> tuple[Array, list[str] | None]:
+    """A header field as a label. However DICOM pads a number, its point is a decimal one."""
+    numbers = values.map(as_number)
+    frame = (values if numbers.hasnans else numbers).to_frame()
+    return frame_table(frame, "the headers").label(str(values.name), range(len(frame)))
 
 
 def load_dicom_folder(
@@ -239,14 +209,21 @@ def load_dicom_folder(
     lines = _match_rows(scans, table, ids[table.cells.index], match)
     rows = scans.fields(lines, keywords)
     for name in columns:
-        cells = table.text(name)[[lines[file] for file in rows.index]]
-        _refuse_blanks(table, cells, rows.index, scans.problems)
-        rows[name] = cells.to_numpy()
+        own = [lines[file] for file in rows.index]
+        rows[name] = table.text(name)[own].to_numpy()
+        for file, cell in rows[name][table.gaps(name)[own].to_numpy()].items():
+            where = f"In {table.name}, {table.unit} {lines[file]}"
+            hint = " If NA is a class, spell it out." if cell == "NA" else ""
+            scans.problems.add(file, f"{where} has no {name} for {file} ({cell!r}).{hint}")
     rows = rows.loc[[file not in scans.problems for file in rows.index]]
     rows, images = scans.load(rows, data_home, n_jobs)
 
-    target, target_names = _encode(rows[utility])
-    values, names = zip(*(_encode(rows[name]) for name in hidden), strict=True)
+    own = [lines[file] for file in rows.index]
+    (target, target_names), *privates = (
+        _field_label(rows[name]) if name in keywords else table.label(name, own)
+        for name in (utility, *hidden)
+    )
+    values, names = zip(*privates, strict=True)
     return Bunch(
         **images,
         target=target,

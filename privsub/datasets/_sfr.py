@@ -51,11 +51,14 @@ def _read_studies(path: Path) -> dict[str, int]:
     table = read_table(path, ["id", *_CLASSES])
     columns = [*_CLASSES, *filter(table.find, _OTHER_CLASSES)]
     table = table.unique_by(_ids(table, "_study"), columns)
-    marks = np.column_stack([table.codes(column, {0: 0, 1: 1}) for column in columns])
-    least = int(len(columns) == 4)
-    wrong = (marks.sum(axis=1) > 1) | (marks.sum(axis=1) < least)
+    marks = np.column_stack(
+        [table.codes(column, {0: 0, 1: 1}, required=column in _CLASSES) for column in columns]
+    )
+    # The mark may be in a column that is absent, or in a blank, which makes the sum NaN.
+    unmarked = (marks.sum(axis=1) == 0) & (len(columns) == 4)
+    wrong = unmarked | (np.nansum(marks, axis=1) > 1)
     table.refuse(table.text("id")[wrong], "a study must be marked with exactly one class")
-    classes = np.where(marks[:, :2].any(axis=1), marks[:, 1], -1)
+    classes = np.where(marks[:, :2].any(axis=1), marks[:, 1], -1).astype(int)
     return dict(zip(_ids(table, "_study"), classes.tolist(), strict=True))
 
 

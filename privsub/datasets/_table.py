@@ -1,20 +1,23 @@
 """A table of labels, with errors that point at the line."""
 
-import difflib
-import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from privsub.datasets._delimited import fold, open_text
+from privsub._input.types import Array
+from privsub.datasets._cell_types import MISSING, na_is_a_code
+from privsub.datasets._numbers import NumberReader, as_number, twin_codes
+from privsub.datasets._problems import warn
+from privsub.datasets._sheet import Sheet, find_column, fold, require_column
+from privsub.datasets._table_formats import as_cell, is_packed, open_text, open_workbook, text_lines
+from privsub.datasets._text import decode
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,2})?")
-_BOOLEANS = {"true": 1.0, "false": 0.0}
+_BOOLEANS = {"true": "1", "false": "0"}
+_CHUNK_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -25,41 +28,93 @@ class LabelTable:
     cells: pd.DataFrame
     title: str = ""
     unit: str = "line"
+    point_is_likely: bool = True
 
     def find(self, column: str) -> str | None:
         """The table's own spelling of a column, whatever its case, spaces and underscores."""
-        found = [name for name in self.cells if name == column] or [
-            name for name in self.cells if fold(name) == fold(column)
-        ]
-        if len(found) > 1:
-            raise ValueError(f"{self.name} has {len(found)} columns named {column!r}; keep one.")
-        return found[0] if found else None
+        return find_column(self.name, list(self.cells), column)
 
     def text(self, column: str) -> pd.Series:
         """A column's cells, or an error that lists the columns."""
-        if (found := self.find(column)) is None:
-            names = list(self.cells)
-            close = difflib.get_close_matches(str(column), names, n=1)
-            raise ValueError(
-                f"{self.name} has no column {column!r}. "
-                + (f"Did you mean {close[0]!r}? " if close else "")
-                + f"Its columns are {[name[:40] for name in names[:50]]}."
-            )
-        return self.cells[found]
+        return self.cells[require_column(self.name, list(self.cells), column)]
 
-    def codes(self, column: str, meanings: Mapping[float, int]) -> pd.Series:
-        """Look up the number in each cell. ``TRUE`` and ``FALSE`` count as 1 and 0."""
+    def gaps(self, column: str) -> pd.Series:
+        """Which cells of a column hold no label."""
+        text = self.text(column)
+        gaps = text.str.casefold().isin(["", *MISSING])
+        # A frame has NaN for its gaps, so there NA among words is meant as a word.
+        has_words = self.unit == "row" and text[~gaps].str.match(r"[^\W\d]").any()
+        return gaps & (text != "NA") if has_words or na_is_a_code(text) else gaps
+
+    def numbers(self, column: str) -> pd.Series:
+        """The number in each cell, or NaN."""
+        remedy = "Write it without a thousands mark, or with more or fewer decimals."
+        reader = NumberReader(self.name, self.point_is_likely, remedy)
+        reader.learn(cells for _, cells in self.cells.items())
+        return reader.read(self.text(column).mask(self.gaps(column), ""))
+
+    def codes(
+        self, column: str, meanings: Mapping[float, int], *, required: bool = True
+    ) -> pd.Series:
+        """Look up the number in each cell. ``TRUE`` and ``FALSE`` count as 1 and 0.
+
+        Unless the column is ``required``, a gap is NaN.
+        """
         text = self.text(column)
         positions, distinct = pd.factorize(text)
-        codes = np.array([meanings.get(_whole_number(cell), -1) for cell in distinct])[positions]
-        self.refuse(text[codes < 0], f"{column} must be one of {list(meanings)}")
-        return pd.Series(codes, text.index)
+        numerals = [_BOOLEANS.get(cell.casefold(), cell).replace(",", ".") for cell in distinct]
+        found = np.array([meanings.get(as_number(cell), np.nan) for cell in numerals])
+        codes = pd.Series(found[positions], text.index)
+        bad = text[codes.isna()]
+        if not required:
+            bad = bad[~bad.str.casefold().isin(["", *MISSING])]
+        self.refuse(bad, f"{column} must be one of {list(meanings)}")
+        return codes
 
     def whole_numbers(self, column: str) -> pd.Series:
         """A column of whole numbers."""
-        numbers = self.text(column).map(_whole_number)
-        self.refuse(self.text(column)[numbers.isna()], f"{column} must be a whole number")
+        numbers = self.numbers(column)
+        self.refuse(self.text(column)[~_is_whole(numbers)], f"{column} must be a whole number")
         return numbers.astype(np.int64)
+
+    def label(self, column: str, lines: Sequence[int]) -> tuple[Array, list[str] | None]:
+        """The label on some lines: numbers as they are, or else indexes into the sorted names."""
+        used = self.cells.index.isin(lines)
+        text = self.text(column)[used]
+        numbers = self.numbers(column)[used]
+        words = text[numbers.isna()]
+        if not len(words):
+            are_codes = False
+            if twins := twin_codes(text, numbers):
+                are_codes = max(twins, key=len) != min(twins, key=len) + ".0"
+                reading = "two classes" if are_codes else "one number"
+                warn(
+                    f"{column} holds {twins[0]!r} and {twins[1]!r}, which are read as {reading}. "
+                    "Write a quantity in one way throughout, and begin a code with a letter."
+                )
+            if not are_codes:
+                kind = np.int64 if _is_whole(numbers).all() else np.float64
+                return numbers.loc[lines].to_numpy(kind, copy=True), None
+        elif not any(np.isnan([as_number(cell, mark) for mark in ".,"]).all() for cell in words):
+            self.refuse(words, f"{column} is ambiguous, as it has decimal points and commas")
+        elif len(words) < len(text) / 2:
+            warn(
+                f"{column} holds mostly numbers, but also {words.iloc[0]!r}, so each of its values "
+                "counts as a class. Mend that cell if the label is a quantity."
+            )
+        elif text.nunique() > max(4, len(text) / 2) and text.str.match(r"\W{0,2}\d").all():
+            warn(
+                f"{column} holds values such as {words.iloc[0]!r}, so each counts as a class. "
+                "Write bare numbers if the label is a quantity."
+            )
+        spelt = [unicodedata.normalize("NFKC", cell) for cell in text.loc[lines]]
+        names, codes = np.unique(spelt, return_inverse=True)
+        if len({name.casefold().rstrip(".") for name in names}) < len(names):
+            warn(
+                f"{column} has classes that differ only in case or a full stop, among "
+                f"{names[:10].tolist()}. They stay apart; mend them if they are one class."
+            )
+        return codes, names.tolist()
 
     def unique_by(self, keys: pd.Series, columns: Iterable[str]) -> "LabelTable":
         """Drop rows that repeat a key, and refuse any that disagree in ``columns``."""
@@ -83,18 +138,26 @@ class LabelTable:
 
 
 def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) -> LabelTable:
-    """Read a delimited text file whose header is the first row that best matches ``columns``.
+    """Read a text file or a workbook whose header is the first row that best matches ``columns``.
 
     A first column without a name is called ``id``. A ``headerless``
     file may also hold just ``columns``, in that order, under no header or an unknown one.
     """
-    sheet = open_text(path, columns)
-    header, start = sheet.header(), sheet.position + 1
-    if headerless and sheet.n_matched < len(columns):
-        header = list(columns)
-        start = start if sheet.n_matched else sheet.position
-    title = " ".join(cell for _, cells in sheet.top()[: sheet.position] for cell in cells if cell)
-    return LabelTable(str(path), next(sheet.chunks(header, start, None)), title)
+    if is_packed(path):
+        return _table_of(open_workbook(path, columns))
+    text, _ = decode(path.read_bytes())
+    return parse_table(str(path), text, columns, headerless=headerless)
+
+
+def parse_table(name: str, text: str, columns: Sequence[str], *, headerless: bool) -> LabelTable:
+    """As ``read_table``, of a file's text."""
+    sheet = open_text(name, text_lines(text), columns, headerless=headerless)
+    # A row may stop after the last column in use, unless that could hide a cut or a lost cell.
+    if sheet.separator is None or not text.endswith(("\n", "\r")):
+        return _table_of(sheet)
+    wanted = set(map(fold, columns))
+    used = [n for n, column in enumerate(sheet.header, 1) if fold(column) in wanted]
+    return _table_of(sheet, max(used, default=None))
 
 
 def frame_table(frame: pd.DataFrame, name: str) -> LabelTable:
@@ -105,21 +168,17 @@ def frame_table(frame: pd.DataFrame, name: str) -> LabelTable:
     return LabelTable(name, cells.rename(columns=str), unit="row")
 
 
-def as_number(cell: str) -> float:
-    """The number in a cell, or NaN if it holds anything else."""
-    plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-    return float(plain) if len(plain) < 30 and _NUMBER.fullmatch(plain) else np.nan
+def _table_of(sheet: Sheet, least: int | None = None) -> LabelTable:
+    parts = []
+    for chunk in sheet.chunks(_CHUNK_ROWS, least):
+        # Equal cells become one object, so that CelebA's 8 million share two strings.
+        positions, distinct = pd.factorize(chunk.to_numpy().ravel())
+        shared = distinct[positions].reshape(chunk.shape)
+        parts.append(pd.DataFrame(shared, chunk.index, chunk.columns, dtype=object))
+    cells = pd.concat(parts)
+    named = cells.loc[:, cells.columns != ""]
+    return LabelTable(sheet.name, named, sheet.title, point_is_likely=sheet.separator == ",")
 
 
-def _whole_number(cell: str) -> float:
-    # 1,000 might be a thousand, but 1,0 and 1,00 can only have a decimal comma.
-    number = _BOOLEANS.get(cell.casefold(), as_number(re.sub(",00?$", "", cell)))
-    return number if abs(number) < 2**53 and number % 1 == 0 else np.nan
-
-
-def as_cell(value: Any) -> str:
-    """A value as a spreadsheet would write it."""
-    if pd.api.types.is_scalar(value) and pd.isna(value):
-        return ""
-    whole = isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-    return str(int(value) if whole else value).strip()
+def _is_whole(numbers: pd.Series) -> pd.Series:
+    return (numbers % 1 == 0) & (numbers.abs() < 2**53)

@@ -1,6 +1,7 @@
 """A user's own table, in a CSV, Parquet or Excel file."""
 
 import codecs
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -11,11 +12,10 @@ from privsub._input.parameters import check_choice, check_count, check_that
 from privsub._state.naming import public
 from privsub._system.optional import require
 from privsub.datasets._cell_types import MISSING, CellReader
-from privsub.datasets._delimited import Row, Sheet, find_header, open_text
 from privsub.datasets._home import StrPath
-from privsub.datasets._table import LabelTable, as_cell
+from privsub.datasets._sheet import Sheet, require_column
+from privsub.datasets._table_formats import as_cell, file_lines, is_packed, open_text, open_workbook
 
-_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _CHUNK_CELLS = 500_000
 
 
@@ -24,8 +24,8 @@ class TableFile:
     """A table in a CSV, Parquet or Excel file, read as people really save them.
 
     The separator, the encoding, the header's line and the decimal mark are worked out. Where they
-    are ambiguous, an error names the parameter that settles it. Parquet and Excel need the ``cli``
-    extra.
+    are ambiguous, an error names the parameter that settles it. A row of units under the header
+    and a last row of totals are left out, with a warning. Parquet and Excel need the ``cli`` extra.
 
     Parameters
     ----------
@@ -38,7 +38,8 @@ class TableFile:
     day_first : bool, optional
         Whether 01/02/2024 is in February.
     missing : collection of str, optional
-        What marks a gap, beside an empty cell. By default NA, N/A, #N/A, NaN, null and ?.
+        What marks a gap, beside an empty cell. By default NA, N/A, NaN, null, ? and a
+        spreadsheet's errors, such as #N/A.
     sheet : str, optional
         The sheet of a workbook. By default, the only one that has ``columns``.
 
@@ -68,7 +69,7 @@ class TableFile:
         missing: Collection[str] | None = None,
         sheet: str | None = None,
     ) -> None:
-        self._path = Path(path)
+        self._path = Path(path).expanduser()
         check_choice("decimal", decimal, (".", ",", None))
         check_that(
             "separator", separator, separator is None or len(separator) == 1, "one character"
@@ -80,21 +81,18 @@ class TableFile:
             "a known encoding, such as 'cp1252'",
         )
         self._sheet: Sheet | None = None
-        if self._path.suffix.lower() in _WORKBOOKS:
-            self._sheet = _open_workbook(self._path, columns, sheet)
+        if is_packed(self._path):
+            self._sheet = open_workbook(self._path, columns, sheet, decimal or ".")
         elif self._path.suffix.lower() not in (".parquet", ".pq"):
-            self._sheet = open_text(self._path, columns, separator=separator, encoding=encoding)
-        if self._sheet is None:
-            self._header = require("pyarrow.parquet", extra="cli").read_schema(self._path).names
-        else:
-            self._header = self._sheet.header()
-        named = [name for name in self._header if name]
-        lookup = LabelTable(str(path), pd.DataFrame(columns=named))
-        self._spellings = {str(lookup.text(name).name): name for name in (*named, *columns)}
-        self.columns = [self._spellings[name] for name in named]
+            lines = file_lines(self._path, encoding)
+            self._sheet = open_text(str(path), lines, columns, separator=separator)
+        header = _parquet_header(self._path) if self._sheet is None else self._sheet.header
+        named = [name for name in header if name]
+        self._spellings = _spellings(str(path), named, columns)
+        self.columns = [self._spellings.get(name, name) for name in named]
         marks = MISSING if missing is None else [missing] if isinstance(missing, str) else missing
         # A file that commas separate, or that holds typed numbers, hardly has decimal commas.
-        point = self._sheet is None or self._sheet.separator in (",", None)
+        point = self._sheet is None or self._sheet.separator == ","
         self._reader = CellReader(str(path), marks, decimal, day_first, point_is_likely=point)
 
     def read(
@@ -114,11 +112,11 @@ class TableFile:
         numbers, text : collection of str, default=()
             Columns that must hold numbers or dates, and columns to read as text whatever they hold.
         strict : bool, default=True
-            Refuse a column of numbers with a few other cells. Otherwise it is read as text.
+            Refuse a column of numbers with a few other cells. Otherwise it is read as text, with a
+            warning.
         """
-        return self._typed(
-            pd.concat(self._raw(None)), self.columns, verbatim, numbers, text, strict
-        )
+        cells = pd.concat(self._raw(None))
+        return self._typed(cells, self.columns, verbatim, numbers, text, strict)
 
     def chunks(
         self,
@@ -129,17 +127,26 @@ class TableFile:
         text: Collection[str] = (),
         n_rows: int | None = None,
     ) -> Iterator[pd.DataFrame]:
-        """Some columns of the table, ``n_rows`` at a time. Only a workbook is ever held whole."""
+        """Some columns of the table, ``n_rows`` at a time. Only a workbook is ever held whole.
+
+        A column that is not in ``verbatim``, ``numbers`` or ``text`` is typed anew in each chunk.
+        """
         check_count("n_rows", n_rows, also=[None])
-        for cells in self._raw(n_rows or max(1, _CHUNK_CELLS // len(self.columns))):
+        for cells in self._raw(n_rows):
             yield self._typed(cells, columns, verbatim, numbers, text, strict=False)
 
-    def _raw(self, size: int | None) -> Iterator[pd.DataFrame]:
-        if self._sheet is not None:
-            frames = self._sheet.chunks(self._header, self._sheet.position + 1, size)
-        else:
-            frames = _parquet_chunks(self._path, size)
-        return (frame.rename(columns=self._spellings) for frame in frames)
+    def _raw(self, n_rows: int | None) -> Iterator[pd.DataFrame]:
+        size = n_rows or max(1, _CHUNK_CELLS // len(self.columns))
+        sheet = self._sheet
+        for frame in _parquet_chunks(self._path, size) if sheet is None else sheet.chunks(size):
+            # To pass over such cells would be to call a table safe without having seen all of it.
+            unnamed = frame.loc[:, frame.columns == ""]
+            if len(lines := frame.index[(unnamed != "").any(axis=1)]):
+                raise ValueError(
+                    f"Line {lines[0]} of {self._path} has a value in a column without a name. Name "
+                    "that column, or remove it."
+                )
+            yield frame.rename(columns=self._spellings)
 
     def _typed(
         self,
@@ -161,9 +168,22 @@ class TableFile:
                 open_cells[name] = column.astype(object).map(as_cell).astype(object)
             else:
                 open_cells[name] = column
-        typed |= {name: self._reader.text(open_cells.pop(name)) for name in text}
+        typed |= {n: self._reader.text(open_cells.pop(n)) for n in text if n in open_cells}
         typed |= self._reader.read(pd.DataFrame(open_cells, dtype=object), numbers, strict=strict)
         return pd.DataFrame({name: typed[name] for name in columns}).reset_index(drop=True)
+
+
+def _spellings(table: str, names: list[str], columns: Sequence[str]) -> dict[str, str]:
+    """The caller's spelling of each of ``columns``, by the table's own."""
+    spellings: dict[str, str] = {}
+    repeated = [name for name, count in Counter(names).items() if count > 1]
+    for column in (*repeated, *columns):
+        other = spellings.setdefault(require_column(table, names, column), column)
+        if other != column:
+            raise ValueError(
+                f"{other!r} and {column!r} are one column of {table}. Spell it one way."
+            )
+    return spellings
 
 
 def _is_encoding(name: str) -> bool:
@@ -173,46 +193,21 @@ def _is_encoding(name: str) -> bool:
         return False
 
 
-def _parquet_chunks(path: Path, size: int | None) -> Iterator[pd.DataFrame]:
+def _parquet_header(path: Path) -> list[str]:
+    try:
+        return require("pyarrow.parquet", extra="cli").read_schema(path).names
+    except ValueError as error:
+        raise ValueError(f"{path} is not a whole Parquet file. Get it again.") from error
+
+
+def _parquet_chunks(path: Path, size: int) -> Iterator[pd.DataFrame]:
     """In Arrow's own types, so that every chunk of a column has the same one."""
     parquet = require("pyarrow.parquet", extra="cli")
     start = 1
     with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
         if not file.metadata.num_rows:
             raise ValueError(f"{path} has no rows. Get the file again.")
-        for batch in file.iter_batches(size or 2**16):
+        for batch in file.iter_batches(size):
             frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
             yield frame.set_axis(range(start, start + len(frame)))
             start += len(frame)
-
-
-def _open_workbook(path: Path, columns: Sequence[str], chosen: str | None) -> Sheet:
-    calamine = require("python_calamine", extra="cli")
-    try:
-        with path.open("rb") as file:
-            workbook = calamine.CalamineWorkbook.from_filelike(file)
-    except calamine.CalamineError as error:
-        raise ValueError(
-            f"{path} is not a workbook that can be read ({error}). Save it again."
-        ) from error
-    check_choice("sheet", chosen, [*workbook.sheet_names, None])
-    sheets = {}
-    for name in [chosen] if chosen else workbook.sheet_names:
-        values = workbook.get_sheet_by_name(name).to_python()
-        numbered = ((number, list(map(as_cell, row))) for number, row in enumerate(values, 1))
-        if rows := [row for row in numbered if any(row[1])]:
-            sheets[name] = _sheet_of(str(path), rows, columns)
-    if not sheets:
-        raise ValueError(f"{path} is empty. Get the file again.")
-    most = max(sheet.n_matched for sheet in sheets.values())
-    first, *rivals = (name for name, sheet in sheets.items() if sheet.n_matched == most)
-    if rivals:
-        raise ValueError(
-            f"{path} has the sheets {[first, *rivals]}. Choose one, as in sheet={first!r}."
-        )
-    return sheets[first]
-
-
-def _sheet_of(name: str, rows: list[Row], columns: Sequence[str]) -> Sheet:
-    score, position = find_header(rows, columns)
-    return Sheet(name, lambda: ((n, list(cells)) for n, cells in rows), ",", position, score[0])

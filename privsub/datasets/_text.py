@@ -1,25 +1,24 @@
-"""Reading the plain text files of the small data sets."""
-
-import codecs
+"""From bytes to text, and from text to a matrix."""
 
 import numpy as np
+from bs4 import UnicodeDammit
 
 from privsub._input.types import Array
 
 
-def decode(content: bytes) -> str:
-    """Decode UTF-8, UTF-16 with a byte order mark, or else Windows-1252."""
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.removeprefix(codecs.BOM_UTF8).decode("cp1252", errors="replace")
+def decode(content: bytes) -> tuple[str, str | None]:
+    """The text and its encoding: that of a byte order mark, or else the first here that fits."""
+    if not content:
+        return "", None
+    # Detectors that go by statistics take short UTF-8 files for Windows-1252.
+    found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
+    return found.unicode_markup or "", found.original_encoding
 
 
 def numbered_lines(content: bytes) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number from 1."""
-    lines = enumerate(map(str.strip, decode(content).splitlines()), start=1)
+    text, _ = decode(content)
+    lines = enumerate(map(str.strip, text.splitlines()), start=1)
     return [(number, line) for number, line in lines if line]
 
 

@@ -1,4 +1,6 @@
+import io
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -94,6 +96,39 @@ def test_transform_streams_what_the_model_gives_and_nothing_else(model, output, 
     assert_allclose(found.released0, pipeline.transform(new.replace("?", ""))[:, 0], atol=1e-9)
 
 
+def test_spellings_are_one_class_unless_asked_and_any_terminal_can_show_them(monkeypatch):
+    table = people(200).rename(columns={"height": "Größe"})
+    sex = table.sex.map({"F": "female", "M": "male"})
+    sex[:3] = ["male.", "\uff4dale", "FEMALE"]
+    table.assign(sex=sex).to_csv("spelt.csv", index=False)
+    for flags, words in (
+        ([], b"2 classes; 'male.' is read as 'male'"),
+        (["--classes", "sex"], b"5 "),
+    ):
+        terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+        monkeypatch.setattr(sys, "stdout", terminal)
+        assert main(["audit", "spelt.csv", "--private", "sex", *flags]) == 1
+        assert b"private, with " + words in terminal.buffer.getvalue()
+
+
+@pytest.mark.parametrize("spell", ["{} cm".format, lambda x: x if x % 1 else "about 170"])
+def test_a_leak_in_untidy_numbers_is_never_passed(spell):
+    table = people(400)
+    table.assign(height=table.height.map(spell)).to_csv("untidy.csv", index=False)
+    assert main(["audit", "untidy.csv", *LABELS, "--drop", "id"]) == 1
+
+
+def test_serial_numbers_are_not_taken_for_the_dates_of_the_fit(capsys):
+    days = np.arange(200) % 50
+    table = people(200).assign(since=pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"))
+    table.to_csv("dates.csv", index=False)
+    table.assign(since=43831 + days).to_csv("serials.csv", index=False)
+    assert main(["fit", "dates.csv", "--private", "sex", "--method", "rdca", "-o", "d.skops"]) == 0
+    assert main(["transform", "d.skops", "dates.csv", "-o", "out.csv"]) == 0
+    assert main(["transform", "d.skops", "serials.csv", "-o", "out.csv"]) == 2
+    assert "serial number" in capsys.readouterr().err
+
+
 def test_a_kept_formula_stays_text(model):
     people(3).assign(id=["=1+1", "@x", "-7"]).to_csv("new.csv", index=False)
     main(["transform", model, "new.csv", "-o", "out.csv", "--keep", "id"])
@@ -116,6 +151,8 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
         ("audit data.csv --private sexe", "Did you mean 'sex'"),
         ("audit absent.csv --private sex", "absent.csv: No such file"),
         ("audit data.csv --private sex --utility sex", "named twice"),
+        ("audit data.csv --private sex --utility SEX", "are one column"),
+        ("audit data.csv --private sex --continuous sex", "holds numbers, but line 2"),
         ("audit data.csv --private sex --max-leakage 60", "from 0 to 1"),
         ("audit data.csv --private sex --json data.csv", "would replace data.csv"),
         ("audit unclear.csv --private sex", "--decimal '.' or --decimal ','"),
@@ -166,7 +203,7 @@ def test_export_gives_the_models_output(model):
     session = runtime.InferenceSession("m.onnx")
     pipeline = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
     feed = {
-        slot.name: new[[name]].to_numpy(object if "string" in slot.type else np.float32)
+        slot.name: new[[name]].to_numpy(object if "string" in slot.type else np.float64)
         for slot, name in zip(session.get_inputs(), pipeline.feature_names_in_, strict=True)
     }
     assert_allclose(session.run(None, feed)[0], pipeline.transform(new), atol=1e-3)

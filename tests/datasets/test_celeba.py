@@ -41,6 +41,15 @@ def test_both_layouts_give_images_that_match_their_labels(tmp_path, kaggle):
     assert (celeba.groups is None) == kaggle
 
 
+def test_a_blank_stops_only_an_attribute_that_is_used(tmp_path):
+    folder = write_celeba(tmp_path / "celeba", 4, kaggle=True)
+    edit(folder / "list_attr_celeba.csv", "000002.jpg,1,-1,", "000002.jpg,1,,")
+    glasses = load_celeba(folder, size=4).attributes["Eyeglasses"]
+    assert glasses.fillna(-1).tolist() == [0, -1, 1, 1]
+    with pytest.raises(ValueError, match=r"Eyeglasses must be .* line 3"):
+        load_celeba(folder, size=4, utility="Eyeglasses")
+
+
 def test_any_attributes_subset_and_size(folder):
     test = load_celeba(
         folder, utility="male", private=["Eyeglasses", "blond hair"], subset="test", size=(9, 5)

@@ -102,8 +102,22 @@ def test_doubtful_classes_are_pointed_out(folder):
         load(folder, NAMES, ["Mass", *FINDINGS[1:]])
     with pytest.warns(UserWarning, match="mostly numbers, but also 'about 3'"):
         load(folder, NAMES, ["1.5", "2", "2", "about 3"])
-    with pytest.raises(ValueError, match="'1,5', whose separator is ambiguous"):
-        load(folder, NAMES, ["1,5", "2", "2", "3"])
+
+
+def test_labels_are_read_as_the_table_means_them(folder):
+    columns = {"region": ["NA", "EU", "NA", "AS"], "note": ["", "", "seen", ""]}
+    scans = load(folder, NAMES, ["1,5", "2", "2", "3"], columns=columns, private="region")
+    assert scans.target.tolist() == [1.5, 2, 2, 3]
+    assert [scans.sensitive_names[code] for code in scans.sensitive_features] == columns["region"]
+    with pytest.raises(ValueError, match=r"'1\.200' on line 3 is ambiguous"):
+        load(folder, NAMES, ["950", "12.000", "1.200", "800"])
+
+
+def test_a_header_field_is_a_number_however_it_is_padded(tmp_path):
+    for name, weight in zip("abcd", ["70.000", "65", "70.5", "70.50"], strict=True):
+        write_scan(tmp_path / f"{name}.dcm", 0, PatientWeight=weight)
+    scans = load(tmp_path, list("abcd"), private="PatientWeight")
+    assert scans.sensitive_features.tolist() == [70, 65, 70.5, 70.5]
 
 
 @pytest.mark.parametrize(

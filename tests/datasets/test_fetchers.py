@@ -1,10 +1,12 @@
 """What the four table data sets return, from made-up files and from the real ones."""
 
+import re
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from privsub.datasets import fetch_adult, fetch_cmu_faces, fetch_har, fetch_semeion
+from privsub.datasets import _adult, fetch_adult, fetch_cmu_faces, fetch_har, fetch_semeion
 from tests.datasets import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:In .* the checksum of")
@@ -87,6 +89,23 @@ def test_adult_is_one_hot_without_the_private_column(fetch):
     assert fetch(fetch_adult, subset="test").feature_names == adult.feature_names
 
 
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda text: text.replace(", ", ";").replace("validator", "validator" + ";" * 14).encode(),
+        lambda text: text.replace(", ", "\t").replace("\n", "\r\n").encode("utf-16"),
+        lambda text: re.sub("[^,\n]+", r'"\g<0>"', text).encode("utf-8-sig"),
+        lambda text: (text.replace("\n", ",\n").replace(" 1000,", "1.00E+03,") + ",,,\n").encode(),
+        lambda text: (", ".join([*_adult._COLUMNS, "class"]) + "\n" + text).encode(),
+    ],
+    ids=["semicolons", "UTF-16 with tabs", "quoted", "empty cells", "a header"],
+)
+def test_adult_as_a_spreadsheet_saves_it(fetch, save):
+    clean = fetch(fetch_adult, as_frame=True).frame
+    saved = {name: save(content.decode()) for name, content in FILES[fetch_adult].items()}
+    assert fetch(fetch_adult, saved, as_frame=True).frame.equals(clean)
+
+
 def test_adult_as_a_frame_has_mixed_types(fetch):
     adult = fetch(fetch_adult, private=["race", "age"], as_frame=True)
     assert (adult.data["sex"].dtype, adult.data["fnlwgt"].dtype) == ("category", "int64")
@@ -121,13 +140,17 @@ def test_bad_options_are_refused(fetch, fetcher, options, message):
     ],
 )
 def test_a_damaged_file_loads_with_a_warning_or_gets_a_clear_error(fetch, fetcher, name):
+    clean = set(fetch(fetcher, as_frame=True).frame.itertuples(index=False, name=None))
     errors = []
-    for content in tables.damaged(FILES[fetcher][name], 60):
+    for content in tables.damaged(FILES[fetcher][name], 40):
         try:
-            assert np.isfinite(fetch(fetcher, {name: content}).data).all()
+            found = fetch(fetcher, {name: content}, as_frame=True).frame
         except ValueError as error:
             errors.append(str(error))
-    assert len(errors) > 15
+            continue
+        # A changed digit cannot be told from a true one, but it stays in its own row.
+        assert len(set(found.itertuples(index=False, name=None)) - clean) <= 1
+    assert len(errors) > 10
     assert all(error.startswith("Cannot read") and "source=" in error for error in errors)
 
 

@@ -29,6 +29,11 @@ def test_two_classes_with_sex_patients_and_bright_bone(folder):
     assert_allclose(sfr.data[3][0], read_dicom(sfr.filenames[3], 448), atol=1e-5)
 
 
+def test_the_other_classes_may_be_blank(folder):
+    edit(folder / "train_study_level.csv", ",1,0,0,0", ",1,0,,")
+    assert load_sfr(folder, size=4).target.tolist() == [0, 1] * 4
+
+
 def test_subsets_share_no_patient(tmp_path):
     folder = write_sfr(tmp_path / "sfr", 30)
     whole = load_sfr(folder, size=4)

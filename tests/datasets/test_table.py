@@ -1,5 +1,8 @@
 """Label tables as spreadsheets and people save them."""
 
+import warnings
+
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -22,6 +25,11 @@ FORMS = {
     "floats and booleans": TEXT.replace(",1,", ",1.0,").replace(",0,", ",FALSE,").encode(),
     "exponents": TEXT.replace(",1,", ",1.00E+00,").encode(),
     "an unnamed index": TEXT.removeprefix("id").encode(),
+    "UTF-16 without a mark": TEXT.encode("utf-16-be"),
+    "a byte that Windows lacks": TEXT.encode("cp1252").replace(b"\xe9", b"\x81"),
+    "a BOM before Windows text": b"\xef\xbb\xbf" + TEXT.encode("cp1252"),
+    "rows that stop after the last used column": TEXT.replace(",\n", "\n").encode(),
+    "notes under no name": TEXT.replace("note", "").encode(),
     "joined": (TEXT + TEXT).encode(),
 }
 
@@ -46,6 +54,7 @@ def test_every_form_gives_the_same_labels_and_ids_stay_text(tmp_path, form):
         ("id,Chest finding\n", "no rows"),
         ("PK\x03\x04", "save it as CSV"),
         (TEXT + "abc", "Line 4 .* has 1 fields"),
+        (TEXT + "abc,1", "Line 4 .* has 2 fields"),
         (TEXT + "abc,1,x,y\n", "Line 4 .* has 4 fields"),
         (TEXT + "\nabc,2,\n", "line 5 has '2'"),
         (TEXT + "000123456789,0,\n", "repeated with other labels; line 4"),
@@ -63,15 +72,96 @@ def test_a_stray_quotation_mark_does_not_swallow_rows(tmp_path):
         read(tmp_path, TEXT.replace("é", '"open').encode())
 
 
-def test_damage_gives_labels_or_an_error_that_names_the_file(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_damage_spoils_only_the_rows_that_it_touches_or_is_named(tmp_path, encoding):
+    rows = [(f"scan{number}", number % 2) for number in range(12)]
+    text = "id;Chest finding;note\n" + "".join(f'{i};{n};"é;{n}"\n' for i, n in rows)
     errors = []
-    for content in damaged(QUOTED.encode(), 200):
+    for content in damaged(text.encode(encoding), 100):
         try:
-            assert read(tmp_path, content)
+            found = read(tmp_path, content)
         except ValueError as error:
             errors.append(str(error))
-    assert len(errors) > 50
+            continue
+        assert not {(name, 1 - label) for name, label in rows} & set(found)
+        assert len(set(found) - set(rows)) <= 1
+        assert len(found) >= content.count(b"\n") - 3
+    assert 10 < len(errors) < 90
     assert all("labels.csv" in error for error in errors)
+
+
+def label(tmp_path, cells, separator=";", other="x"):
+    rows = [["id", "v", "other"], *([f"s{n}", cell, other] for n, cell in enumerate(cells))]
+    (tmp_path / "t.csv").write_text("".join(separator.join(r) + "\n" for r in rows), "utf-8")
+    table = read_table(tmp_path / "t.csv", ["id", "v"])
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        values, names = table.label("v", table.cells.index)
+    values = values if names is None else np.array(names)[values]
+    return values.tolist(), " ".join(str(warning.message) for warning in caught)
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        (["1,5", "2", "-0,25"], {}, [1.5, 2, -0.25]),
+        (["950", "12.000", "1.250.000"], {}, [950, 12000, 1250000]),
+        (["950", "12.000"], {"other": "1,5"}, [950, 12000]),
+        (["950", "12 000", "1'200"], {}, [950, 12000, 1200]),
+        (["1.250", "0.125"], {}, [1.25, 0.125]),
+        (["1.250", "3.500"], {"separator": ","}, [1.25, 3.5]),
+        (["1", "1.0", "0.00", "\N{MINUS SIGN}1"], {}, [1, 1, 0, -1]),
+        (["True", "False"], {}, ["True", "False"]),
+        (["2020_01", "2020_02"], {}, ["2020_01", "2020_02"]),
+    ],
+)
+def test_numbers_are_read_right(tmp_path, cells, options, values):
+    assert label(tmp_path, cells, **options) == (values, "")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options"),
+    [
+        (["950", "12.000"], {}),
+        (["950", "12.000"], {"separator": ","}),
+        (["950", "12.000"], {"other": "250.1"}),
+        (["950", "12,345"], {}),
+        (["1.5", "2,5"], {}),
+    ],
+)
+def test_an_unclear_mark_is_refused(tmp_path, cells, options):
+    with pytest.raises(ValueError, match="ambiguous"):
+        label(tmp_path, cells, **options)
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["250.1", "250.10", "401.9"],
+        ["250.0", "250.00", "401.9"],
+        ["7", "007"],
+        ["12345678901234567", "12345678901234568"],
+        [f"{weight} kg" for weight in range(60, 66)],
+    ],
+)
+def test_codes_stay_apart_with_a_warning(tmp_path, cells):
+    values, warning = label(tmp_path, cells)
+    assert values == cells
+    assert repr(cells[0]) in warning
+
+
+def test_na_is_a_class_only_where_it_looks_like_one(tmp_path):
+    (tmp_path / "t.csv").write_text("region,sex,finding,age\nEU,F,mass,61\nNA,NA,NA,NA\n")
+    table = read_table(tmp_path / "t.csv", [])
+    assert [table.gaps(name).sum() for name in table.cells] == [0, 1, 1, 1]
+    frame = frame_table(table.cells, "labels")
+    assert [frame.gaps(name).sum() for name in table.cells] == [0, 0, 0, 1]
+
+
+def test_a_workbook_gives_the_same_labels(tmp_path):
+    frame = pd.DataFrame({"id": ["007", "008"], "Chest finding": [1, 0]})
+    frame.to_excel(tmp_path / "t.xlsx", index=False, startrow=1, startcol=1)
+    assert read(tmp_path, (tmp_path / "t.xlsx").read_bytes()) == [("007", 1), ("008", 0)]
 
 
 def test_a_frame_becomes_text():

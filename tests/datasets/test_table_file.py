@@ -1,11 +1,16 @@
 """A user's own table, however it was saved."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from privsub.datasets import TableFile
+from privsub.datasets import TableFile, _table_formats
+from tests.datasets.tables import damaged
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 TEXT = "sex,pay,town,since\nF,1250.5,Málaga,2020-03-14\nM,-3.25,Köln,2021-01-02\nF,,Málaga,\n"
 EXPECTED = {
@@ -22,6 +27,9 @@ FORMS = {
     "decimal commas": CONTINENTAL.encode("cp1252"),
     "thousands": CONTINENTAL.replace("1250", "1.250").encode(),
     "money": TEXT.replace("1250.5", '"$1,250.50"').replace("-3.25", "($3.25)").encode(),
+    "a minus sign": TEXT.replace("-3.25", "\N{MINUS SIGN}3.25").encode(),
+    "a trailing minus": TEXT.replace("-3.25", "3.25-").encode(),
+    "a unit": TEXT.replace("1250.5", "1250.5 EUR").replace("3.25", "3.25 EUR").encode(),
     "a title and empty rows": ("Pay by sex, 2021\n\n" + TEXT + ",,,\n\n").encode(),
     "marks": TEXT.replace("F,,Málaga,", "F,N/A,Málaga,?").encode(),
     "capitals": TEXT.replace("sex", " SEX").encode(),
@@ -94,10 +102,126 @@ def test_codes_stay_text_and_a_class_may_be_named_na(tmp_path):
     assert (table.zip.tolist(), table.region.tolist()) == (["00501", "10001"], ["NA", "EU"])
 
 
-def test_a_late_change_of_encoding_is_named(tmp_path):
-    text = b"sex,town\n" + b"F,Paris\n" * 140_000 + "M,Köln\n".encode("cp1252")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_a_short_file_is_decoded_right(tmp_path, encoding):
+    for word in ("é", "½", "€", "Köln", "\N{EN DASH}"):
+        assert read(tmp_path, f"sex,a\nF,x{word}\n".encode(encoding)).a[0] == f"x{word}"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_the_sample_of_a_long_file_never_ends_inside_a_character(tmp_path, monkeypatch, encoding):
+    content = ("\ufeff" * ("16" in encoding) + "sex\r" + "😀é\r" * 20).encode(encoding)
+    for size in range(30, 40):
+        monkeypatch.setattr(_table_formats, "_SAMPLE_BYTES", size)
+        assert set(read(tmp_path, content).sex) == {"😀é"}
+
+
+def test_a_late_change_of_encoding_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(_table_formats, "_SAMPLE_BYTES", 100)
+    text = b"sex,town\n" + b"F,Paris\n" * 20 + "M,Köln\n".encode("cp1252")
     with pytest.raises(ValueError, match="encoding='cp1252'"):
         read(tmp_path, text)
+    assert read(tmp_path, text, encoding="cp1252").town.iloc[-1] == "Köln"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (TEXT + "Total,1247.25,,\n", "Line 5 .* totals"),
+        (TEXT.replace("since\n", "since\n,EUR,-,yyyy-mm-dd\n"), "Line 2 .* units"),
+    ],
+)
+def test_a_row_of_totals_or_units_is_left_out_with_a_warning(tmp_path, text, message):
+    with pytest.warns(UserWarning, match=message):
+        check(read(tmp_path, text))
+
+
+@pytest.mark.parametrize("body", ["Total,3\nF,1\nTotal,4\n", "NA,NA\nF,1\nM,2\n", "F,\nF,1\nM,2\n"])
+def test_rows_that_only_resemble_them_stay(tmp_path, body):
+    assert len(read(tmp_path, "sex,n\n" + body)) == 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["250.1", "250.10"], r"read as one number.*text=\['a'\]"),
+        (["EU", "NA"], "NA is read as a gap.*missing=''"),
+        (["1", "2", "about 3"], "line 4 has 'about 3', so it is read as text"),
+        (["14/03/2020", "15/03/2020", "3/2020"], "holds dates, but line 4"),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out(tmp_path, cells, message):
+    with pytest.warns(UserWarning, match=message):
+        read(tmp_path, "sex,a\n" + "".join(f"F,{cell}\n" for cell in cells))
+
+
+def test_one_column_of_dates_shows_the_order_of_another(tmp_path):
+    assert read(tmp_path, "sex,a,b\nF,01/02/2024,13/02/2024\n").a[0].month == 2
+
+
+@pytest.mark.parametrize(
+    "cells", [["14/03/2020", "03/14/2020"], ["1.250", "1.250,5"], ["61 kg", "135 lb"]]
+)
+def test_a_later_chunk_cannot_change_how_a_column_is_read(tmp_path, cells):
+    (tmp_path / "t.csv").write_text("sex,a\n" + "".join(f'F,"{cell}"\n' for cell in cells))
+    with pytest.raises(ValueError, match="line 3 has"):
+        list(TableFile(tmp_path / "t.csv").chunks(["a"], numbers=["a"], n_rows=1))
+
+
+def test_no_cell_is_passed_over(tmp_path):
+    assert list(read(tmp_path, ",id,sex\n0,a,F\n")) == ["index", "id", "sex"]
+    assert list(read(tmp_path, "name,2019\nAda,1\nBo,n/a\n", [])) == ["name", "2019"]
+    with pytest.raises(ValueError, match=r"Line 3 .* a column without a name"):
+        read(tmp_path, "sex,,a\nF,,1\nM,Mr,2\n")
+
+
+def test_a_workbooks_own_numbers_do_not_depend_on_the_decimal_mark(tmp_path):
+    pd.DataFrame({"a": [1.234, "2,5"]}).to_excel(tmp_path / "t.xlsx", index=False)
+    assert TableFile(tmp_path / "t.xlsx", decimal=",").read().a.tolist() == [1.234, 2.5]
+
+
+def test_numbers_in_any_locale_come_back_or_are_called_ambiguous(tmp_path):
+    rng = np.random.default_rng(0)
+    errors = []
+    for _ in range(100):
+        marks = [(".", ""), (".", ","), (".", "'"), (",", ""), (",", "."), (",", "\xa0")]
+        decimal, thousands = marks[rng.integers(len(marks))]
+        n_decimals = rng.integers(5)
+        values = (rng.normal(size=3) * 10.0 ** rng.integers(0, 7)).round(n_decimals)
+        spelling = str.maketrans({".": decimal, ",": thousands})
+        cells = [f"{value:,.{n_decimals}f}".translate(spelling) for value in values]
+        try:
+            found = read(tmp_path, "sex;a\n" + "".join(f"F;{cell}\n" for cell in cells))
+        except ValueError as error:
+            errors.append(str(error))
+        else:
+            assert found.a.tolist() == values.tolist(), cells
+    assert 0 < len(errors) < 30
+    assert all("ambiguous" in error for error in errors)
+
+
+def test_damage_spoils_only_the_rows_that_it_touches_or_is_named(tmp_path):
+    rows = [(f"p{n}", n + 0.5, pd.Timestamp(2020, 3, 14 + n, tz="UTC")) for n in range(10)]
+    text = "sex;pay;since\n" + "".join(f"p{n};{n},5;{14 + n}.03.2020\n" for n in range(10))
+    errors, n_clean = [], 0
+    for content in damaged(text.encode(), 100):
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            try:
+                found = read(tmp_path, content, ["sex", "pay", "since"])
+            except ValueError as error:
+                errors.append(str(error))
+                continue
+        if not caught:
+            n_clean += 1
+            assert len(set(found.itertuples(index=False, name=None)) - set(rows)) <= 1
+    assert min(n_clean, len(errors)) > 10
+    assert all("t.csv" in error for error in errors)
+
+
+def test_a_very_long_cell_is_text(tmp_path):
+    cell = "1" * 100_000 + ".x"
+    assert read(tmp_path, f"sex,a\nF,{cell}\n").a[0] == cell
 
 
 def test_a_misspelt_column_lists_the_near_one(tmp_path):
