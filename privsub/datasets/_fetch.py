@@ -2,11 +2,13 @@
 
 import codecs
 import hashlib
+import os
 import tempfile
-import zipfile
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import basename
 
 import numpy as np
 import pooch
@@ -26,39 +28,18 @@ _TIMEOUT_SECONDS = 30
 
 @dataclass(frozen=True)
 class Remote:
-    """A public data set.
+    """A public data set. ``files`` and ``hints`` are looked for as ``Search`` describes."""
 
-    Attributes
-    ----------
-    name
-        Its folder in the cache.
-    title
-        Its name in messages.
-    urls
-        What to download; each file keeps the last part of its address as its name.
-    files
-        The SHA-256 of each data file by its name, or None where none is known. The files may
-        lie loose, gzipped (the checksum is of the unpacked bytes) or in nested archives. For a
-        glob pattern, the checksum is of all its matches joined in the order of their names.
-    parse
-        Turns the files' contents into arrays of numbers or text. It raises a ValueError that
-        names the file if one is malformed.
-    max_bytes
-        The most that an archive may unpack to.
-    hints
-        Lower-case parts of the names that its archives usually have.
-    variant
-        Tells apart the parsed forms of one download.
-    """
-
-    name: str
-    title: str
+    name: str  # Its folder in the cache.
+    title: str  # Its name in messages.
     urls: tuple[str, ...]
+    # The SHA-256 of each unpacked file, or None where none is known. That of a glob pattern is of
+    # all its matches, joined in the order of their names.
     files: Mapping[str, str | None]
-    parse: Callable[[dict[str, bytes]], Arrays]
+    parse: Callable[[dict[str, bytes]], Arrays]  # Its ValueError names the malformed file.
     max_bytes: int
     hints: tuple[str, ...] = ()
-    variant: str = "data"
+    variant: str = "data"  # Tells apart the parsed forms of one download.
 
     @property
     def search(self) -> Search:
@@ -84,7 +65,7 @@ def fetch_arrays(
             arrays = _read_published(remote, folder, folder)
         except ValueError:
             # Files that were put here by hand may lack what a download would bring.
-            if not download_if_missing or all((folder / _name(u)).exists() for u in remote.urls):
+            if not download_if_missing or all((folder / basename(u)).exists() for u in remote.urls):
                 raise
     if not arrays:
         if not download_if_missing:
@@ -104,7 +85,9 @@ def _from_source(remote: Remote, source: Path, published: Path) -> Arrays:
     # The note says what was last found at this source, and holds the arrays if they differ.
     key = hashlib.sha256(bytes(source.resolve())).hexdigest()[:16]
     note_path = published.with_stem(f"{published.stem}-{key}")
-    stamp = _stamp(remote.search.candidates(source))
+    stats = [(path.name, path.stat()) for path in remote.search.candidates(source)]
+    facts = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
+    stamp = hashlib.sha256(repr(facts).encode()).hexdigest()
     note = _load(note_path)
     arrays: Arrays = {}
     if note and note.pop("_stamp", None) == stamp:
@@ -132,10 +115,10 @@ def _download(remote: Remote, folder: Path) -> Arrays:
         scratch = Path(name)
         for url in remote.urls:
             try:
-                downloader(url, scratch / _name(url), None)
+                downloader(url, scratch / basename(url), None)
             except OSError as error:  # The errors of requests derive from it.
                 raise OSError(
-                    f"Could not download {_name(url)} ({error}). {_remedy(remote, folder)}"
+                    f"Could not download {basename(url)} ({error}). {_remedy(remote, folder)}"
                 ) from error
         arrays = _read_published(remote, scratch, folder, where="the download")
         for path in scratch.iterdir():
@@ -182,27 +165,20 @@ def _forms(content: bytes) -> Iterator[bytes]:
         yield text.replace(b"\n", b"\r\n")
 
 
-def _name(url: str) -> str:
-    return url.rpartition("/")[2]
-
-
 def _remedy(remote: Remote, folder: Path) -> str:
     return f"Get {' and '.join(remote.urls)} and put it in {folder}, or pass its path as source=."
 
 
-def _stamp(paths: list[Path]) -> str:
-    stats = [(path.name, path.stat()) for path in paths]
-    facts = [(name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in stats]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
-
-
 def _load(path: Path) -> Arrays:
     """The arrays of a cache file, or none if it is absent or damaged."""
-    try:
-        with path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+    # Damage surfaces in zipfile and NumPy as nearly any type of error.
+    with suppress(Exception), path.open("rb") as file, np.load(file, allow_pickle=False) as stored:
+        # NumPy skips a checksum if it stops reading early, and zipfile does not compare the members
+        # that it finds with their number, which stands 12 bytes from the end.
+        file.seek(-12, os.SEEK_END)
+        if len(stored) == int.from_bytes(file.read(2), "little") and not stored.zip.testzip():
             return dict(stored)
-    except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
-        return {}
+    return {}
 
 
 def _save(path: Path, arrays: Arrays) -> bool:

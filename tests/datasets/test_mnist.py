@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from privsub.datasets import ImageArray, fetch_biased_mnist
+from privsub.datasets import ImageArray, _mnist, fetch_biased_mnist
+from tests.datasets.tables import damaged
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*checksum")
 
@@ -106,3 +107,20 @@ def test_real_mnist(real_data, data_home):
     assert train.target[:5].tolist() == [5, 0, 4, 1, 9]
     assert_array_equal(counts(train).diagonal(), np.bincount(train.target) * 99 // 100)
     assert len(pickle.dumps(train.data)) < 10_000_000
+
+
+@pytest.mark.parametrize("row_shape", [(), (2, 3)])
+def test_a_damaged_idx_file_gives_its_own_bytes_or_a_clear_error(row_shape):
+    """IDX has no checksum of its own; the fetcher's SHA-256 catches a changed pixel."""
+    shape = (4, *row_shape)
+    header = bytes([0, 0, 8, len(shape)]) + np.array(shape, ">u4").tobytes()
+    errors = []
+    for content in damaged(header + bytes(range(np.prod(shape))), 500):
+        try:
+            array = _mnist._read_idx("a.idx", content, row_shape)
+        except ValueError as error:
+            errors.append(str(error))
+        else:
+            assert (array.shape, header + array.tobytes()) == (shape, content)
+    assert len(errors) > 375
+    assert all(error.startswith("a.idx is ") for error in errors)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from privsub.datasets._images.pgm import read_pgm
@@ -55,3 +56,18 @@ def test_damage_gives_an_image_or_a_clear_error(original):
             errors.append(str(error))
     assert len(errors) > 500
     assert all(error.startswith("a.pgm ") for error in errors)
+
+
+@pytest.mark.parametrize("maxval", [1, 255, 256, 65535])
+def test_random_images_come_back_and_never_from_a_raw_file_cut_short(maxval):
+    rng = np.random.default_rng(maxval)
+    for height, width in rng.integers(1, 5, (20, 2)):
+        pixels = rng.integers(0, maxval + 1, (height, width))
+        header = f" {width} {height} {maxval}\n".encode()
+        raw = b"P5" + header + pixels.astype(">u2" if maxval > 255 else "u1").tobytes()
+        plain = b"P2" + header + " ".join(map(str, pixels.flat)).encode()
+        for content in (raw, plain):
+            assert read_pgm("a.pgm", content)[0].tolist() == pixels.tolist()
+        for end in range(len(raw)):
+            with pytest.raises(ValueError, match=r"a\.pgm "):
+                read_pgm("a.pgm", raw[:end])

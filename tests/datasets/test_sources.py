@@ -7,10 +7,11 @@ import os
 import tarfile
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from privsub.datasets import _har, fetch_har
+from privsub.datasets import _fetch, _har, fetch_har
 from tests.datasets.tables import HAR_DATA, damaged, har_files, pinned, tarred, write, zipped
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -168,7 +169,7 @@ def test_a_folder_that_links_to_itself_is_searched_once(folder):
     assert_array_equal(fetch_har(folder).data, HAR_DATA)
 
 
-@pytest.mark.parametrize("pack", [zipped, tarred])
+@pytest.mark.parametrize("pack", [zipped, tarred, lambda files: zipped({"b.tgz": tarred(files)})])
 def test_a_damaged_archive_gives_the_right_data_or_a_clear_error(folder, pack):
     errors = []
     for content in damaged(pack(FILES), 160):
@@ -180,3 +181,17 @@ def test_a_damaged_archive_gives_the_right_data_or_a_clear_error(folder, pack):
             errors.append(str(error))
     assert len(errors) > 100
     assert all(error.startswith("Cannot read UCI HAR from") for error in errors)
+
+
+def test_a_cache_file_gives_all_its_arrays_or_none(tmp_path):
+    arrays = {"long": np.arange(9000, dtype=np.uint8), "short": np.arange(3)}
+    _fetch._save(path := tmp_path / "a.npz", arrays)
+    original = path.read_bytes()
+    assert list(_fetch._load(path)) == list(arrays)
+    # A smaller shape ends NumPy's read early, and a long comment hides the next member.
+    comment = original.index(b"PK\1\2") + 32
+    hidden = original[:comment] + b"\xff" + original[comment + 1 :]
+    for content in (original.replace(b"(9000,", b"(1000,"), hidden, *damaged(original, 200)):
+        path.write_bytes(content)
+        if found := _fetch._load(path):
+            np.testing.assert_equal(found, arrays)
