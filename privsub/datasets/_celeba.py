@@ -1,8 +1,10 @@
 """CelebFaces Attributes (CelebA), from the user's own copy."""
 
-from collections.abc import Sequence
+import filecmp
+import re
+from collections.abc import Collection, Sequence
 from functools import partial
-from itertools import compress
+from itertools import chain, compress
 from pathlib import Path
 from typing import Any
 
@@ -16,10 +18,9 @@ from privsub._system.optional import require
 from privsub.datasets._bunch import PARTITIONS, private_columns
 from privsub.datasets._home import StrPath
 from privsub.datasets._images.array import ImageArray
-from privsub.datasets._images.cache import Decoder, cache_images, check_images
+from privsub.datasets._images.cache import Decoder, cache_images, decode_all
 from privsub.datasets._images.folder import Folder
 from privsub.datasets._images.pixels import Size, _PhotoFiles, read_photo, read_size
-from privsub.datasets._numbers import as_number
 from privsub.datasets._problems import Problems, warn
 from privsub.datasets._table import LabelTable, read_table
 
@@ -39,27 +40,38 @@ Terms: non-commercial research only, and no redistribution.
 """
 _YES_OR_NO: dict[float, int] = {1: 1, -1: 0, 0: 0}
 _ID_COLUMNS = ("image_id", "image_name", "file_name", "image", "file", "name", "path", "id")
+_EXTENSION = re.compile(r"(\.(jpe?g|png))?\.([a-z]\w{1,3}|0+)$")  # Also the .0 of a float.
+# Where several folders hold an image of one name, these win, in this order.
+_FOLDERS = ("img_align_celeba", "align", "img_celeba")
 _FIRST_OF_PARTITION = (162771, 182638)
 
 
 def _stem(name: str) -> str:
-    """The id in a file name. A spreadsheet drops the zeros of a bare number."""
-    stem = name.replace("\\", "/").rpartition("/")[2].partition(".")[0].casefold()
-    return stem.zfill(6) if stem.isdecimal() else stem
+    """The id in a file name. Its zeros count: CelebA-HQ's 1.jpg is not CelebA's 000001.jpg."""
+    return _EXTENSION.sub("", name.replace("\\", "/").rpartition("/")[2].casefold())
 
 
 def _by_image(
-    table: LabelTable, id_column: str, columns: Sequence[str]
+    table: LabelTable, id_column: str, columns: Sequence[str], known: Collection[str]
 ) -> tuple[LabelTable, pd.Series]:
-    """The table with one row for each image, and the images' ids."""
+    """The table with one row for each image, and the ids, which should be among ``known``."""
     names = table.text(id_column)
     table.refuse(names[names == ""], "each row needs an image name")
     ids = names.map(_stem)
+    # A spreadsheet drops the zeros of a number, but not of a file name.
+    short = ids[names.str.fullmatch(r"[1-9]\d{0,4}(\.0+)?")]
+    if not short.isin(known).any():
+        ids.update(short.str.zfill(6))
+    else:
+        doubtful = short[short.str.zfill(6).isin(known)]
+        table.refuse(doubtful, "a number may mean an image with leading zeros or one without")
     table = table.unique_by(ids, columns)
     return table, ids[table.cells.index]
 
 
-def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, list[str]]:
+def _read_attributes(
+    path: Path, wanted: Sequence[str], images: Collection[str]
+) -> tuple[pd.DataFrame, list[str]]:
     """The attributes as 0 or 1 by image id, and the file's own spelling of ``wanted``."""
     table = read_table(path, [*wanted, "image_id", "Male", "Young"])
     id_column = next(filter(None, map(table.find, _ID_COLUMNS)), None)
@@ -75,7 +87,7 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, l
             "edit it, it is truncated: get it again."
         )
     names = [name for name in table.cells if name != id_column]
-    table, ids = _by_image(table, id_column, names)
+    table, ids = _by_image(table, id_column, names, images)
     attributes = {}
     for name in names:
         try:
@@ -93,7 +105,7 @@ def _read_attributes(path: Path, wanted: Sequence[str]) -> tuple[pd.DataFrame, l
 def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] | None) -> Array:
     """Look up ``ids`` in a file that gives each image a whole number."""
     table = read_table(path, ["image_id", column], headerless=True)
-    table, keys = _by_image(table, "image_id", [column])
+    table, keys = _by_image(table, "image_id", [column], ids)
     numbers = table.codes(column, meanings) if meanings else table.whole_numbers(column)
     positions = pd.Index(keys).get_indexer(ids)
     if len(absent := ids[positions < 0]):
@@ -107,18 +119,57 @@ def _look_up(path: Path, column: str, ids: pd.Index, meanings: dict[float, int] 
 def _read_partition(folder: Folder, ids: pd.Index) -> Array:
     if path := folder.table("list_eval_partition"):
         codes = _look_up(path, "partition", ids, {0: 0, 1: 1, 2: 2})
-    elif not (numbers := ids.map(as_number)).hasnans:
-        codes = np.searchsorted(_FIRST_OF_PARTITION, numbers, side="right")
+    elif ids.str.fullmatch("[0-9]{6}").all():
+        codes = np.searchsorted(_FIRST_OF_PARTITION, ids.astype(int), side="right")
     else:
         raise folder.lacks("list_eval_partition.txt, which renamed images need")
     return np.array(PARTITIONS)[codes]
 
 
-def _find_images(folder: Folder) -> dict[str, Path]:
-    """Each image by its id. Aligned ones win over the uncropped ones of the same name."""
-    files = folder.ending(".jpg", ".jpeg", ".png")
-    files.sort(key=lambda file: "align" not in str(file).removeprefix(str(folder.root)).lower())
-    return {_stem(file.name): file for file in reversed(files)}
+def _find_images(folder: Folder) -> dict[str, list[Path]]:
+    """The files of each id, shallowest first."""
+    images: dict[str, list[Path]] = {}
+    for file in folder.ending(".jpg", ".jpeg", ".png"):
+        images.setdefault(_stem(file.name), []).append(file)
+    return images
+
+
+def _choose_images(folder: Folder, images: dict[str, list[Path]], ids: pd.Index) -> list[Path]:
+    """The file of each id, unless the folder shows that it may be another photograph."""
+
+    def rank(file: Path) -> int:
+        name = str(file).removeprefix(str(folder.root)).lower()
+        return next((i for i, hint in enumerate(_FOLDERS) if hint in name), len(_FOLDERS))
+
+    paths = []
+    for name in ids:
+        first, *others = sorted(images[name], key=rank)
+        for other in others:
+            rival = rank(other) == rank(first) > 0 and other.parent != first.parent
+            if rival and not filecmp.cmp(first, other, shallow=False):
+                raise ValueError(f"{first} and {other} fit the same row. Move one folder away.")
+        paths.append(first)
+    return paths
+
+
+def _check_numbering(
+    folder: Folder, images: dict[str, list[Path]], ids: pd.Index, paths: Sequence[Path]
+) -> None:
+    """Refuse images that are numbered as in CelebA-HQ, unless the table is numbered so too."""
+    # CelebA counts from 1 and CelebA-HQ from 0, with leading zeros in some copies.
+    zeros = [name for name in images if set(name) == {"0"} and name not in ids]
+    parents = {file.parent for name in zeros for file in images[name]}
+    renumbered = any(file.parent in parents for file in paths)
+    if folder.table("CelebA-HQ-to-CelebA-mapping") and "0" not in ids:
+        renumbered |= any(file.stem.isdecimal() and len(file.stem) < 6 for file in paths)
+    if not paths:
+        renumbered = any(name.isdecimal() and name.zfill(6) in ids for name in images)
+    if renumbered:
+        raise ValueError(
+            f"The images under {folder.root} seem to be numbered as in CelebA-HQ, whose 1.jpg is "
+            "not CelebA's 000001.jpg. Give them CelebA's names, which are in the orig_file column "
+            "of CelebA-HQ-to-CelebA-mapping.txt."
+        )
 
 
 def _first_size(paths: Sequence[Path], problems: Problems) -> tuple[int, int]:
@@ -149,7 +200,8 @@ def load_celeba(
     path : path
         A folder that holds, at any depth, the images and ``list_attr_celeba.txt`` or Kaggle's
         ``list_attr_celeba.csv``. ``list_eval_partition`` and ``identity_CelebA`` are read if they
-        are there. Rows without an image are left out, with one warning.
+        are there. Rows without an image are left out, with one warning. Names must agree,
+        zeros included, so CelebA-HQ's renumbered images are refused.
     utility : str, default="Blond_Hair"
         The attribute to predict.
     private : str or list of str, default="Male"
@@ -187,12 +239,14 @@ def load_celeba(
         raise folder.lacks("list_attr_celeba.txt or list_attr_celeba.csv")
     single = not isinstance(private, list | tuple)
     wanted: list[Any] = [utility, private] if single else [utility, *private]
-    attributes, (utility, *hidden) = _read_attributes(attribute_file, wanted)
+    images = _find_images(folder)
+    attributes, (utility, *hidden) = _read_attributes(attribute_file, wanted, list(images))
     private_columns(hidden, attributes.columns, utility)
 
-    images = _find_images(folder)
     present = attributes.index.isin(list(images))
-    if not present.any():
+    paths = _choose_images(folder, images, attributes.index[present])
+    _check_numbering(folder, images, attributes.index, paths)
+    if not paths:
         raise folder.lacks(f"image that {attribute_file.name} names")
     if not present.all():
         warn(
@@ -207,7 +261,7 @@ def load_celeba(
     identities = folder.table("identity_CelebA")
     groups = _look_up(identities, "identity", attributes.index, None) if identities else None
 
-    paths = [images[name] for name in attributes.index]
+    paths = list(compress(paths, keep))
     shape = shape or _first_size(paths, problems)
     decoder = Decoder("photo", partial(read_photo, size=shape), (3, *shape), np.uint8)
     source: Any = None
@@ -216,13 +270,13 @@ def load_celeba(
             folder.root,
             paths,
             decoder,
-            everything=images.values(),
+            everything=chain.from_iterable(images.values()),
             problems=problems,
             data_home=data_home,
             n_jobs=n_jobs,
         )
     elif problems.skip:
-        check_images(paths, decoder, problems, n_jobs)
+        decode_all(decoder, dict.fromkeys(paths), problems, n_jobs)
     good = np.array([file not in problems for file in paths])
     problems.report(good.sum())
     attributes, paths = attributes[good], list(compress(paths, good))

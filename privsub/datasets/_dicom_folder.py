@@ -1,8 +1,6 @@
 """Any folder of DICOM files with a table of labels."""
 
 import os
-import re
-import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,99 +12,13 @@ from privsub._input.types import Array
 from privsub.datasets._bunch import private_columns
 from privsub.datasets._home import StrPath
 from privsub.datasets._images.dicom import is_keyword
+from privsub.datasets._images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
 from privsub.datasets._images.pixels import Size
 from privsub.datasets._images.scans import Scans
 from privsub.datasets._numbers import as_number
-from privsub.datasets._problems import warn
-from privsub.datasets._table import LabelTable, frame_table, read_table
+from privsub.datasets._table import frame_table, read_table
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
-_PATH_MATCHES = ("path", "file", "folder")
-_SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")
-
-
-def _key(text: str) -> str:
-    return unicodedata.normalize("NFC", text).replace("\\", "/").removeprefix("./").casefold()
-
-
-def _file_keys(file: Path, root: Path) -> list[str]:
-    relative = file.relative_to(root)
-    names = [file, root.name / relative, relative, relative.with_suffix(""), file.name, file.stem]
-    return [_key(str(name)) for name in names]
-
-
-def _folder_keys(file: Path, root: Path) -> list[str]:
-    folders = file.relative_to(root).parents[:-1]
-    return [_key(name) for folder in folders for name in (str(folder), folder.name)]
-
-
-def _keys(scans: Scans, match: str) -> dict[Path, list[str]]:
-    """What the table may call each file."""
-    if match not in _PATH_MATCHES:
-        values = scans.fields(scans.files, [match], required=False)[match]
-        return {file: [_key(value)] for file, value in values.items()}
-    kinds = {"file": [_file_keys], "folder": [_folder_keys], "path": [_file_keys, _folder_keys]}
-    return {
-        file: [key for kind in kinds[match] for key in kind(file, scans.folder.root)]
-        for file in scans.files
-    }
-
-
-def _match_rows(scans: Scans, table: LabelTable, ids: pd.Series, match: str) -> dict[Path, int]:
-    """Each labelled file's line in the table. Whatever is left over on either side is reported."""
-    keys = _keys(scans, match)
-    lines = dict(zip(ids, ids.index, strict=True))
-    matched: dict[Path, int] = {}
-    named: dict[str, Path] = {}
-    for file, names in keys.items():
-        found = sorted(lines.keys() & names)
-        if len(found) > 1:
-            raise ValueError(
-                f"{file} matches the ids {found} of {table.name}. Say what the ids are with "
-                "match='file' or match='folder', or give relative paths."
-            )
-        if found:
-            (name,) = found
-            by_name = match in ("path", "file") and name in map(_key, (file.name, file.stem))
-            if by_name and named.setdefault(name, file).parent != file.parent:
-                raise ValueError(
-                    f"The id {name!r} of {table.name} names both {named[name]} and {file}. Give "
-                    "relative paths, or pass match='folder' if the ids are names of folders."
-                )
-            matched[file] = lines[name]
-    absent = ids[~ids.index.isin(list(matched.values()))]
-    unlabelled = [file for file in keys if file not in matched]
-
-    numbers = {_spreadsheet_value(name) for file in unlabelled for name in keys[file]} - {None}
-    mangled = absent[
-        [bool(_SCIENTIFIC.fullmatch(i)) or _spreadsheet_value(i) in numbers for i in absent]
-    ]
-    if len(mangled):
-        message = table.describe(mangled, "an id was mangled by being read as a number") + (
-            ". Export the table again with its ids as text; in pandas, read it with dtype=str."
-        )
-        if not scans.problems.skip:
-            raise ValueError(f"{message} Or pass errors='skip' to leave those rows out.")
-        warn(message)
-    if not matched:
-        raise ValueError(
-            f"No id in {table.name}, such as {ids.iloc[0]!r}, matches a file by "
-            f"match={match!r}, such as {scans.files[0]}. Check id_column=, or pass as match= the "
-            "DICOM field that holds the ids, such as 'AccessionNumber'."
-        )
-    notes = []
-    if len(absent):
-        notes.append(f"{len(absent)} rows have no file, such as {absent.iloc[0]!r}")
-    if unlabelled:
-        notes.append(f"{len(unlabelled)} files have no row, such as {unlabelled[0]}")
-    if notes:
-        warn(f"Loading {len(matched)} images of {table.name}: {', and '.join(notes)}.")
-    return matched
-
-
-def _spreadsheet_value(name: str) -> float | None:
-    """What a spreadsheet would make of an id."""
-    return float(name) if re.fullmatch(r"\d+(\.0+|e\d+)?", name) else None
 
 
 def _field_label(values: pd.Series) -> tuple[Array, list[str] | None]:
@@ -154,7 +66,8 @@ def load_dicom_folder(
         What the ids are: ``"file"``, a file's relative path or its name, with or without the
         extension; ``"folder"``, a folder above it; ``"path"``, either of those; or a DICOM
         keyword, such as ``"AccessionNumber"``. The default is ``id_column`` if that is a DICOM
-        keyword, and otherwise ``"path"``. A file that matches two rows is an error.
+        keyword, and otherwise ``"path"``. A file that matches two rows is an error, and so is an
+        id that names two files or two folders.
     size : int or (height, width), default=448
         The size to stretch images to. The cache takes two bytes a pixel.
     errors : {"raise", "skip"}, default="raise"
@@ -178,9 +91,9 @@ def load_dicom_folder(
     wanted = list(dict.fromkeys([utility, *hidden, *([] if groups is None else [groups])]))
     scans = Scans(path, _REMEDY, size, errors)
     match = match or (id_column if is_keyword(id_column) else "path")
-    if match not in _PATH_MATCHES and not is_keyword(match):
+    if match not in PATH_MATCHES and not is_keyword(match):
         raise ValueError(
-            f"match must be one of {_PATH_MATCHES} or a DICOM keyword, such as "
+            f"match must be one of {PATH_MATCHES} or a DICOM keyword, such as "
             f"'StudyInstanceUID'; got {match!r}."
         )
     if isinstance(labels, str | os.PathLike):
@@ -195,7 +108,7 @@ def load_dicom_folder(
         raise TypeError(f"labels must be a path or a DataFrame; got a {type(labels).__name__}.")
     keywords = [name for name in wanted if not table.find(name) and is_keyword(name)]
     columns = [name for name in wanted if name not in keywords]
-    ids = table.text(id_column).map(_key)
+    ids = table.text(id_column).map(id_key)
     if ids.empty:
         raise ValueError("labels has no rows. Give one for each image, study or patient.")
     table.refuse(ids[ids == ""], f"each row needs its {id_column}")
@@ -203,10 +116,10 @@ def load_dicom_folder(
         table.text(name)
     # Ids that a spreadsheet rounded can collide, and are reported as mangled further on.
     table = table.unique_by(
-        ids.where(~ids.str.fullmatch(_SCIENTIFIC), ids.index.to_numpy()), columns
+        ids.where(~ids.str.fullmatch(SCIENTIFIC), ids.index.to_numpy()), columns
     )
 
-    lines = _match_rows(scans, table, ids[table.cells.index], match)
+    lines = match_rows(scans, table, ids[table.cells.index], match)
     rows = scans.fields(lines, keywords)
     for name in columns:
         own = [lines[file] for file in rows.index]

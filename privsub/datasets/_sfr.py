@@ -89,8 +89,16 @@ def _label_files(scans: Scans) -> dict[Path, int]:
     for file in scans.files:
         parents = [part.casefold() for part in file.relative_to(folder.root).parts[:-1]]
         image = file.stem.casefold()
-        study = next((name for name in (*parents, images.get(image)) if name in studies), None)
-        if study is None:
+        named = [name for name in (*parents, images.get(image, "")) if name in studies]
+        study = named[0] if named else None
+        if len(set(named)) > 1:
+            seen_studies.update(named)
+            scans.problems.add(
+                file,
+                f"The folders of {file} and train_image_level.csv put it in more than one study "
+                f"of {study_table.name}: {' and '.join(sorted(set(named)))}.",
+            )
+        elif study is None:
             if "test" not in parents:  # The competition's test folder has no labels.
                 unlabelled.append(file)
         elif (study, image) not in seen:

@@ -175,3 +175,61 @@ def test_an_incomplete_folder_says_what_it_lacks(folder):
     (folder / "img_align_celeba.zip").touch()
     with pytest.raises(FileNotFoundError, match=r"inside img_align_celeba\.zip, unpack"):
         load_celeba(folder)
+
+
+def numbered(folder, ids, files):
+    """Rows whose ``Male`` alternates from 0, and images that all differ."""
+    rows = [f"{name},1,{i % 2}" for i, name in enumerate(ids)]
+    folder.mkdir(exist_ok=True)
+    (folder / "list_attr_celeba.csv").write_text("\n".join(["image_id,Blond_Hair,Male", *rows]))
+    for i, name in enumerate(files):
+        (folder / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (2, 2), 40 * i).save(folder / name)
+    return folder
+
+
+OFFICIAL = ["000001.jpg", "000002.jpg"]
+
+
+@pytest.mark.parametrize(
+    ("ids", "files", "message"),
+    [
+        (OFFICIAL, ["1.jpg", "2.jpg"], "CelebA-HQ"),
+        (OFFICIAL, ["00001.png", "00002.png"], "CelebA-HQ"),
+        (OFFICIAL, ["000000.jpg", *OFFICIAL], "CelebA-HQ"),
+        (["1", "2"], ["0.jpg", "1.jpg", "2.jpg"], "CelebA-HQ"),
+        (["1", "2"], ["1.jpg", *OFFICIAL], "with leading zeros or one without"),
+        (["1.jpg", "2.jpg"], OFFICIAL, "holds no image that"),
+        (OFFICIAL, ["000001.mask.png"], "holds no image that"),
+        (OFFICIAL, ["train/000001.jpg", "test/000001.jpg"], "fit the same row"),
+        (["0.jpg", "1.jpg"], ["0.jpg", "1.jpg"], "list_eval_partition"),
+    ],
+)
+def test_an_image_that_may_be_another_photograph_gets_no_label(tmp_path, ids, files, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        load_celeba(numbered(tmp_path, ids, files))
+
+
+@pytest.mark.parametrize("ids", [OFFICIAL, ["1", "2"], ["1.0", "2.0"], ["a/000001.png", "000002"]])
+def test_celebas_own_numbers_match_in_any_spelling(tmp_path, ids):
+    celeba = load_celeba(numbered(tmp_path, ids, [*OFFICIAL, "hq/0.jpg", "hq/3.jpg"]))
+    assert celeba.filenames.tolist() == [str(tmp_path / name) for name in OFFICIAL]
+    assert celeba.sensitive_features.tolist() == [0, 1]
+
+
+def test_celeba_hq_beside_celeba_is_ignored(tmp_path):
+    folder = numbered(tmp_path, OFFICIAL, ["z/000002.jpg", "0.jpg", "1.jpg", "2.jpg"])
+    with pytest.warns(UserWarning, match="1 of the 2 images"):
+        assert load_celeba(folder).filenames.tolist() == [str(folder / "z/000002.jpg")]
+
+
+def test_renumbered_images_need_tables_with_their_own_numbers(tmp_path):
+    folder = numbered(tmp_path, ["1", "2"], ["1.jpg", "2.jpg"])
+    (folder / "list_eval_partition.txt").write_text("000001.jpg 0\n000002.jpg 2\n")
+    with pytest.raises(ValueError, match="lacks 2 of the images"):
+        load_celeba(folder)
+    (folder / "list_eval_partition.txt").write_text("1.jpg 0\n2.jpg 2\n")
+    assert load_celeba(folder).partition.tolist() == ["train", "test"]
+    (folder / "CelebA-HQ-to-CelebA-mapping.txt").touch()
+    with pytest.raises(ValueError, match="numbered as in CelebA-HQ"):
+        load_celeba(folder)

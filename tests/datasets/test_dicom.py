@@ -1,16 +1,21 @@
+import multiprocessing
+import os
 import shutil
 import struct
 import sys
+import warnings
 
 import numpy as np
 import pydicom
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import get_decoder
 
 from benchmarks._dicom_files import compress_lossless, write_dicom
 from privsub.datasets import read_dicom
+from privsub.datasets._images.jpeg import jpeg_2000_claims, jpeg_claims
 from tests.datasets.images import write_scan
 from tests.datasets.tables import damaged
 
@@ -135,7 +140,8 @@ def test_jpeg_lossless(tmp_path, i):
 )
 def test_colour_and_32_bits_become_grey(name):
     image = read_dicom(shipped(f"{name}.dcm"))
-    assert (image.ndim, image.dtype, image.min(), image.max()) == (2, np.float32, 0, 1)
+    assert (image.ndim, image.dtype) == (2, np.float32)
+    assert_allclose([image.min(), image.max()], [0, 1], atol=0.004)
 
 
 def test_a_file_without_its_preamble_is_read(tmp_path):
@@ -206,3 +212,112 @@ def test_damage_gives_an_image_or_an_error_that_names_the_file(tmp_path):
             errors.append(str(error))
     assert len(errors) > 100
     assert all(str(path) in error for error in errors)
+
+
+def stream_of(path):
+    return get_frame(pydicom.dcmread(path).PixelData, 0, number_of_frames=1)
+
+
+def with_stream(source, stream, path):
+    dataset = pydicom.dcmread(source)
+    dataset.PixelData = encapsulate([bytes(stream)])
+    dataset.save_as(path)
+    return path
+
+
+def test_a_huge_size_is_refused_in_jpeg_2000(tmp_path):
+    stream = bytearray(stream_of(source := shipped("MR_small_jp2klossless.dcm")))
+    struct.pack_into(">II", stream, 8, 60000, 50000)
+    with pytest.raises(ValueError, match="JPEG data claims 60000 x 50000"):
+        read_dicom(with_stream(source, stream, tmp_path / "a.dcm"))
+
+
+def test_a_file_that_aborts_gdcm_is_an_error_and_the_next_is_read(tmp_path):
+    expected = read_dicom(path := write_scan(tmp_path / "a.dcm", 1))
+    compress_lossless(path)
+    dataset = pydicom.dcmread(path)
+    dataset.BitsAllocated = 32
+    dataset.save_as(tmp_path / "b.dcm")
+    with pytest.raises(ValueError, match=r"b\.dcm: .*crashed"):
+        read_dicom(tmp_path / "b.dcm")
+    assert_array_equal(read_dicom(path), expected)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
+def test_a_daemon_such_as_a_data_loaders_worker_reads_compressed_files():
+    expected = read_dicom(path := shipped("MR_small_jp2klossless.dcm"))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert_array_equal(pool.apply_async(read_dicom, [path]).get(60), expected)
+    assert_array_equal(read_dicom(path), expected)
+
+
+def test_jpeg_data_with_a_piece_missing_is_never_filled_in(tmp_path):
+    compress_lossless(path := write_scan(tmp_path / "a.dcm", 1))
+    stream = stream_of(path)
+    for cut in np.random.default_rng(0).integers(2, len(stream) - 20, 15):
+        for ending in (b"", b"\xff\xd9"):
+            with pytest.raises(ValueError, match=r"b\.dcm: .*damaged"):
+                read_dicom(with_stream(path, stream[:cut] + ending, tmp_path / "b.dcm"))
+
+
+def test_jpeg_data_with_bytes_left_over_is_read_with_a_warning(tmp_path):
+    expected = read_dicom(path := write_scan(tmp_path / "a.dcm", 1))
+    compress_lossless(path)
+    stream = stream_of(path).rpartition(b"\xff\xd9")[0] + bytes(20) + b"\xff\xd9"
+    with pytest.warns(UserWarning, match="bytes left over"):
+        assert_array_equal(read_dicom(with_stream(path, stream, path)), expected)
+
+
+@pytest.mark.parametrize("name", ["SC_rgb_jpeg_dcmtk", "MR_small_jp2klossless", "MR_small_RLE"])
+def test_damaged_compressed_pixels_give_an_image_or_an_error(tmp_path, name):
+    """These formats have no checksum, so a changed byte can be another valid image."""
+    warnings.filterwarnings("ignore", ".*bytes left over")
+    expected, errors = read_dicom(source := shipped(f"{name}.dcm")), []
+    for stream in damaged(stream_of(source), 20):
+        try:
+            assert read_dicom(with_stream(source, stream, tmp_path / "a")).shape == expected.shape
+        except ValueError as error:
+            errors.append(str(error))
+    assert len(errors) >= 5
+    assert all(str(tmp_path / "a") in error for error in errors)
+
+
+@pytest.mark.parametrize(
+    ("name", "read"),
+    [
+        ("SC_rgb_jpeg_gdcm", jpeg_claims),
+        ("MR_small_jpeg_ls_lossless", jpeg_claims),
+        ("MR_small_jp2klossless", jpeg_2000_claims),
+    ],
+)
+def test_a_damaged_jpeg_header_gives_the_size_that_it_holds_or_an_error(name, read):
+    dataset = pydicom.dcmread(shipped(f"{name}.dcm"))
+    header, errors = stream_of(dataset.filename)[:160], set()
+    assert read(header) == (dataset.Rows, dataset.Columns, dataset.BitsStored)
+    for stream in damaged(header, 500):
+        try:
+            height, width, _ = read(stream)
+        except ValueError as error:
+            errors.add(str(error))
+            continue
+        if read is jpeg_claims:
+            assert struct.pack(">HH", height, width) in stream
+        elif stream[:24] == header[:24]:
+            assert (height, width) == (dataset.Rows, dataset.Columns)
+    assert errors == {"its JPEG data is truncated or damaged"}
+
+
+@pytest.mark.parametrize(("dtype", "n_bits"), [("u1", 16), ("u2", 8)])
+def test_the_depth_of_the_jpeg_data_wins_and_another_shape_is_refused(tmp_path, dtype, n_bits):
+    pixels = np.random.default_rng(0).integers(0, np.iinfo(dtype).max, (8, 6), dtype)
+    expected = read_dicom(path := write_dicom(tmp_path / "a.dcm", pixels))
+    compress_lossless(path)
+    dataset = pydicom.dcmread(path)
+    dataset.update({"BitsAllocated": n_bits, "BitsStored": n_bits, "HighBit": n_bits - 1})
+    dataset.save_as(path)
+    assert_array_equal(read_dicom(path), expected)
+    dataset.update({"Rows": 6, "Columns": 8})
+    dataset.save_as(path)
+    with pytest.raises(ValueError, match="claims 6 x 8 pixels, and its header 8 x 6"):
+        read_dicom(path)

@@ -57,6 +57,35 @@ def test_ids_that_fit_both_files_and_folders_are_never_guessed(tmp_path):
     assert load(tmp_path, ["1", "2"], [7, 8], match="folder").target.tolist() == [7, 7, 8, 8]
 
 
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["north/x1/a.dcm", "south/x1/b.dcm"], "names both"),
+        (["x1/a.dcm", "x2/x1/b.dcm"], "names both"),
+        (["x1/a.dcm", "x2/x1.dcm"], "names both"),
+        (["x1.2", "x1.3"], "No id in"),
+    ],
+)
+def test_an_id_labels_one_file_or_one_folder(tmp_path, names, message):
+    for i, name in enumerate(names):
+        write_scan(tmp_path / name, i)
+    with pytest.raises(ValueError, match=message):
+        load(tmp_path, ["x1"], [7])
+
+
+def test_a_namesake_inside_a_folder_is_no_rival(tmp_path):
+    for i, name in enumerate(["a/a.dcm", "a/b.dcm", "c/c/d.dcm"]):
+        write_scan(tmp_path / name, i)
+    assert load(tmp_path, ["a", f"{tmp_path.name}/c"], [7, 8]).target.tolist() == [7, 7, 8]
+
+
+def test_ids_that_differ_only_in_case_do_not_share_a_row(tmp_path):
+    for i, patient in enumerate(["qX", "Qx"]):
+        write_scan(tmp_path / f"{i}.dcm", i, PatientID=patient)
+    with pytest.raises(ValueError, match="names both qX and Qx"):
+        load(tmp_path, ["qX"], [7], match="PatientID")
+
+
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_a_row_may_label_a_whole_folder_and_come_from_a_frame(folder, frame):
     labels = frame({"id": ["12e3", "007"], "grade": [3, 1]})

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import tracemalloc
 
@@ -6,11 +7,10 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from benchmarks._dicom_files import compress_lossless
-from privsub.datasets import load_sfr
+from privsub.datasets import ImageArray, _CachedImages, load_celeba, load_sfr
 from privsub.datasets._images import scans
-from privsub.datasets._images.cache import Decoder, cache_images
-from privsub.datasets._problems import Problems
-from tests.datasets.images import sfr_file, write_sfr
+from tests.datasets.images import sfr_file, write_celeba, write_sfr
+from tests.datasets.tables import damaged
 
 pytestmark = pytest.mark.usefixtures("cache")
 
@@ -112,20 +112,48 @@ def test_workers_decode_as_the_caller_does(folder, tmp_path):
     assert_array_equal(load_sfr(folder, size=8, n_jobs=2).data, expected)
 
 
-def test_a_file_that_kills_its_decoder_is_named_and_the_others_are_kept(tmp_path):
-    caller = os.getpid()
+def test_a_damaged_entry_is_never_read_and_is_rebuilt(tmp_path, cache):
+    folder = write_sfr(tmp_path / "sfr", 1)
+    images = load_sfr(folder, size=8).data
+    pixels, (entry,) = images.load(), entries(cache)
+    original = entry.read_bytes()
+    for content in {*damaged(original, 300), original[:-4], original[:200] + original[204:]}:
+        if content != original:
+            entry.write_bytes(content)
+            with pytest.raises(OSError, match="Call the loader again"):
+                images.load()
+    assert_array_equal(load_sfr(folder, size=8).data, pixels)
 
-    def read(path):
-        assert os.getpid() != caller
-        return os._exit(1) if path.name == "1" else np.full((1, 1, 1), 255, np.uint8)
 
-    paths = [tmp_path / name for name in "01"]
+def first_release_cache(cache, kind, root, paths, pixels):
+    """Entries as the first release wrote them, and its source for an ``ImageArray``."""
+
+    def digest(text):
+        return hashlib.sha256(text.encode()).hexdigest()
+
+    folder = cache / "images-v1" / f"{kind}-8x8-{digest(str(root))[:16]}"
+    folder.mkdir(parents=True)
+    keys = []
     for path in paths:
-        path.touch()
-    decoder = Decoder("test", read, (1, 1, 1), np.uint8, may_crash=bool)
-    problems = Problems("skip")
-    images = cache_images(
-        tmp_path, paths, decoder, everything=paths, problems=problems, data_home=None, n_jobs=1
-    )
-    assert images[np.arange(images.shape[0])].ravel().tolist() == [1]
-    assert "crashed its decoder" in problems.skipped[str(paths[1])]
+        stat = path.stat()
+        keys.append(digest(f"{path} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}")[:32])
+        np.save(folder / f"{keys[-1]}.npy", pixels)
+    return _CachedImages(folder, keys, pixels.shape)
+
+
+def test_the_first_releases_dicom_cache_is_not_reused(folder, cache, tmp_path):
+    paths = [sfr_file(folder, i) for i in range(8)]
+    old = first_release_cache(cache, "dicom", folder, paths, np.zeros((1, 8, 8), np.uint16))
+    expected = load_sfr(folder, size=8, data_home=tmp_path / "other").data
+    assert_array_equal(load_sfr(folder, size=8).data, expected)
+    with pytest.warns(UserWarning, match="earlier DICOM reader.*Call the loader again"):
+        assert_array_equal(ImageArray(old), 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_first_releases_photographs_still_open(tmp_path, cache):
+    folder = write_celeba(tmp_path / "celeba", 4)
+    marked = np.full((3, 8, 8), 255, np.uint8)
+    old = first_release_cache(cache, "photo", folder, sorted(folder.rglob("*.jpg")), marked)
+    assert_array_equal(load_celeba(folder, size=8, cache=True).data, 1)
+    assert_array_equal(ImageArray(old), 1)

@@ -52,6 +52,14 @@ def test_either_the_folders_or_the_image_table_give_the_study(folder, tmp_path):
     assert load_sfr(flat, size=4).target.tolist() == load_sfr(folder, size=4).target.tolist()
 
 
+def test_a_file_whose_folder_and_row_disagree_gets_no_label(folder):
+    edit(folder / "train_image_level.csv", sfr_study(2), sfr_study(3))
+    with pytest.raises(ValueError, match=f"more than one study.*{sfr_study(2)} and {sfr_study(3)}"):
+        load_sfr(folder, size=4)
+    with pytest.warns(UserWarning, match="Skipped 1 of 8"):
+        assert list(load_sfr(folder, size=4, errors="skip").skipped) == [str(sfr_file(folder, 2))]
+
+
 def test_missing_images_are_counted_in_one_warning(folder):
     for i in (2, 5, 8):  # The last is of a class that is not loaded.
         sfr_file(folder, i).unlink()

@@ -2,21 +2,23 @@
 
 Each image is one ``.npy`` file, named by a hash of its source's path, size and times. So a
 changed source misses the cache, an interrupted run keeps what it finished, several processes
-can fill one cache without a lock, and no name or header field is stored.
+can fill one cache without a lock, and no name or header field is stored. An entry is in version 2
+of NumPy's format and ends in a CRC-32, which NumPy ignores. One in version 1 has no checksum.
 """
 
 import hashlib
+import io
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures.process import BrokenProcessPool
+import zlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from tokenize import TokenError
 
 import numpy as np
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from privsub._input.types import Array, Index
@@ -24,27 +26,25 @@ from privsub._state.naming import public
 from privsub._system.files import atomic_path
 from privsub._system.progress import progress_bar
 from privsub.datasets._home import StrPath, cache_folder
-from privsub.datasets._problems import Problems
+from privsub.datasets._problems import Problems, warn
 
-# Part of each cache folder's name. Raise it when a decoder's output changes.
-CACHE_VERSION = 1
 # Fewer files are decoded sooner than worker processes start.
 _PARALLEL_FROM = 32
 _ABANDONED_AFTER_SECONDS = 3600
+_CRC_BYTES = 4
 
 
 @dataclass(frozen=True)
 class Decoder:
     """Reads a file as unsigned integers of ``shape``, or raises a ValueError that names it.
 
-    Files for which ``may_crash`` is true are never decoded in the caller's own process.
+    ``name`` is part of the cache folder's name: change it when the output of ``read`` changes.
     """
 
     name: str
     read: Callable[[Path], Array]
     shape: tuple[int, int, int]
     dtype: type[np.uint8] | type[np.uint16]
-    may_crash: Callable[[Path], bool] | None = None
 
 
 def to_unit_range(pixels: Array, out: NDArray[np.float32]) -> None:
@@ -62,12 +62,17 @@ class _CachedImages:
         self.shape = (len(keys), *shape)
 
     def __getitem__(self, rows: Index) -> NDArray[np.float32]:
+        if Path(self.folder).name.startswith("dicom-"):  # Only an old pickle points there.
+            warn(
+                "These images were cached by an earlier DICOM reader, which misread colour, "
+                "padding, functional groups and some lookup tables. Call the loader again."
+            )
         batch = np.empty((len(rows), *self.shape[1:]), dtype=np.float32)
         for image, key in zip(batch, self.keys[rows], strict=True):
-            path = f"{self.folder}/{key.decode()}.npy"
+            path = Path(self.folder, f"{key.decode()}.npy")
             try:
-                to_unit_range(np.load(path, mmap_mode="r"), image)
-            except (OSError, ValueError, EOFError) as error:
+                to_unit_range(_read_entry(path, image.shape), image)
+            except (OSError, ValueError) as error:
                 raise OSError(
                     f"The cached image {path} is gone or damaged: the cache was cleared, or its "
                     "source file changed. Call the loader again to rebuild it."
@@ -91,17 +96,17 @@ def cache_images(
     """
     size = "x".join(map(str, decoder.shape[1:]))
     name = f"{decoder.name}-{size}-{_digest(str(root))[:16]}"
-    folder = cache_folder(data_home, f"images-v{CACHE_VERSION}") / name
+    folder = cache_folder(data_home, "images-v1") / name
     # An .npy header is padded to 128 bytes for any shape that fits in memory.
     n_bytes = 128 + int(np.prod(decoder.shape)) * np.dtype(decoder.dtype).itemsize
     try:
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         keys = [_key(path) for path in paths]
-        entries = (folder / f"{key}.npy" for key in keys)
-        jobs = [job for job in zip(paths, entries, strict=True) if _size(job[1]) != n_bytes]
-        if jobs:
+        entries = {path: folder / f"{key}.npy" for path, key in zip(paths, keys, strict=True)}
+        whole = (n_bytes, n_bytes + _CRC_BYTES)
+        if jobs := {path: entry for path, entry in entries.items() if _size(entry) not in whole}:
             _prune(folder, everything)
-            _decode_all(decoder, jobs, problems, n_jobs)
+            decode_all(decoder, jobs, problems, n_jobs)
     except OSError as error:
         raise OSError(
             f"Could not fill the image cache in {folder} ({error}). It needs "
@@ -110,13 +115,6 @@ def cache_images(
         ) from error
     kept = [key for path, key in zip(paths, keys, strict=True) if path not in problems]
     return _CachedImages(folder, kept, decoder.shape)
-
-
-def check_images(
-    paths: Sequence[Path], decoder: Decoder, problems: Problems, n_jobs: int | None
-) -> None:
-    """Decode every file and keep nothing, to find those that are corrupt."""
-    _decode_all(decoder, [(path, None) for path in paths], problems, n_jobs)
 
 
 def _digest(text: str) -> str:
@@ -149,6 +147,18 @@ def _prune(folder: Path, sources: Iterable[Path]) -> None:
                 entry.unlink()
 
 
+def _read_entry(path: Path, shape: tuple[int, ...]) -> Array:
+    stored = np.memmap(path, np.uint8, mode="r").data
+    checksum = int.from_bytes(stored[-_CRC_BYTES:])
+    if stored[:7] == b"\x93NUMPY\x01" or zlib.crc32(stored[:-_CRC_BYTES]) == checksum:
+        with suppress(ValueError, SyntaxError, TokenError):  # NumPy parses its header as Python.
+            if (pixels := np.load(path, mmap_mode="r")).shape == shape:
+                return pixels
+    stored.release()
+    path.unlink()  # Its size may be right, and then the loader would keep it.
+    raise ValueError("its header or checksum is wrong")
+
+
 def _decode(decoder: Decoder, path: Path, entry: Path | None) -> str | None:
     """Decode and store one file, and return what is wrong with it, if anything."""
     try:
@@ -156,50 +166,28 @@ def _decode(decoder: Decoder, path: Path, entry: Path | None) -> str | None:
     except ValueError as error:
         return str(error)
     if entry:
-        with atomic_path(entry) as scratch, scratch.open("wb") as file:
-            np.save(file, np.ascontiguousarray(pixels))
+        buffer = io.BytesIO()
+        np.lib.format.write_array(buffer, np.ascontiguousarray(pixels), version=(2, 0))
+        content = buffer.getvalue()
+        with atomic_path(entry) as scratch:
+            scratch.write_bytes(content + zlib.crc32(content).to_bytes(_CRC_BYTES))
     return None
 
 
-def _decode_all(
-    decoder: Decoder, jobs: Sequence[tuple[Path, Any]], problems: Problems, n_jobs: int | None
+def decode_all(
+    decoder: Decoder, jobs: Mapping[Path, Path | None], problems: Problems, n_jobs: int | None
 ) -> None:
+    """Decode each file into its entry. With None for an entry, only check that it can be read."""
     if n_jobs is None:
         n_jobs = -1 if len(jobs) >= _PARALLEL_FROM else 1
+    parallel = Parallel(n_jobs, return_as="generator")
     with (
         warnings.catch_warnings(),
-        closing(_outcomes(decoder, jobs, n_jobs)) as outcomes,
+        closing(parallel(delayed(_decode)(decoder, *job) for job in jobs.items())) as outcomes,
         progress_bar(outcomes, "Decoding", total=len(jobs), unit="image", delay=1) as progress,
     ):
         # Stopping at a corrupt file cancels jobs, which joblib would warn of.
         warnings.filterwarnings("ignore", r"\d+ tasks (which were|have been)")
-        for problem, (path, _) in zip(progress, jobs, strict=True):
+        for problem, path in zip(progress, jobs, strict=True):
             if problem:
                 problems.add(path, problem)
-
-
-def _outcomes(
-    decoder: Decoder, jobs: Sequence[tuple[Path, Any]], n_jobs: int
-) -> Generator[str | None, None, None]:
-    """Yield each job's problem or None, in order.
-
-    Native codecs can abort on a corrupt file and take the worker with them. The jobs then go
-    one at a time until the culprit crashes alone.
-    """
-    options: dict[str, Any] = {"n_jobs": n_jobs}
-    risky = decoder.may_crash
-    if effective_n_jobs(n_jobs) == 1 and risky and any(risky(path) for path, _ in jobs):
-        options = {"n_jobs": 2, "pre_dispatch": 1}  # One job at a time, but in a worker.
-    done, searching = 0, False
-    while done < len(jobs):
-        batch = jobs[done : done + 1] if searching else jobs[done:]
-        try:
-            parallel = Parallel(**options, return_as="generator")
-            for problem in parallel(delayed(_decode)(decoder, *job) for job in batch):
-                done += 1
-                yield problem
-        except BrokenProcessPool:
-            if searching:
-                done += 1
-                yield f"{batch[0][0]} crashed its decoder, so it is probably corrupt."
-            searching = not searching

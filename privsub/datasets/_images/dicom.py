@@ -1,27 +1,33 @@
 """Reading one DICOM file: its header fields, and its pixels as a viewer would show them."""
 
-import errno
-import os
+import re
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from privsub._input.types import Array
+from privsub._system.isolated import call_isolated
 from privsub._system.optional import require
 from privsub.datasets._home import StrPath
-from privsub.datasets._images.jpeg import check_jpeg_header
+from privsub.datasets._images.display import display, number
+from privsub.datasets._images.jpeg import jpeg_2000_claims, jpeg_claims
 from privsub.datasets._images.pixels import Size, check_claimed_size, read_size, resize
+from privsub.datasets._problems import warn
 
 if TYPE_CHECKING:
     from pydicom import Dataset
 
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-_LUMINANCE = (0.299, 0.587, 0.114)
+# The time that a codec gets, which is many times what the slowest needs.
+_SECONDS = 5
+_SECONDS_A_PIXEL = 2e-5
+_T = TypeVar("_T")
 
 
 def read_dicom(path: StrPath, size: Size | None = None) -> NDArray[np.float32]:
@@ -29,7 +35,10 @@ def read_dicom(path: StrPath, size: Size | None = None) -> NDArray[np.float32]:
 
     The modality transform (a rescale or a table) comes first, then the VOI table or else the
     first window. An image with neither is stretched over its own range. MONOCHROME1 is inverted
-    last. A colour image is turned to grey.
+    last, and padding is black. A colour image is turned to grey, and is not stretched.
+
+    Compressed pixels are decoded in a second process, so a codec that crashes on a damaged file
+    does not end yours.
 
     Parameters
     ----------
@@ -60,10 +69,10 @@ def read_dicom(path: StrPath, size: Size | None = None) -> NDArray[np.float32]:
     """
     shape = None if size is None else read_size(size)
     file = Path(path).expanduser()
-    if not file.exists():
-        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(file))
-    with _opened(file) as dataset:
-        image = _display(_stored_pixels(dataset, file), dataset)
+    file.stat()  # A missing file is a FileNotFoundError, and not a damaged one.
+    with _opened(file) as dataset, np.errstate(over="ignore", invalid="ignore"):
+        pixels, colour_space = _stored_pixels(dataset, file)
+        image = display(pixels, dataset, colour_space)
     if shape and shape != image.shape:
         image = resize(require("PIL.Image", extra="images").fromarray(image), shape).clip(0, 1)
     return image
@@ -76,15 +85,6 @@ def read_fields(path: Path, keywords: Sequence[str]) -> dict[str, str]:
             raise ValueError("it holds no pixels, or is truncated or not DICOM")
         values = {keyword: dataset.get(keyword) for keyword in keywords}
         return {key: "" if v is None else str(v).strip("\0 ") for key, v in values.items()}
-
-
-def is_compressed(path: Path) -> bool:
-    """Whether a native codec has to decode the file."""
-    try:
-        with _opened(path, stop_before_pixels=True, specific_tags=["Rows"]) as dataset:
-            return bool(dataset.file_meta.TransferSyntaxUID.is_compressed)
-    except ValueError:
-        return False
 
 
 def is_keyword(name: object) -> bool:
@@ -109,15 +109,15 @@ def _opened(path: Path, **options: Any) -> Iterator["Dataset"]:
         raise ValueError(f"Cannot read the DICOM file {path}: {cause}.") from error
 
 
-def _stored_pixels(dataset: "Dataset", path: Path) -> Array:
+def _stored_pixels(dataset: "Dataset", path: Path) -> tuple[Array, str]:
+    """The pixels, and their colour space, which a codec may have changed."""
     from pydicom import uid
-    from pydicom.encaps import get_frame
-    from pydicom.pixels import get_decoder, pixel_array
+    from pydicom.pixels import get_decoder
 
     if "Rows" not in dataset or not any(dataset.get(field) for field in _PIXEL_FIELDS):
         raise ValueError("it holds no pixels, or is truncated or not DICOM")
     check_claimed_size(dataset.Rows, dataset.Columns)
-    if (n_frames := _number(dataset, "NumberOfFrames") or 1) > 1:
+    if (n_frames := number(dataset, "NumberOfFrames") or 1) > 1:
         raise ValueError(f"it has {n_frames:.0f} frames; save the one that you need on its own")
     if not dataset.file_meta.get("TransferSyntaxUID"):
         implicit, little_endian = dataset.original_encoding
@@ -136,103 +136,43 @@ def _stored_pixels(dataset: "Dataset", path: Path) -> Array:
             f"{path} is compressed as {syntax.name}, and no installed package decodes that. "
             f"Run: pip install {package}"
         )
-    if syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes):
-        stream = get_frame(dataset.PixelData, 0, number_of_frames=1)
-        check_jpeg_header(stream, (dataset.Rows, dataset.Columns))
-    return pixel_array(dataset, index=0)
+    if "JPEG" in syntax.name:
+        _check_jpeg(dataset, syntax.name)
+    # pydicom turns YBR into RGB only at 8 bits, and ``display`` takes either.
+    decode = partial(decoder.as_array, dataset, index=0, raw=dataset.BitsAllocated != 8)
+    if syntax.is_compressed:
+        pixels, properties = _decode_apart(decode, path, dataset.Rows * dataset.Columns)
+    else:
+        pixels, properties = decode()
+    return pixels, str(properties["photometric_interpretation"])
 
 
-def _display(pixels: Array, dataset: "Dataset") -> NDArray[np.float32]:
-    from pydicom.pixels import apply_color_lut
+def _check_jpeg(dataset: "Dataset", syntax: str) -> None:
+    """Compare the header with the JPEG data, as codecs scramble an image on which they differ."""
+    from pydicom.encaps import get_frame
 
-    kind = dataset.PhotometricInterpretation
-    if kind == "PALETTE COLOR":
-        pixels = apply_color_lut(pixels, dataset)
-    if pixels.ndim == 3:
-        return _stretch(pixels[..., :3] @ _LUMINANCE).astype(np.float32)
-    low, high = pixels.min().item(), pixels.max().item()
-    if not np.isfinite([low, high]).all():
-        raise ValueError("it has pixels that are NaN or infinite")
-    if pixels.dtype.kind == "f" or pixels.itemsize > 2:
-        return _grey_levels(pixels, dataset)
-    # Transform each level that occurs, and not each of millions of pixels.
-    offsets = np.subtract(pixels, low, dtype=np.intp)
-    levels = np.flatnonzero(np.bincount(offsets.ravel()))
-    table = np.zeros(high - low + 1, dtype=np.float32)
-    table[levels] = _grey_levels(levels + low, dataset)
-    return table[offsets]
+    stream = get_frame(dataset.PixelData, 0, number_of_frames=1)
+    height, width, n_bits = (jpeg_2000_claims if "2000" in syntax else jpeg_claims)(stream)
+    # A height of 0 is given later in the data.
+    if (height or dataset.Rows, width) != (dataset.Rows, dataset.Columns):
+        raise ValueError(
+            f"its JPEG data claims {width} x {height} pixels, and its header "
+            f"{dataset.Columns} x {dataset.Rows}"
+        )
+    if dataset.BitsAllocated == (16 if n_bits <= 8 else 8) and "2000" not in syntax:
+        dataset.BitsAllocated = 8 if n_bits <= 8 else 16
+        dataset.BitsStored = n_bits
 
 
-def _grey_levels(stored: Array, dataset: "Dataset") -> NDArray[np.float32]:
-    values = _modality(stored, dataset)
-    shown = _voi_table(values, dataset)
-    if shown is None:
-        shown = _window(values, dataset)
-    if shown is None:
-        shown = _stretch(values)
-    shown = shown.clip(0, 1).astype(np.float32)
-    return 1 - shown if dataset.PhotometricInterpretation == "MONOCHROME1" else shown
-
-
-def _modality(stored: Array, dataset: "Dataset") -> Array:
-    from pydicom.pixels import apply_modality_lut
-
-    # pydicom fails on tags that are present and empty.
-    dataset.add_new("RescaleSlope", "FD", _number(dataset, "RescaleSlope") or 1.0)
-    dataset.add_new("RescaleIntercept", "FD", _number(dataset, "RescaleIntercept") or 0.0)
-    values = apply_modality_lut(stored, dataset).astype(np.float64)
-    if not np.isfinite(values).all():
-        raise ValueError("its rescale overflows")
-    return values
-
-
-def _voi_table(values: Array, dataset: "Dataset") -> Array | None:
-    from pydicom.pixels.processing import apply_voi
-
-    item = (dataset.get("VOILUTSequence") or [{}])[0]
-    if not (item.get("LUTDescriptor") and item.get("LUTData")):
-        return None
-    n_entries, first, n_bits = item.LUTDescriptor
-    if isinstance(item.LUTData, bytes) and len(item.LUTData) < 2 * (n_entries or 2**16):
-        if n_bits > 8:
-            raise ValueError("its VOI table is truncated")
-        item.add_new("LUTData", "US", list(item.LUTData))  # One byte an entry.
-    # pydicom indexes the table in the entries' own type, which wraps: keep that wide, and the
-    # values whole and inside the table.
-    item.LUTDescriptor = [n_entries, first, 16]
-    inputs = np.rint(values).clip(first, first + (n_entries or 2**16) - 1).astype(np.int64)
-    return apply_voi(inputs, dataset) / (2**n_bits - 1)
-
-
-def _window(values: Array, dataset: "Dataset") -> Array | None:
-    from pydicom import Dataset
-    from pydicom.pixels import apply_windowing
-
-    center, width = _number(dataset, "WindowCenter"), _number(dataset, "WindowWidth")
-    if center is None or width is None or width <= 0:
-        return None
-    # pydicom windows onto the range of the stored values, which for one bit is [0, 1].
-    window = Dataset()
-    window.PhotometricInterpretation = "MONOCHROME2"
-    window.BitsStored, window.PixelRepresentation = 1, 0
-    window.add_new("WindowCenter", "FD", center)
-    window.add_new("WindowWidth", "FD", width)
-    linear = "LINEAR" if width >= 1 else "LINEAR_EXACT"
-    window.VOILUTFunction = dataset.get("VOILUTFunction") or linear
-    with np.errstate(over="ignore"):
-        return apply_windowing(values, window)
-
-
-def _stretch(values: Array) -> Array:
-    return (values - values.min()) / (np.ptp(values) or 1)
-
-
-def _number(dataset: "Dataset", keyword: str) -> float | None:
-    """A field's first value, or None if it is absent, empty or no finite number."""
+def _decode_apart(decode: Callable[[], _T], path: Path, n_pixels: int) -> _T:
+    """Run a codec in another process, as GDCM aborts or stalls on some damaged files."""
     try:
-        value = dataset.get(keyword)
-        several = isinstance(value, Sequence) and not isinstance(value, str | bytes)
-        number = float(value[0] if several else value)
-    except (TypeError, ValueError, IndexError):
-        return None
-    return number if np.isfinite(number) else None
+        decoded, printed = call_isolated(decode, _SECONDS + _SECONDS_A_PIXEL * n_pixels)
+    except (ChildProcessError, RuntimeError) as error:
+        raise ValueError(f"its compressed pixels are damaged or unsupported: {error}") from error
+    # libjpeg makes up the pixels that it cannot decode, and only prints a complaint.
+    if complaint := re.search("(?i)premature end|bad Huffman code|instead of RST", printed):
+        raise ValueError(f"its JPEG data is truncated or damaged ({complaint[0]})")
+    if re.search("extraneous bytes before marker 0xd[0-79]", printed):
+        warn(f"The JPEG data of {path} has bytes left over. It is padded, or else damaged.")
+    return decoded

@@ -15,7 +15,7 @@ from privsub._system.progress import progress_bar
 from privsub.datasets._home import StrPath
 from privsub.datasets._images.array import ImageArray
 from privsub.datasets._images.cache import Decoder, cache_images
-from privsub.datasets._images.dicom import is_compressed, read_dicom, read_fields
+from privsub.datasets._images.dicom import read_dicom, read_fields
 from privsub.datasets._images.folder import Folder
 from privsub.datasets._images.pixels import Size, read_size
 from privsub.datasets._problems import Problems
@@ -63,7 +63,7 @@ class Scans:
         source = cache_images(
             self.folder.root,
             list(rows.index),
-            Decoder("dicom", read, (1, *self.size), np.uint16, may_crash=is_compressed),
+            Decoder("dicom2", read, (1, *self.size), np.uint16),
             everything=self.files,
             problems=self.problems,
             data_home=data_home,
