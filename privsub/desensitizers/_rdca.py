@@ -283,9 +283,9 @@ class RDCADesensitizer(BaseDesensitizer):
         sample_weight: Column = None,
     ) -> Data:
         """Fit, then transform the fitting rows, with a warning if they give the classes away."""
-        transformed = self.fit(
-            X, y, sensitive_features=sensitive_features, sample_weight=sample_weight
-        ).transform(X)
+        # A subclass's own fit need not know of weights.
+        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
+        transformed = self.fit(X, y, sensitive_features=sensitive_features, **weights).transform(X)
         n_rows = self.n_samples_seen_
         if n_rows <= self.n_features_in_ and 2 * (self.n_components or n_rows) >= n_rows:
             warnings.warn(
