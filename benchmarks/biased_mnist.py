@@ -1,17 +1,18 @@
 """Reproduce the DisP paper's Tables II and III and its DBSCAN attack, on biased MNIST.
 
-python -m benchmarks.biased_mnist [--scale paper] [--source FOLDER] [--output FOLDER]
+python -m benchmarks.biased_mnist [--scale paper] [--minutes 9] [--source FOLDER] [--output FOLDER]
 
-Trained models are kept in the output folder, and a second run only scores and attacks them.
+Each epoch and each result is kept in the output folder, so the same command takes up where the
+last one stopped. With --minutes it stops by itself, and exits with 75 while work remains.
 """
 
-import argparse
-import os
+import json
+import math
+import sys
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import joblib
 import numpy as np
@@ -19,14 +20,19 @@ import pandas as pd
 import torch
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import train_test_split
+from skorch.callbacks import Callback
 
+from benchmarks import _strict, _tasks
 from privsub import DisPNet
 from privsub.attacks import DBSCANAttack, MLPAttack
 from privsub.datasets import fetch_biased_mnist
 from privsub.deep import estimate_tendency
 
-PRESETS = {"cpu": "biased_mnist_cpu", "paper": "biased_mnist"}
+PRESETS = {"cpu": "biased_mnist_cpu", "paper": "biased_mnist", "toy": "biased_mnist"}
 PAPER_SEEDS = 5
+TOY_ROWS = 200
+UNFINISHED = 75
+KEYS = ["table", "rho", "gamma_mem", "gamma_batch", "gamma_hide"]
 
 
 @dataclass(frozen=True)
@@ -38,114 +44,145 @@ class Setting:
     gamma_mem: float
     gamma_batch: float
     paper_accuracy: float = np.nan
+    gamma_hide: float = 0
     cpu_seeds: int = 1
     cpu_epochs: int | None = None
-    preset: str | None = None
 
 
 SETTINGS = (
-    Setting("balanced", 0.99, 0.1, 0.1, cpu_seeds=3, preset="biased_mnist_balanced"),
-    Setting("balanced", 0.99, 0, 0, preset="biased_mnist_balanced"),
     Setting("II", 0.99, 0, 0, 89.10, cpu_seeds=3),
     Setting("II", 0.99, 0.1, 0.1, 95.01, cpu_seeds=3),
     Setting("II", 0.99, 0.2, 0.2, 93.73),
-    Setting("II", 0.1, 0, 0, 98.34, cpu_epochs=1),
-    Setting("II", 0.1, 0.1, 0.1, 98.21, cpu_epochs=1),
-    Setting("II", 0.1, 0.2, 0.2, 98.03, cpu_epochs=1),
+    # Without bias the network has converged long before 50 epochs.
+    Setting("II", 0.1, 0, 0, 98.34, cpu_epochs=5),
+    Setting("II", 0.1, 0.1, 0.1, 98.21, cpu_epochs=5),
+    Setting("II", 0.1, 0.2, 0.2, 98.03, cpu_epochs=5),
     Setting("III", 0.99, 0.1, 0, 91.23),
     Setting("III", 0.99, 0, 0.1, 92.54),
+    Setting("balanced", 0.99, 0.1, 0.1),
+    Setting("balanced", 0.99, 0.1, 0.1, gamma_hide=1, cpu_seeds=3),
 )
 
 
-def trained(setting: Setting, seed: int, args: argparse.Namespace) -> dict[str, Any]:
-    """The model and the seconds that it took, from the output folder if it is there."""
-    preset = setting.preset or PRESETS[args.scale]
-    gammas = {"gamma_mem": setting.gamma_mem, "gamma_batch": setting.gamma_batch}
+class OutOfTime(Exception):
+    pass
+
+
+class Deadline(Callback):
+    """Stop between epochs, when the last one has been saved."""
+
+    def __init__(self, when):
+        self.when = when
+
+    def on_epoch_begin(self, net, **kwargs):
+        if time.monotonic() > self.when:
+            raise OutOfTime
+
+
+def make_model(setting, seed, scale):
+    preset = "biased_mnist_balanced" if setting.table == "balanced" else PRESETS[scale]
+    gammas = {name: getattr(setting, name) for name in KEYS[2:]}
     model = DisPNet.from_preset(preset, **gammas, random_state=seed)
-    if args.scale == "cpu" and setting.cpu_epochs:
-        model.set_params(max_epochs=setting.cpu_epochs)
-    # The hash of the parameters keeps a changed recipe from finding an older model.
-    recipe = joblib.hash(repr(model.get_params()))[:8]
-    name = f"{preset}-rho{setting.rho}-mem{setting.gamma_mem}-batch{setting.gamma_batch}"
-    path = args.output / f"{name}-seed{seed}-{recipe}.joblib"
+    epochs = {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
+    return model.set_params(max_epochs=epochs or model.max_epochs)
+
+
+def result(setting, seed, args, deadline):
+    """One model's figures, from the output folder if they are there."""
+    model = make_model(setting, seed, args.scale)
+    # The hash of the parameters keeps a changed recipe from finding an older result.
+    recipe = joblib.hash((args.scale, setting.rho, repr(model.get_params())))[:12]
+    path = args.output / f"{recipe}.json"
     if path.exists():
-        return joblib.load(path)
+        return json.loads(path.read_text())
     train = fetch_biased_mnist(args.source, rho=setting.rho, random_state=seed)
-    clock = time.perf_counter if torch.cuda.is_available() else time.process_time
-    start = clock()
-    model.fit(train.data, train.target, sensitive_features=train.sensitive_features)
-    run = {"model": model, "seconds": clock() - start}
-    joblib.dump(run, path.with_suffix(".part"))
-    path.with_suffix(".part").replace(path)
-    return run
-
-
-def measure(model: DisPNet, test: Any) -> dict[str, float]:
-    """Score on the unbiased test set. Attackers learn from one half of it and face the other."""
-    digit, colour = test.target, test.sensitive_features
-    features, predicted = model.transform(test.data), model.predict(test.data)
-    penalty = model.net_.criterion_.cpu().penalties[0].eval()
-    batches = zip(*(torch.as_tensor(a).split(100) for a in (features, digit, colour)), strict=True)
-    r_mem, r_batch = np.mean([penalty(*batch) for batch in batches], axis=0)
-    known, unknown = train_test_split(
-        np.arange(len(digit)), test_size=0.5, stratify=digit * 10 + colour, random_state=0
+    rows = slice(TOY_ROWS if args.scale == "toy" else None)
+    model.set_params(checkpoint=args.output / "checkpoints", callbacks=[Deadline(deadline)])
+    model.fit(
+        train.data[rows], train.target[rows], sensitive_features=train.sensitive_features[rows]
     )
-    attacks = {
-        "MLP %": MLPAttack(hidden_layer_sizes=(300,), random_state=0),
-        "DBSCAN %": DBSCANAttack(random_state=0),
-    }
-    leaks = {}
-    for name, attack in attacks.items():
-        guesses = attack.fit(features[known], colour[known]).predict(features[unknown])
-        leaks[name] = 100 * balanced_accuracy_score(colour[unknown], guesses)
-    return {
+    record = {name: getattr(setting, name) for name in KEYS}
+    record |= {"seed": seed, "paper %": setting.paper_accuracy}
+    record |= measure(model, fetch_biased_mnist(args.source, subset="test"), rows)
+    record["minutes"] = sum(epoch["dur"] for epoch in model.history_) / 60
+    path.with_suffix(".part").write_text(json.dumps(record, default=float))
+    path.with_suffix(".part").replace(path)
+    return record
+
+
+def measure(model, test, rows):
+    """Score on the unbiased test set. Attackers learn from one half of it and face the other."""
+    X, digit, colour = test.data[rows], test.target[rows], test.sensitive_features[rows]
+    features, predicted = model.transform(X), model.predict(X)
+    known, unknown = train_test_split(
+        np.arange(len(digit)), test_size=0.5, stratify=colour, random_state=0
+    )
+    figures = {
         "accuracy %": 100 * np.mean(predicted == digit),
         "b": estimate_tendency(digit, predicted, sensitive_features=colour),
-        "train R": model.history_[-1]["train_r"],
-        "R_mem": r_mem,
-        "R_batch": r_batch,
-        "R": r_mem + r_batch,
-        **leaks,
+        "R": np.nan if model.gamma_hide else disp_penalty(model, features, digit, colour),
     }
+    attacks = {
+        "DBSCAN %": DBSCANAttack(random_state=0),
+        "MLP %": MLPAttack(hidden_layer_sizes=(300,), random_state=0),
+    }
+    for name, attack in attacks.items():
+        guesses = attack.fit(features[known], colour[known]).predict(features[unknown])
+        figures[name] = 100 * balanced_accuracy_score(colour[unknown], guesses)
+    # The rest are read so easily that stronger attacks would add nothing.
+    if model.balance:
+        figures["strict %"] = 100 * _strict.leakage(features, None, colour, known, unknown)
+    return figures
 
 
-def summarise(runs: pd.DataFrame) -> pd.DataFrame:
+def disp_penalty(model, features, digit, colour):
+    penalty = model.net_.criterion_.cpu().penalties[0].eval()
+    batches = zip(*(torch.as_tensor(a).split(100) for a in (features, digit, colour)), strict=True)
+    return np.mean([sum(penalty(*batch)).item() for batch in batches])
+
+
+def write_table(records, path):
     """The mean over seeds for each setting, with the spread of the accuracy."""
-    by_setting = runs.groupby(["table", "rho", "gamma_mem", "gamma_batch"], sort=False)
+    by_setting = pd.DataFrame(records).groupby(KEYS)
     summary = by_setting.mean().drop(columns="seed")
     summary.insert(0, "seeds", by_setting.size())
     summary.insert(3, "std", by_setting["accuracy %"].std())
-    return summary
+    path.write_text(summary.round(2).to_string(na_rep="-") + "\n")
+    print(f"\nOn the unbiased test set; guessing the colour gives 10%.\n{path.read_text()}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--scale", choices=PRESETS, default="cpu", help="'paper' needs a GPU")
-    parser.add_argument("--source", default=os.environ.get("PRIVSUB_TEST_DATA"))
-    parser.add_argument(
-        "--output", type=Path, default=Path(tempfile.gettempdir()) / "privsub-biased-mnist"
-    )
+def main():
+    parser = _tasks.parser(__doc__.splitlines()[0])
+    add = parser.add_argument
+    add("--scale", choices=PRESETS, default="cpu", help="'paper' needs a GPU; 'toy' only tries it")
+    add("--output", type=Path, default=Path(tempfile.gettempdir()) / "privsub-biased-mnist")
     tables = list(dict.fromkeys(setting.table for setting in SETTINGS))
-    parser.add_argument("--tables", nargs="+", choices=tables, default=tables)
-    parser.add_argument("--seeds", type=int, help="the number of seeds for every row")
+    add("--tables", nargs="+", choices=tables, default=tables)
+    add("--seeds", type=int, help="the most seeds for any row")
+    add("--minutes", type=float, default=math.inf, help="begin no epoch after this long")
     args = parser.parse_args()
     args.output.mkdir(parents=True, exist_ok=True)
+    deadline = time.monotonic() + 60 * args.minutes
 
-    test, records = fetch_biased_mnist(args.source, subset="test"), []
-    for setting in (setting for setting in SETTINGS if setting.table in args.tables):
-        n_seeds = args.seeds or (setting.cpu_seeds if args.scale == "cpu" else PAPER_SEEDS)
-        for seed in range(n_seeds):
-            run = trained(setting, seed, args)
-            names = ("table", "rho", "gamma_mem", "gamma_batch")
-            record = {name: getattr(setting, name) for name in names} | {"seed": seed}
-            figures = {"paper %": setting.paper_accuracy, **measure(run["model"], test)}
-            records.append(record | figures | {"fit s": run["seconds"]})
+    seeds_of = {"paper": PAPER_SEEDS, "toy": 1}
+    runs = [
+        (setting, seed)
+        for setting in SETTINGS
+        if setting.table in args.tables
+        for seed in range(seeds_of.get(args.scale, setting.cpu_seeds))[: args.seeds]
+    ]
+    # Seed by seed, so that a run that is cut short has whole pairs.
+    runs.sort(key=lambda run: (run[0].cpu_seeds == 1, run[1]))
+    records = []
+    try:
+        for setting, seed in runs:
+            records.append(result(setting, seed, args, deadline))
             print(pd.Series(records[-1]).to_json(double_precision=3), flush=True)
-
-    runs = pd.DataFrame(records)
-    runs.to_csv(args.output / f"runs-{args.scale}.csv", index=False)
-    print(f"\nOn the unbiased test set; guessing the colour gives 10%. Models: {args.output}")
-    print(summarise(runs).round(3).to_string(na_rep="-"))
+    except OutOfTime:
+        print(f"{len(records)} of {len(runs)} models are done. Run the command again to go on.")
+    if records:
+        write_table(records, args.output / f"biased-mnist-{args.scale}.txt")
+    sys.exit(0 if len(records) == len(runs) else UNFINISHED)
 
 
 if __name__ == "__main__":

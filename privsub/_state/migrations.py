@@ -45,6 +45,23 @@ def _utility_gets_no_adaptation(state: State) -> State:
     return {**state, "_fourier_": {**state["_fourier_"], "reach": None}}
 
 
+def _dispnet_keeps_its_relu(state: State) -> State:
+    """In format 1 the named image encoders ended in a ReLU, and there was no kernel penalty."""
+    state = {**state, "gamma_hide": 0.0, "output": "auto"}
+    if "_layout_" not in state:
+        return state
+    layout = {**state["_layout_"], "activation": "relu"}
+    layout["module"] = {**layout["module"], "output": "bottleneck"}
+    if layout["criterion"] is not None:
+        layout["criterion"] = {**layout["criterion"], "gamma_hide": 0.0, "output": "bottleneck"}
+    return {**state, "_layout_": layout}
+
+
+def _checkpoint_keeps_its_relu(state: State) -> State:
+    """A run that began in format 1 ends with the network that it began with."""
+    return {**state, "activation": "relu"}
+
+
 # MIGRATIONS[name][n] turns the state of the class of that name from version n into version n + 1.
 # A class whose state did not change between two versions has no entry.
 MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
@@ -53,4 +70,6 @@ MIGRATIONS: dict[str, dict[int, Callable[[State], State]]] = {
     "RDCADesensitizer": {1: _moments_get_weights},
     "UtilityDesensitizer": {1: _utility_gets_no_adaptation},
     "DBSCANAttack": {1: _clusters_get_votes},
+    "DisPNet": {1: _dispnet_keeps_its_relu},
+    "checkpoint": {1: _checkpoint_keeps_its_relu},
 }

@@ -18,12 +18,14 @@ if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
     from privsub.deep._encoders import make_encoder
     from privsub.deep._frozen import FrozenEncoder
+    from privsub.deep._hiding import KernelPenalty
     from privsub.deep._loss import DisPLoss, TanhNormalize
 
 __all__ = [
     "DisPLoss",
     "DisPNet",
     "FrozenEncoder",
+    "KernelPenalty",
     "RandomWarp",
     "TanhNormalize",
     "estimate_tendency",
@@ -36,6 +38,7 @@ _MODULE_OF = {
     "DisPLoss": "_loss",
     "DisPNet": "_dispnet",
     "FrozenEncoder": "_frozen",
+    "KernelPenalty": "_hiding",
     "RandomWarp": "_augment",
     "TanhNormalize": "_loss",
     "make_encoder": "_encoders",

@@ -81,6 +81,40 @@ class DecayOnPlateau(Callback):
             net.finished = True
 
 
+class LateCut(Callback):
+    """Divide the learning rate by 10 for the last fifth of the epochs."""
+
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
+        if len(net.history) == round(0.8 * net.max_epochs):
+            for group in net.optimizer_.param_groups:
+                group["lr"] /= 10
+
+
+class RampUpHiding(Callback):
+    """Bring in the kernel penalty between 15% and 55% of training.
+
+    A network that meets it before it has learnt the task finds that a constant hides best.
+    """
+
+    # Under a schedule that stops by itself, max_epochs may be a mere backstop.
+    _MOST_EPOCHS = 30
+
+    def on_train_begin(
+        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+    ) -> None:
+        per_epoch = len(batch_starts(len(X), net.batch_size))
+        self.step_ = per_epoch * len(net.history)
+        self.n_steps_ = per_epoch * min(net.max_epochs, self._MOST_EPOCHS)
+
+    def on_batch_begin(
+        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
+    ) -> None:
+        if training:
+            self.step_ += 1
+            progress = self.step_ / self.n_steps_
+            net.criterion_.hiding = min(max((progress - 0.15) / 0.4, 0.0), 1.0)
+
+
 class KeepBest(Callback):
     """Put back the weights and the memory of the epoch with the lowest validation loss."""
 

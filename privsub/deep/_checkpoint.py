@@ -20,13 +20,17 @@ from privsub.deep._net import DisPNeuralNet, Epoch
 
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
+# Format 1 had no such parameters, and a run that leaves them alone must find its old file.
+_ADDED = {"gamma_hide": 0, "output": "auto"}
 _N_SAMPLED_IMAGES = 32
 
 
 def checkpoint_path(params: State, data: list[LabelledRows | None], groups: Index | None) -> Path:
     """The file of this run, so that the folds and candidates of a search never share one."""
-    # One cycle is shaped by its length; under the other schedules, a run can be made longer.
-    ignored = _INCIDENTAL if params["schedule"] == "one_cycle" else (*_INCIDENTAL, "max_epochs")
+    ignored = [*_INCIDENTAL, *(name for name in _ADDED if params[name] == _ADDED[name])]
+    # A run can be made longer, unless its length shapes the learning rate or the kernel penalty.
+    if params["schedule"] in ("plateau", "constant") and not params["gamma_hide"]:
+        ignored.append("max_epochs")
     settings = {name: _describe(value) for name, value in params.items() if name not in ignored}
     digest = joblib.hash((settings, [rows and _summarise(rows) for rows in data], groups))
     return Path(params["checkpoint"]).expanduser() / f"dispnet-{digest[:16]}.pt"
@@ -70,9 +74,10 @@ class Resume(Callback):
         if len(net.history) <= self.n_saved_:
             return
         parts = ("module", "criterion", "optimizer", "scaler")
-        state = {name: getattr(net, f"{name}_").state_dict() for name in parts} | {
+        state: State = {name: getattr(net, f"{name}_").state_dict() for name in parts} | {
             "format_version": FORMAT_VERSION,
             "seed": net.seed,
+            "activation": self.saved.get("activation", "tanh"),
             "finished": net.finished,
             "best": self.best.best_,
             "history": [{**epoch_record(epoch), "batches": []} for epoch in net.history],

@@ -24,6 +24,7 @@ from privsub.deep._checkpoint import epoch_record
 from privsub.deep._devices import portable
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs, training_rows
+from privsub.deep._module import Output, released
 from privsub.deep._params import (
     BatchSize,
     NamedCallback,
@@ -46,9 +47,11 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
 
     The penalty (Tartaglione, Gennari and Grangetto, 2022) makes features of one private class
     orthogonal across utility classes, so that the classifier stops leaning on the private label.
-    It does not make private classes look alike: audit the features before you release them.
+    It does not make private classes look alike. For that, set ``gamma_hide=1``; and either way,
+    audit the features before you release them.
 
-    The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch``.
+    The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch +
+    gamma_hide * R_hide``.
 
     Parameters
     ----------
@@ -60,6 +63,13 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         The weight of both terms of the penalty. At 0 they are still measured.
     gamma_mem, gamma_batch : float, default=None
         The weight of the memory term and of the batch term, each in place of ``gamma``.
+    gamma_hide : float, default=0.0
+        The weight of :class:`privsub.deep.KernelPenalty`, which hides the private label within
+        each utility class, and is not in the paper. We recommend 1. It narrows ``output``.
+    output : {"auto", "bottleneck", "log_odds"}, default="auto"
+        What ``transform`` gives, and ``gamma_hide`` acts on: the encoder's normalised features,
+        or those narrowed to the log-odds of each utility class against the first. ``"auto"`` is
+        the second with ``gamma_hide``, since a wide bottleneck stays much more readable.
     eta : float, default=1.0
         The weight of the cross-entropy.
     beta : float, default=0.1
@@ -79,7 +89,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     max_epochs : int, default=30
         The most passes over the training rows.
     batch_size : int or "auto", default="auto"
-        ``"auto"`` is a sixteenth of the rows, between 16 and 128.
+        ``"auto"`` is a sixteenth of the rows, between 16 and 128; with ``gamma_hide``, a
+        tenth, between 64 and 256.
     optimizer : {"adamw", "adam", "sgd"} or callable, default="adamw"
         A callable, such as ``torch.optim.RMSprop`` or a ``functools.partial`` of it, is called
         as ``optimizer(parameters, lr=lr)``; ``momentum`` and ``weight_decay`` are then unused.
@@ -89,9 +100,10 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         SGD's momentum, or Adam's first beta.
     weight_decay : float, default=0.05
         It suits AdamW; SGD and Adam need far less, such as 1e-4.
-    schedule : {"one_cycle", "plateau", "constant"}, default="one_cycle"
+    schedule : {"one_cycle", "plateau", "step", "constant"}, default="one_cycle"
         ``"plateau"`` divides the learning rate by 10 whenever the validation loss, or without
-        one the training loss, has not fallen for ``patience`` epochs.
+        one the training loss, has not fallen for ``patience`` epochs. ``"step"`` divides it by
+        10 for the last fifth of the epochs.
     patience : int, default=10
         See ``schedule``.
     min_lr : float, default=1e-5
@@ -126,7 +138,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     history_ : list of dict
         One entry for each epoch, for ``pandas.DataFrame``: ``epoch``, ``lr``, ``dur`` (seconds),
         ``train_loss``, ``train_accuracy``, ``train_r_mem``, ``train_r_batch``, their unweighted
-        sum ``train_r``, the same with ``valid_``, and whatever callbacks record.
+        sum ``train_r``, with ``gamma_hide`` ``train_r_hide``, the same with ``valid_``, and
+        whatever callbacks record.
     best_epoch_ : int
         The epoch whose weights the model has, counted from 1.
     net_ : skorch.NeuralNetClassifier
@@ -163,6 +176,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         gamma: float = 0.1,
         gamma_mem: float | None = None,
         gamma_batch: float | None = None,
+        gamma_hide: float = 0.0,
+        output: Output | Literal["auto"] = "auto",
         eta: float = 1.0,
         beta: float = 0.1,
         balance: bool = False,
@@ -194,6 +209,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         self.gamma = gamma
         self.gamma_mem = gamma_mem
         self.gamma_batch = gamma_batch
+        self.gamma_hide = gamma_hide
+        self.output = output
         self.eta = eta
         self.beta = beta
         self.balance = balance
@@ -229,8 +246,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         ----------
         name : str
             The paper's ``"biased_mnist"``, ``"celeba"`` or ``"sfr"``, which need a GPU;
-            ``"biased_mnist_cpu"``, a small stand-in for the first; or ``"biased_mnist_balanced"``,
-            the most accurate recipe that we have for it.
+            ``"biased_mnist_cpu"``, the first with strided convolutions; or
+            ``"biased_mnist_balanced"``, the most accurate recipe that we have for it.
         **params
             Parameters that replace the recipe's.
 
@@ -301,7 +318,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         return self
 
     def transform(self, X: Data) -> Array:
-        """Compute the normalised bottleneck.
+        """Compute the normalised bottleneck, or the log-odds: see ``output``.
 
         Parameters
         ----------
@@ -311,9 +328,12 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         Returns
         -------
         ndarray of shape (n_rows, n_outputs)
-            Rows of norm 1: float32 for images and float32 tables, and otherwise float64.
+            Float32 for images and float32 tables, and otherwise float64. The bottleneck's rows
+            have norm 1, and the log-odds have one column fewer than there are classes.
         """
-        return self._run(X, itemgetter(1))
+        check_is_fitted(self)
+        output = self._layout_["module"]["output"]
+        return self._run(X, lambda results: released(output, *results))
 
     def predict(self, X: Data) -> Array:
         """Predict the utility class.
@@ -363,7 +383,10 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output columns ``dispnet0``, ``dispnet1`` and so on."""
         check_is_fitted(self)
-        return numbered_names(self, self._layout_["module"]["n_features"], input_features)
+        module = self._layout_["module"]
+        wide = module["output"] == "bottleneck"
+        n_outputs = module["n_features"] if wide else module["n_targets"] - 1
+        return numbered_names(self, n_outputs, input_features)
 
     def _run(self, X: Data, pick: Callable[[tuple[Tensor, Tensor]], Tensor]) -> Array:
         check_is_fitted(self)

@@ -3,13 +3,17 @@
 import copy
 import math
 from collections.abc import Sequence
+from typing import Literal, get_args
 
 import torch
 from torch import Tensor, nn
 
+from privsub._input.parameters import check_choice
 from privsub._state.naming import public
 from privsub._system.optional import require
 from privsub.deep._weights import Weights, load_weights
+
+Activation = Literal["tanh", "relu"]
 
 _IMAGENET_MEAN = (0.485, 0.456, 0.406)
 _IMAGENET_STD = (0.229, 0.224, 0.225)
@@ -17,6 +21,7 @@ _TORCHVISION_HEADS = {"resnet18": "fc", "densenet121": "classifier"}
 # The width, kernel size and stride of each layer.
 _CONVOLUTIONS = {
     "conv": ((16, 7, 1), (32, 7, 1), (64, 7, 1), (128, 7, 1)),
+    "conv_strided": ((16, 7, 2), (32, 7, 2), (64, 7, 2), (128, 7, 2)),
     "conv_lite": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 1)),
     "small_conv": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 2)),
     "medium_conv": ((16, 5, 2), (32, 3, 1), (48, 3, 2), (64, 3, 2), (128, 3, 2)),
@@ -26,15 +31,22 @@ ENCODERS = ("mlp", *_CONVOLUTIONS, *_TORCHVISION_HEADS)
 
 
 @public("privsub.deep")
-def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = None) -> nn.Module:
+def make_encoder(
+    name: str,
+    input_shape: Sequence[int],
+    *,
+    weights: Weights = None,
+    activation: Activation = "tanh",
+) -> nn.Module:
     """Build one of the encoders that :class:`~privsub.DisPNet` knows by name.
 
     Parameters
     ----------
-    name : {"mlp", "conv", "conv_lite", "small_conv", "medium_conv", "resnet18", "densenet121"}
+    name : str
         - ``"mlp"``: one hidden layer of 256 units and 64 outputs, for standardised tables.
         - ``"conv"``: the DisP paper's four 7 x 7 convolutions, with 128 outputs. It needs a GPU.
-        - ``"conv_lite"``: a cheap stand-in for it, quick to take a colour shortcut.
+        - ``"conv_strided"``: the same, each with a stride of 2, for CPUs.
+        - ``"conv_lite"``: smaller kernels and a narrow view, quick to take a colour shortcut.
         - ``"small_conv"``: four small strided convolutions, with 128 outputs, for CPUs.
         - ``"medium_conv"``: five of them, more accurate and about half as fast.
         - ``"resnet18"``, ``"densenet121"``: torchvision's networks up to their last pooling,
@@ -47,6 +59,10 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
         A file with a ``state_dict`` (safetensors or ``torch.save``), a repository on the
         Hugging Face Hub such as ``"timm/resnet18.a1_in1k"``, or torchvision's
         ``"IMAGENET1K_V1"``. By default the weights are random.
+    activation : {"tanh", "relu"}, default="tanh"
+        What comes before an image encoder's last pooling. The DisP paper puts a tanh in place of
+        the usual ReLU, since features that are never negative can only be orthogonal by being
+        sparse. ``"relu"`` gives a pretrained network's ordinary features. ``"mlp"`` has neither.
 
     Returns
     -------
@@ -62,6 +78,7 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
     """
     if name not in ENCODERS:
         raise ValueError(f"encoder must be one of {ENCODERS} or a torch.nn.Module; got {name!r}.")
+    check_choice("activation", activation, get_args(Activation))
     encoder: nn.Module
     if name == "mlp":
         encoder = MLPEncoder(math.prod(input_shape))
@@ -71,14 +88,14 @@ def make_encoder(name: str, input_shape: Sequence[int], *, weights: Weights = No
                 f"The encoder {name!r} takes grey or RGB images, and X has {n_channels} "
                 "channels. Keep one or three of them, or use encoder='small_conv'."
             )
-        return TorchvisionEncoder(name, weights)
+        return TorchvisionEncoder(name, weights, activation)
     else:
-        encoder = ConvEncoder(_count_channels(name, input_shape), _CONVOLUTIONS[name])
+        encoder = ConvEncoder(_count_channels(name, input_shape), _CONVOLUTIONS[name], activation)
     return load_weights(encoder, weights)
 
 
 def fresh_encoder(
-    encoder: str | nn.Module, input_shape: Sequence[int], weights: Weights
+    encoder: str | nn.Module, input_shape: Sequence[int], weights: Weights, activation: Activation
 ) -> nn.Module:
     """Build a named encoder, or copy the user's module to the CPU so that theirs never changes."""
     if isinstance(encoder, nn.Module):
@@ -88,7 +105,12 @@ def fresh_encoder(
             f"encoder must be one of {ENCODERS} or an instance of torch.nn.Module; "
             f"got {encoder!r}. If it is a class, call it first."
         )
-    return make_encoder(encoder, input_shape, weights=weights)
+    return make_encoder(encoder, input_shape, weights=weights, activation=activation)
+
+
+def ends_in_tanh(encoder: nn.Module) -> bool:
+    """Whether the bottleneck's tanh is inside ``encoder``, and so must not be applied again."""
+    return isinstance(encoder, ConvEncoder | TorchvisionEncoder) and encoder.activation == "tanh"
 
 
 def output_width(encoder: nn.Module, input_shape: Sequence[int]) -> int:
@@ -154,13 +176,25 @@ class MLPEncoder(nn.Module):
 class ConvEncoder(nn.Module):
     """Convolutions and a global average; :func:`make_encoder` builds them."""
 
-    def __init__(self, n_channels: int, shapes: Sequence[tuple[int, int, int]]) -> None:
+    # A module that was pickled whole in format 1 has no such attribute of its own.
+    activation: Activation = "relu"
+
+    def __init__(
+        self,
+        n_channels: int,
+        shapes: Sequence[tuple[int, int, int]],
+        activation: Activation = "tanh",
+    ) -> None:
         super().__init__()
+        self.activation = activation
         self.layers = nn.Sequential()
         for width, size, stride in shapes:
-            self.layers.append(nn.Conv2d(n_channels, width, size, stride, size // 2, bias=False))
-            self.layers.append(nn.BatchNorm2d(width)).append(nn.ReLU(inplace=True))
+            convolution = nn.Conv2d(n_channels, width, size, stride, size // 2, bias=False)
+            nn.init.kaiming_normal_(convolution.weight, mode="fan_out", nonlinearity="relu")
+            self.layers.extend([convolution, nn.BatchNorm2d(width), nn.ReLU(inplace=True)])
             n_channels = width
+        if activation == "tanh":
+            self.layers[-1] = nn.Tanh()
         self.layers.append(nn.AdaptiveAvgPool2d(1)).append(nn.Flatten())
         _with_channels_last(self)
 
@@ -175,9 +209,12 @@ class TorchvisionEncoder(nn.Module):
 
     mean: Tensor
     std: Tensor
+    # A module that was pickled whole in format 1 has no such attribute of its own.
+    activation: Activation = "relu"
 
-    def __init__(self, name: str, weights: Weights = None) -> None:
+    def __init__(self, name: str, weights: Weights = None, activation: Activation = "tanh") -> None:
         super().__init__()
+        self.activation = activation
         models = require("torchvision.models", extra="torch")
         official = weights in ("DEFAULT", "IMAGENET1K_V1")
         self.network = models.get_model(name, weights=weights if official else None)
@@ -191,4 +228,19 @@ class TorchvisionEncoder(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         """Encode a batch; a grey image is broadcast to three channels."""
-        return self.network(_channels_last((_channels_last(images) - self.mean) / self.std))
+        images = _channels_last((_channels_last(images) - self.mean) / self.std)
+        if self.activation == "relu":
+            return self.network(images)
+        return self._before_last_relu(images).tanh().mean(dim=(2, 3))
+
+    def _before_last_relu(self, images: Tensor) -> Tensor:
+        network = self.network
+        if hasattr(network, "features"):  # DenseNet applies its last ReLU outside of this part.
+            return network.features(images)
+        # ResNet's last block uses one ReLU module twice, so that cannot simply be swapped.
+        blocks = [*network.layer1, *network.layer2, *network.layer3, *network.layer4]
+        last = blocks.pop()
+        maps = network.maxpool(network.relu(network.bn1(network.conv1(images))))
+        for block in blocks:
+            maps = block(maps)
+        return maps + last.bn2(last.conv2(last.relu(last.bn1(last.conv1(maps)))))

@@ -27,7 +27,8 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     """Turn images into the embeddings of an encoder that is not trained any further.
 
     It hides nothing by itself. Its output is a table, on which :class:`~privsub.DisPNet` and the
-    closed-form desensitizers train in seconds.
+    closed-form desensitizers train in seconds. A named encoder gives its ordinary features, which
+    end in a ReLU.
 
     Parameters
     ----------
@@ -103,7 +104,7 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
                     "a file or a model's name, as in weights='timm/resnet18.a1_in1k'."
                 )
             self.input_shape_ = check_X(self, X, reset=True).shape[1:]
-            self.encoder_ = fresh_encoder(self.encoder, self.input_shape_, self.weights)
+            self.encoder_ = fresh_encoder(self.encoder, self.input_shape_, self.weights, "relu")
             self._n_features_out_ = output_width(self.encoder_, self.input_shape_)
         return self
 
@@ -148,4 +149,5 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
         if "encoder_" in state:
-            self.encoder_ = unpack_encoder(vars(self)["encoder_"], self._name_, self.input_shape_)
+            packed = vars(self)["encoder_"]
+            self.encoder_ = unpack_encoder(packed, self._name_, self.input_shape_, "relu")

@@ -16,10 +16,21 @@ def at_least_float32(tensor: Tensor) -> Tensor:
     return tensor.to(torch.promote_types(tensor.dtype, torch.float32))
 
 
-def _without_autocast(device: torch.device) -> AbstractContextManager[object]:
+def without_autocast(device: torch.device) -> AbstractContextManager[object]:
+    """A block that computes in the precision of its tensors."""
     if torch.amp.is_autocast_available(device.type):
         return torch.autocast(device.type, enabled=False)
     return nullcontext()
+
+
+def check_codes(batch_name: str, n_rows: int, **labels: Tensor) -> None:
+    """Refuse a label that is not one integer for each row of a batch."""
+    for name, codes in labels.items():
+        if codes.shape != (n_rows,) or codes.is_floating_point():
+            raise ValueError(
+                f"{name} must hold one integer class for each of the {n_rows} rows of "
+                f"{batch_name}; got {codes.dtype} of shape {tuple(codes.shape)}."
+            )
 
 
 @public("privsub.deep")
@@ -122,7 +133,7 @@ class DisPLoss(nn.Module):
             Two scalars between 0 and 1.
         """
         self._check(v_hat, target, private)
-        with _without_autocast(v_hat.device):
+        with without_autocast(v_hat.device):
             v_hat, target, private = at_least_float32(v_hat), target.long(), private.long()
             in_target = one_hot(target, self.n_targets).to(v_hat.dtype)
             if self.training:
@@ -156,9 +167,4 @@ class DisPLoss(nn.Module):
                 f"v_hat must have the shape (n_rows, {self.n_features}), with at least one row; "
                 f"got {tuple(v_hat.shape)}. Flatten it, and set n_features to its width."
             )
-        for name, codes in (("target", target), ("private", private)):
-            if codes.shape != v_hat.shape[:1] or codes.is_floating_point():
-                raise ValueError(
-                    f"{name} must hold one integer class for each of the {len(v_hat)} rows of "
-                    f"v_hat; got {codes.dtype} of shape {tuple(codes.shape)}."
-                )
+        check_codes("v_hat", len(v_hat), target=target, private=private)

@@ -1,12 +1,16 @@
 """The network and its objective, as plain PyTorch modules."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
-from privsub.deep._loss import DisPLoss, TanhNormalize
+from privsub.deep._encoders import Activation, ends_in_tanh
+from privsub.deep._hiding import KernelPenalty
+from privsub.deep._loss import DisPLoss, TanhNormalize, at_least_float32
+
+Output = Literal["bottleneck", "log_odds"]
 
 
 class ModuleLayout(TypedDict):
@@ -16,6 +20,7 @@ class ModuleLayout(TypedDict):
     n_targets: int
     logit_scale: float
     n_standardized: int
+    output: Output
 
 
 class ObjectiveLayout(TypedDict):
@@ -29,6 +34,8 @@ class ObjectiveLayout(TypedDict):
     eta: float
     gamma_mem: float
     gamma_batch: float
+    gamma_hide: float
+    output: Output
 
 
 class Layout(TypedDict):
@@ -38,8 +45,14 @@ class Layout(TypedDict):
     """
 
     encoder: str | None
+    activation: Activation
     module: ModuleLayout
     criterion: ObjectiveLayout | None
+
+
+def released(output: Output, logits: Tensor, v_hat: Tensor) -> Tensor:
+    """What ``transform`` gives. The logits' common level says nothing of the class, so it goes."""
+    return v_hat if output == "bottleneck" else logits[:, 1:] - logits[:, :1]
 
 
 class Standardize(nn.Module):
@@ -57,6 +70,13 @@ class Standardize(nn.Module):
         return (rows - self.mean).div_(self.scale)
 
 
+class UnitLength(nn.Module):
+    """What is left of ``TanhNormalize`` for an encoder that has applied the tanh itself."""
+
+    def forward(self, v: Tensor) -> Tensor:
+        return normalize(at_least_float32(v), dim=-1)
+
+
 class DisPModule(nn.Module):
     """Encoder, normalisation and a linear head. It returns ``(logits, v_hat)``."""
 
@@ -65,7 +85,7 @@ class DisPModule(nn.Module):
         n_standardized = layout["n_standardized"]
         self.standardize = Standardize(n_standardized) if n_standardized else nn.Identity()
         self.encoder = encoder
-        self.normalize = TanhNormalize()
+        self.normalize = UnitLength() if ends_in_tanh(encoder) else TanhNormalize()
         self.head = nn.Linear(layout["n_features"], layout["n_targets"])
         self.logit_scale = layout["logit_scale"]
 
@@ -76,7 +96,7 @@ class DisPModule(nn.Module):
 
 
 class DisPObjective(nn.Module):
-    """``eta * L + gamma_mem * R_mem + gamma_batch * R_batch``, and each R beside it.
+    """The loss, and beside it R_mem, R_batch and, where it has a weight, the kernel penalty.
 
     ``private`` has a column for each private label, whose penalties are averaged. With a prior,
     one more column follows: the row of ``log_prior`` that training adds to the logits.
@@ -85,6 +105,8 @@ class DisPObjective(nn.Module):
     log_prior: Tensor
     # Looking for unknown rows makes a GPU wait, so it is done only where there are some.
     some_unknown = False
+    # The share of gamma_hide that training has reached. Validation always counts it whole.
+    hiding = 1.0
 
     def __init__(self, layout: ObjectiveLayout) -> None:
         super().__init__()
@@ -96,12 +118,13 @@ class DisPObjective(nn.Module):
         self.eta = layout["eta"]
         self.gamma_mem = layout["gamma_mem"]
         self.gamma_batch = layout["gamma_batch"]
+        self.gamma_hide = layout["gamma_hide"]
+        self.kernel_penalty = KernelPenalty()
+        self.output = layout["output"]
 
     def forward(
         self, logits: Tensor, v_hat: Tensor, target: Tensor, private: Tensor
     ) -> tuple[Tensor, Tensor]:
-        if self.training and len(self.log_prior):
-            logits = logits + self.log_prior[private[:, -1]]
         terms = [
             self._penalise(penalty, v_hat, target, private[:, column])
             for column, penalty in enumerate(self.penalties)
@@ -109,6 +132,14 @@ class DisPObjective(nn.Module):
         r = terms[0] if len(terms) == 1 else torch.stack(terms).mean(dim=0)
         r_mem, r_batch = r.unbind()
         penalty = self.gamma_mem * r_mem + self.gamma_batch * r_batch
+        if self.gamma_hide:
+            features = released(self.output, logits, v_hat)
+            columns = private[:, : len(self.penalties)].T
+            r_hide = torch.stack([self.kernel_penalty(features, target, c) for c in columns]).mean()
+            penalty = penalty + self.gamma_hide * (self.hiding if self.training else 1) * r_hide
+            r = torch.cat([r, r_hide[None]])
+        if self.training and len(self.log_prior):
+            logits = logits + self.log_prior[private[:, -1]]
         return self.eta * cross_entropy(logits, target) + penalty, r.detach()
 
     def _penalise(

@@ -19,7 +19,7 @@ from privsub.deep._devices import seed_generators
 Epoch = dict[str, Any]
 Step = dict[str, Any]
 
-METRICS = ("accuracy", "r_mem", "r_batch", "r")
+METRICS = ("accuracy", "r_mem", "r_batch", "r_hide")
 
 
 class _Finished(Exception):
@@ -120,10 +120,13 @@ class DisPNeuralNet(NeuralNetClassifier):
     ) -> None:
         if iterator is None:
             return
-        self.sums_ = torch.zeros(3, dtype=torch.float64, device=self.device)
+        names = METRICS if self.criterion_.gamma_hide else METRICS[:-1]
+        self.sums_ = torch.zeros(len(names), dtype=torch.float64, device=self.device)
         super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
-        accuracy, r_mem, r_batch = (self.sums_ / len(cast(LabelledRows, iterator.dataset))).tolist()
-        for name, value in zip(METRICS, (accuracy, r_mem, r_batch, r_mem + r_batch), strict=True):
+        n_rows = len(cast(LabelledRows, iterator.dataset))
+        means = dict(zip(names, (self.sums_ / n_rows).tolist(), strict=True))
+        means["r"] = means["r_mem"] + means["r_batch"]
+        for name, value in means.items():
             self.history.record(f"{prefix}_{name}", value)
 
     def train_step(self, batch: Batch, **fit_params: object) -> Step:

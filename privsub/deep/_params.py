@@ -15,20 +15,21 @@ from privsub._input.parameters import (
     check_number,
     check_that,
 )
+from privsub.deep._module import Output
 
 if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
 
 OptimizerName = Literal["adamw", "adam", "sgd"]
 OptimizerFactory = Callable[..., torch.optim.Optimizer]
-Schedule = Literal["one_cycle", "plateau", "constant"]
+Schedule = Literal["one_cycle", "plateau", "step", "constant"]
 NamedCallback: TypeAlias = Callback | tuple[str, Callback]
 BatchSize = int | Literal["auto"]
 
 
 def check_params(model: "DisPNet") -> None:
     """Refuse the first parameter that is out of range."""
-    for name in ("gamma", "eta", "weight_decay", "min_lr"):
+    for name in ("gamma", "gamma_hide", "eta", "weight_decay", "min_lr"):
         check_number(name, getattr(model, name))
     for name in ("gamma_mem", "gamma_batch"):
         check_number(name, getattr(model, name), also=[None])
@@ -45,6 +46,7 @@ def check_params(model: "DisPNet") -> None:
     check_flag("restore_best", model.restore_best)
     check_flag("mixed_precision", model.mixed_precision, also=["auto"])
     check_choice("schedule", model.schedule, get_args(Schedule))
+    check_choice("output", model.output, ("auto", *get_args(Output)))
     if not callable(model.optimizer):
         check_choice("optimizer", model.optimizer, get_args(OptimizerName))
     if model.augment is not None:
@@ -74,11 +76,20 @@ def _is_callback(item: object) -> bool:
     return isinstance(item, Callback) or (isinstance(item, type) and issubclass(item, Callback))
 
 
-def batch_size_for(batch_size: BatchSize, n_rows: int) -> int:
+def batch_size_for(batch_size: BatchSize, n_rows: int, *, hiding: bool = False) -> int:
     """Resolve ``"auto"``: small tables get small batches, so that an epoch has enough steps."""
-    if batch_size == "auto":
-        return min(max(n_rows // 16, 16), 128)
-    return int(batch_size)
+    if batch_size != "auto":
+        return int(batch_size)
+    if hiding:  # The kernel penalty compares distributions within one batch.
+        return min(max(n_rows // 10, 64), 256)
+    return min(max(n_rows // 16, 16), 128)
+
+
+def output_for(model: "DisPNet") -> Output:
+    """Resolve ``"auto"``: the kernel penalty can clear a few columns, but not a wide bottleneck."""
+    if model.output != "auto":
+        return model.output
+    return "log_odds" if model.gamma_hide else "bottleneck"
 
 
 def optimizer_factory(

@@ -6,25 +6,23 @@ from privsub.deep._augment import RandomWarp
 
 Preset = Literal["biased_mnist", "celeba", "sfr", "biased_mnist_cpu", "biased_mnist_balanced"]
 
-_PAPER: dict[str, object] = {"optimizer": "sgd", "lr": 0.1, "logit_scale": 1.0}
+_PAPER: dict[str, object] = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "logit_scale": 1.0}
+# The paper names neither momentum nor a late cut for this one; its authors' code has both.
+_BIASED_MNIST: dict[str, object] = _PAPER | {
+    "weight_decay": 1e-4,
+    "batch_size": 100,
+    "schedule": "step",
+    "max_epochs": 50,
+}
 # The paper trains until the learning rate is too small; max_epochs is only a backstop.
 _UNTIL_PLATEAU: dict[str, object] = _PAPER | {
-    "momentum": 0.9,
     "schedule": "plateau",
     "min_lr": 1e-3,
     "max_epochs": 1000,
 }
 
 PRESETS: dict[Preset, dict[str, Any]] = {
-    "biased_mnist": {
-        **_PAPER,
-        "encoder": "conv",
-        "momentum": 0.0,
-        "weight_decay": 1e-4,
-        "batch_size": 100,
-        "schedule": "constant",
-        "max_epochs": 50,
-    },
+    "biased_mnist": {**_BIASED_MNIST, "encoder": "conv"},
     "celeba": {
         **_UNTIL_PLATEAU,
         "encoder": "resnet18",
@@ -41,7 +39,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    "biased_mnist_cpu": {"encoder": "conv_lite", "batch_size": 100, "max_epochs": 4},
+    "biased_mnist_cpu": {**_BIASED_MNIST, "encoder": "conv_strided"},
     # Only one image in a hundred has another digit's colour. Strong decay and warps keep the
     # network from learning those few by heart.
     "biased_mnist_balanced": {

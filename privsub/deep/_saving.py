@@ -10,7 +10,7 @@ from torch import nn
 
 from privsub._input.types import Array
 from privsub.deep._devices import seeded
-from privsub.deep._encoders import make_encoder
+from privsub.deep._encoders import Activation, make_encoder
 from privsub.deep._module import DisPModule, DisPObjective, Layout
 from privsub.deep._net import DisPNeuralNet
 from privsub.deep._training import inference_net
@@ -33,13 +33,15 @@ def pack_encoder(encoder: nn.Module, name: str | None) -> SavedEncoder:
     return copy.deepcopy(encoder).cpu() if name is None else _to_arrays(encoder)
 
 
-def unpack_encoder(packed: SavedEncoder, name: str | None, input_shape: Sequence[int]) -> nn.Module:
+def unpack_encoder(
+    packed: SavedEncoder, name: str | None, input_shape: Sequence[int], activation: Activation
+) -> nn.Module:
     """Undo ``pack_encoder``, without downloading any weights."""
     if isinstance(packed, nn.Module):
         return packed
     assert name is not None
     with seeded(0):
-        return _from_arrays(make_encoder(name, input_shape), packed)
+        return _from_arrays(make_encoder(name, input_shape, activation=activation), packed)
 
 
 def pack_net(net: DisPNeuralNet, layout: Layout) -> SavedNet:
@@ -55,7 +57,9 @@ def pack_net(net: DisPNeuralNet, layout: Layout) -> SavedNet:
 
 def unpack_net(packed: SavedNet, layout: Layout, input_shape: Sequence[int]) -> DisPNeuralNet:
     """Undo ``pack_net``, on the CPU."""
-    encoder = unpack_encoder(packed["encoder"], layout["encoder"], input_shape)
+    encoder = unpack_encoder(
+        packed["encoder"], layout["encoder"], input_shape, layout["activation"]
+    )
     with seeded(0):
         module = DisPModule(encoder, layout["module"]).eval()
     _from_arrays(module.standardize, packed["standardize"])

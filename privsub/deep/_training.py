@@ -17,14 +17,22 @@ from privsub._input.types import Index
 from privsub._system.progress import progress_bar
 from privsub.deep._balance import cell_counts, draw_weights, log_prior
 from privsub.deep._batches import LabelledRows
-from privsub.deep._callbacks import DecayOnPlateau, KeepBest, OneCycle, Progress, RefuseNonFinite
+from privsub.deep._callbacks import (
+    DecayOnPlateau,
+    KeepBest,
+    LateCut,
+    OneCycle,
+    Progress,
+    RampUpHiding,
+    RefuseNonFinite,
+)
 from privsub.deep._checkpoint import Resume, checkpoint_path, read_checkpoint
 from privsub.deep._devices import autocast_dtype, seeded, training_device
-from privsub.deep._encoders import fresh_encoder, output_width
+from privsub.deep._encoders import Activation, fresh_encoder, output_width
 from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
 from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
 from privsub.deep._net import DisPNeuralNet
-from privsub.deep._params import NamedCallback, batch_size_for, optimizer_factory
+from privsub.deep._params import NamedCallback, batch_size_for, optimizer_factory, output_for
 
 if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
@@ -39,15 +47,17 @@ def train(
     device = training_device(params.device)
     seed = int(check_random_state(params.random_state).randint(2**31 - 1))
     best, resume = KeepBest(), None
+    activation: Activation = "tanh"
     if params.checkpoint is not None:
         path = checkpoint_path(params.get_params(deep=False), [rows, valid], groups)
         resume = Resume(path, read_checkpoint(path), best)
         seed = resume.saved.get("seed", seed)
+        activation = resume.saved.get("activation", activation)
     if valid is None and params.validation_fraction is not None:
         rows, valid = hold_out(rows, params.validation_fraction, groups, seed)
 
     with seeded(seed, device), ExitStack() as stack:
-        module, criterion, layout = _build_modules(params, rows, valid)
+        module, criterion, layout = _build_modules(params, rows, valid, activation)
         rows = _rebalance(params, rows, criterion, layout)
         if params.encoder == "mlp":
             rows.dtype = output_dtype(rows.X)
@@ -63,7 +73,7 @@ def train(
             ),
             lr=float(params.lr),
             max_epochs=int(params.max_epochs),
-            batch_size=batch_size_for(params.batch_size, len(rows)),
+            batch_size=batch_size_for(params.batch_size, len(rows), hiding=params.gamma_hide > 0),
             train_split=valid and predefined_split(valid),
             callbacks=_callbacks(params, best, resume, bar),
             predict_nonlinearity=_softmax,
@@ -104,10 +114,10 @@ def _softmax(logits: torch.Tensor) -> torch.Tensor:
 
 
 def _build_modules(
-    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None
+    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None, activation: Activation
 ) -> tuple[DisPModule, DisPObjective, Layout]:
     input_shape = rows.X.shape[1:]
-    encoder = fresh_encoder(params.encoder, input_shape, params.weights)
+    encoder = fresh_encoder(params.encoder, input_shape, params.weights, activation)
     n_features = output_width(encoder, input_shape)
     n_targets = int(rows.target.max()) + 1
     private = rows.private if valid is None else np.vstack([rows.private, valid.private])
@@ -123,14 +133,18 @@ def _build_modules(
         "eta": float(params.eta),
         "gamma_mem": float(params.gamma if params.gamma_mem is None else params.gamma_mem),
         "gamma_batch": float(params.gamma if params.gamma_batch is None else params.gamma_batch),
+        "gamma_hide": float(params.gamma_hide),
+        "output": output_for(params),
     }
     layout: Layout = {
         "encoder": params.encoder if isinstance(params.encoder, str) else None,
+        "activation": activation,
         "module": {
             "n_features": n_features,
             "n_targets": n_targets,
             "logit_scale": float(params.logit_scale),
             "n_standardized": len(statistics[0]) if statistics else 0,
+            "output": output_for(params),
         },
         "criterion": objective,
     }
@@ -176,6 +190,8 @@ def _callbacks(
             if params.schedule == "plateau"
             else None
         ),
+        "step": LateCut() if params.schedule == "step" else None,
+        "hiding": RampUpHiding() if params.gamma_hide else None,
         "best": best if params.restore_best else None,
         "checkpoint": resume,
         "progress": None if bar is None else Progress(bar),

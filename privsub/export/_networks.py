@@ -14,7 +14,10 @@ if TYPE_CHECKING:
 
 
 def dispnet(model: "DisPNet", x: Tensor) -> Tensor:
-    return logits_and_bottleneck(model, x)[1]
+    logits, bottleneck = logits_and_bottleneck(model, x)
+    if model._layout_["module"]["output"] == "bottleneck":
+        return bottleneck
+    return logits.columns(range(1, logits.shape[0])) - logits.columns([0])
 
 
 def logits_and_bottleneck(model: "DisPNet", x: Tensor) -> list[Tensor]:

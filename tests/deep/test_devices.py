@@ -20,17 +20,18 @@ from tests.deep.common import fitted, images, table
 
 X, y, private = table()
 SHAPE = (3, 32, 32)
-WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 128, 128, 512, 1024), strict=True))
+WIDTHS = dict(zip(ENCODERS, (64, 128, 128, 128, 128, 128, 512, 1024), strict=True))
 
 
 def modules(name):
-    sizes = {"n_features": WIDTHS[name], "n_targets": 2}
-    weights = dict.fromkeys(("beta", "eta", "gamma_mem", "gamma_batch"), 0.1)
+    sizes = {"n_features": WIDTHS[name], "n_targets": 2, "output": "log_odds"}
+    weights = dict.fromkeys(("beta", "eta", "gamma_mem", "gamma_batch", "gamma_hide"), 0.1)
     return (
         DisPModule(
-            make_encoder(name, SHAPE), logit_scale=8, n_standardized=int(name == "mlp"), **sizes
+            make_encoder(name, SHAPE),
+            {"logit_scale": 8, "n_standardized": int(name == "mlp"), **sizes},
         ),
-        DisPObjective(n_private=[2, 2], n_priors=2, **sizes, **weights),
+        DisPObjective({"n_private": [2, 2], "n_priors": 2, **sizes, **weights}),
     )
 
 
@@ -47,7 +48,7 @@ def test_a_training_step_runs_on_the_meta_device(name):
         module, criterion=criterion, device="meta", augment=RandomWarp()
     ).initialize()
     pixels, target, colour = images(4, SHAPE)
-    net.sums_ = torch.zeros(3, device="meta")
+    net.sums_ = torch.zeros(4, device="meta")
     step = net.train_step(LabelledRows(pixels, target, np.c_[colour, colour, colour])[np.arange(4)])
     gradients = [parameter.grad for parameter in net.module_.parameters()]
     assert all(t.is_meta for t in [step["loss"], *gradients, *net.criterion_.buffers()])
@@ -66,7 +67,7 @@ def test_a_forward_pass_runs_on_fake_cuda_tensors(name):
         target = torch.zeros(4, dtype=torch.long, device="cuda")
         outputs = call(module, torch.empty(4, *SHAPE, device="cuda"))
         loss, r = call(criterion, *outputs, target, torch.stack([target] * 3, dim=1))
-    assert (loss.device.type, r.device.type, r.shape) == ("cuda", "cuda", (2,))
+    assert (loss.device.type, r.device.type, r.shape) == ("cuda", "cuda", (3,))
 
 
 def test_cuda_without_a_gpu_is_refused_in_fit_and_forgiven_after(no_gpu):

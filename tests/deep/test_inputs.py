@@ -87,7 +87,7 @@ def test_each_private_column_is_penalised():
     ("data", "message"),
     [
         ((X, y, None), "sensitive_features is missing"),
-        ((X, y, [None, np.nan, pd.NA, *private[3:]]), r"3 of 96 rows, first at .*\[0, 1, 2\]"),
+        ((X, [None, np.nan, pd.NA, *y[3:]], private), r"3 of 96 rows, first at .*\[0, 1, 2\]"),
         ((X, y, np.zeros(len(X))), "one class"),
         ((X, y, np.arange(len(X))), "a different class in each"),
         ((X, y, private[1:]), "inconsistent numbers"),

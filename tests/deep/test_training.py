@@ -314,15 +314,21 @@ def test_random_warp_differs_for_each_image_and_adds_no_colour():
     assert RandomWarp().eval()(batch) is batch
 
 
+def test_the_step_schedule_cuts_the_rate_for_the_last_fifth():
+    rates = [epoch["lr"] for epoch in fitted(schedule="step", lr=0.01, max_epochs=10).history_]
+    assert rates == pytest.approx([0.01] * 8 + [0.001] * 2)
+
+
 def test_presets_hold_the_papers_recipes():
     names = ("encoder", "optimizer", "lr", "batch_size", "weight_decay", "schedule")
     mnist, celeba, sfr = map(DisPNet.from_preset, ("biased_mnist", "celeba", "sfr"))
     assert [[getattr(model, name) for name in names] for model in (mnist, celeba, sfr)] == [
-        ["conv", "sgd", 0.1, 100, 1e-4, "constant"],
+        ["conv", "sgd", 0.1, 100, 1e-4, "step"],
         ["resnet18", "sgd", 0.1, 100, 1e-5, "plateau"],
         ["densenet121", "sgd", 0.1, 16, 1e-4, "plateau"],
     ]
     assert (mnist.max_epochs, celeba.patience, sfr.patience, sfr.min_lr) == (50, 10, 5, 1e-3)
+    assert mnist.momentum == celeba.momentum == sfr.momentum == 0.9
     with pytest.raises(ValueError, match="'celeba'"):
         DisPNet.from_preset("faces")
 

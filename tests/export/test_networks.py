@@ -38,6 +38,11 @@ def test_a_table_with_a_large_offset_and_nothing_in_the_file_but_the_encoder():
     assert b"site-packages" not in content
 
 
+def test_log_odds():
+    model = quick().set_params(gamma_hide=1).fit(X, Y, sensitive_features=PRIVATE)
+    assert_matches(to_onnx(model, X[:1]), model, X)
+
+
 def test_lazy_images():
     model = quick("small_conv").fit(IMAGES, Y[:40], sensitive_features=PRIVATE[:40])
     exported = to_onnx(model, ImageArray(IMAGES))

@@ -50,6 +50,10 @@ def main():
     if importlib.util.find_spec("torch"):
         net = privsub.DisPNet(max_epochs=2, balance=True, random_state=0)
         models["dispnet"] = net.fit(X, y, sensitive_features=private)
+        hiding = privsub.DisPNet(max_epochs=2, gamma_hide=1, random_state=0)
+        models["dispnet_hiding"] = hiding.fit(X, y, sensitive_features=private)
+        general = privsub.GeneralDesensitizer(n_components=2, random_state=0)
+        models["general"] = general.fit(X, sensitive_features=private)
     for name, model in models.items():
         saved = pickle.dumps(model)
         write(f"{name}.pickle", pickle.dumps((saved, X[:20], model.transform(X[:20]))))

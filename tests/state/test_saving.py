@@ -101,11 +101,12 @@ def test_every_format_version_has_fixtures():
     "path", sorted(FOLDER.glob("v*/*.pickle")), ids=lambda path: f"{path.parent.name}-{path.stem}"
 )
 def test_models_saved_by_earlier_releases_give_the_same_output(path):
-    if path.stem == "dispnet":
+    network = path.stem.startswith("dispnet")
+    if network:
         pytest.importorskip("torch")
     saved, rows, expected = pickle.loads(path.read_bytes())
     model = pickle.loads(saved)
-    assert_allclose(model.transform(rows), expected, atol=1e-5 if path.stem == "dispnet" else 1e-9)
+    assert_allclose(model.transform(rows), expected, atol=1e-5 if network else 1e-9)
     if path.stem == "stream":
         assert model.partial_fit(rows, sensitive_features=["a"] * 20).n_samples_seen_ == 220
 
