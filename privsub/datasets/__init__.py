@@ -13,7 +13,7 @@ from privsub.datasets._mnist import fetch_biased_mnist
 from privsub.datasets._semeion import fetch_semeion
 from privsub.datasets._sfr import load_sfr
 from privsub.datasets._split_label import split_label
-from privsub.datasets._table_file import TableFile
+from privsub.datasets._tables.file import TableFile
 
 __all__ = [
     "ImageArray",

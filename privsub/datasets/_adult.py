@@ -11,8 +11,8 @@ from privsub._input.parameters import check_choice
 from privsub.datasets._bunch import private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
-from privsub.datasets._table import parse_table
-from privsub.datasets._text import decode
+from privsub.datasets._tables.labels import parse_table
+from privsub.datasets._tables.text import decode
 
 _COLUMNS = {
     "age": int,

@@ -22,7 +22,7 @@ from privsub.datasets._images.cache import Decoder, cache_images, decode_all
 from privsub.datasets._images.folder import Folder
 from privsub.datasets._images.pixels import Size, _PhotoFiles, read_photo, read_size
 from privsub.datasets._problems import Problems, warn
-from privsub.datasets._table import LabelTable, read_table
+from privsub.datasets._tables.labels import LabelTable, read_table
 
 _REMEDY = (
     "Get CelebA from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html or Kaggle, and put "

@@ -15,8 +15,8 @@ from privsub.datasets._images.dicom import is_keyword
 from privsub.datasets._images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
 from privsub.datasets._images.pixels import Size
 from privsub.datasets._images.scans import Scans
-from privsub.datasets._numbers import as_number
-from privsub.datasets._table import frame_table, read_table
+from privsub.datasets._tables.labels import frame_table, read_table
+from privsub.datasets._tables.numbers import as_number
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 

@@ -14,7 +14,7 @@ from privsub.datasets._home import StrPath
 from privsub.datasets._images.pixels import Size
 from privsub.datasets._images.scans import Scans
 from privsub.datasets._problems import warn
-from privsub.datasets._table import LabelTable, read_table
+from privsub.datasets._tables.labels import LabelTable, read_table
 
 _REMEDY = (
     "Get SFR from https://www.kaggle.com/c/siim-covid19-detection (it needs a login), and pass "

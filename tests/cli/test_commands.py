@@ -11,7 +11,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 import privsub
 from privsub.cli import main
-from privsub.datasets import _table_file
+from privsub.datasets._tables import file as table_file
 
 LABELS = ["--private", "sex", "--utility", "rich"]
 
@@ -83,7 +83,7 @@ def test_the_exit_status_guards_a_release(model, folder):
 
 @pytest.mark.parametrize("output", ["out.csv", "out.parquet"])
 def test_transform_streams_what_the_model_gives_and_nothing_else(model, output, monkeypatch):
-    monkeypatch.setattr(_table_file, "_CHUNK_CELLS", 120)
+    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 120)
     new = people(50, seed=2)
     saved = new.assign(**{"home town": new["home town"].str.upper()}).iloc[:, ::-1]
     saved.to_csv("new.csv", sep=";", decimal=",", index=False)
@@ -136,7 +136,7 @@ def test_a_kept_formula_stays_text(model):
 
 
 def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, capsys):
-    monkeypatch.setattr(_table_file, "_CHUNK_CELLS", 120)
+    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 120)
     (folder / "bad.csv").write_text(people(60).to_csv(index=False) + "9,F,no,tall,1,York\n")
     (folder / "out.csv").write_text("old")
     before = set(folder.iterdir())

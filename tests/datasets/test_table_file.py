@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from privsub.datasets import TableFile, _table_formats
+from privsub.datasets import TableFile
+from privsub.datasets._tables import formats
 from tests.datasets.tables import damaged
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
@@ -112,12 +113,12 @@ def test_a_short_file_is_decoded_right(tmp_path, encoding):
 def test_the_sample_of_a_long_file_never_ends_inside_a_character(tmp_path, monkeypatch, encoding):
     content = ("\ufeff" * ("16" in encoding) + "sex\r" + "😀é\r" * 20).encode(encoding)
     for size in range(30, 40):
-        monkeypatch.setattr(_table_formats, "_SAMPLE_BYTES", size)
+        monkeypatch.setattr(formats, "_SAMPLE_BYTES", size)
         assert set(read(tmp_path, content).sex) == {"😀é"}
 
 
 def test_a_late_change_of_encoding_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(_table_formats, "_SAMPLE_BYTES", 100)
+    monkeypatch.setattr(formats, "_SAMPLE_BYTES", 100)
     text = b"sex,town\n" + b"F,Paris\n" * 20 + "M,Köln\n".encode("cp1252")
     with pytest.raises(ValueError, match="encoding='cp1252'"):
         read(tmp_path, text)

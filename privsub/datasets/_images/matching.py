@@ -8,7 +8,7 @@ import pandas as pd
 
 from privsub.datasets._images.scans import Scans
 from privsub.datasets._problems import warn
-from privsub.datasets._table import LabelTable
+from privsub.datasets._tables.labels import LabelTable
 
 PATH_MATCHES = ("path", "file", "folder")
 SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")

@@ -11,10 +11,16 @@ import pandas as pd
 from privsub._input.parameters import check_choice, check_count, check_that
 from privsub._state.naming import public
 from privsub._system.optional import require
-from privsub.datasets._cell_types import MISSING, CellReader
 from privsub.datasets._home import StrPath
-from privsub.datasets._sheet import Sheet, require_column
-from privsub.datasets._table_formats import as_cell, file_lines, is_packed, open_text, open_workbook
+from privsub.datasets._tables.cell_types import MISSING, CellReader
+from privsub.datasets._tables.formats import (
+    as_cell,
+    file_lines,
+    is_packed,
+    open_text,
+    open_workbook,
+)
+from privsub.datasets._tables.sheet import Sheet, require_column
 
 _CHUNK_CELLS = 500_000
 

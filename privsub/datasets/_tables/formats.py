@@ -12,8 +12,8 @@ import pandas as pd
 
 from privsub._input.parameters import check_choice
 from privsub._system.optional import require
-from privsub.datasets._sheet import TOP_ROWS, Row, Sheet, find_table
-from privsub.datasets._text import decode
+from privsub.datasets._tables.sheet import TOP_ROWS, Row, Sheet, find_table
+from privsub.datasets._tables.text import decode
 
 Lines = Callable[[], Iterable[str]]
 
