@@ -1,6 +1,6 @@
-"""``privsub transform`` on a large file, beside pandas merely reading it.
+"""``privsub transform`` on a large file, beside the plain pandas loop that a user would write.
 
-python -m benchmarks.command_line [--gigabytes 2]
+python -m benchmarks.command_line [--gigabytes 3]
 """
 
 import argparse
@@ -15,7 +15,14 @@ import pandas as pd
 
 from benchmarks._tasks import print_table
 
-READ = "import pandas, sys\nfor _ in pandas.read_csv(sys.argv[1], chunksize=20_000): pass"
+# It takes the file to be clean, and writes nothing.
+PLAIN_LOOP = """
+import sys, pandas, skops.io
+path, data = sys.argv[1:]
+model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
+for chunk in pandas.read_csv(data, chunksize=16_000):
+    model.transform(chunk[model.feature_names_in_])
+"""
 
 
 def table(n_rows):
@@ -39,7 +46,7 @@ def run(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=2)
+    parser.add_argument("--gigabytes", type=float, default=3)
     options = parser.parse_args()
     header, body = table(5000).to_csv(index=False).split("\n", 1)
     rows = []
@@ -52,9 +59,17 @@ def main():
                 file.write(header + "\n")
                 file.writelines([body] * round(gigabytes * 1e9 / len(body)))
             seconds, megabytes = run("-m", "privsub", "transform", model, data, "-o", output)
-            ratio = seconds / run("-c", READ, data)[0]
-            rows.append([f"{gigabytes:g} GB", f"{seconds:.0f}", f"{ratio:.1f}", f"{megabytes:.0f}"])
-    print_table(["CSV file", "CPU seconds", "times pandas's reading", "peak MB"], rows)
+            plain_seconds, plain_megabytes = run("-c", PLAIN_LOOP, model, data)
+            rows.append(
+                [
+                    f"{gigabytes:g} GB",
+                    f"{seconds:.0f}",
+                    f"{seconds / plain_seconds:.1f}",
+                    f"{megabytes:.0f}",
+                    f"{plain_megabytes:.0f}",
+                ]
+            )
+    print_table(["CSV file", "CPU seconds", "times the loop's", "peak MB", "the loop's"], rows)
 
 
 if __name__ == "__main__":
