@@ -77,6 +77,8 @@ def split_roles(table: pd.DataFrame, options: argparse.Namespace) -> Labelled:
         remarks[name] = f"{role}, a quantity"
         if kinds[name] == "categorical":
             remarks[name] = f"{role}, with {labels[name].nunique():,} classes"
+            if labels[name].dtype.kind == "f":  # So that the report says 1, and not 1.0.
+                labels[name] = labels[name].convert_dtypes()
         remarks[name] += merged_remark(table[name], labels[name])
         if n_unknown := int(labels[name].isna().sum()):
             remarks[name] += f"; unknown in {n_unknown:,} rows"

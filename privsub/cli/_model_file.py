@@ -52,19 +52,20 @@ def save_model(
 def load_model(path: Path) -> Model:
     """Any fitted transformer that was saved with skops, and fitted on named columns."""
     skops = require("skops.io", extra="cli")
+    content = path.read_bytes()  # Once, so that what is loaded is what was checked.
     try:
-        unknown = skops.get_untrusted_types(file=path)
-    except (zipfile.BadZipFile, KeyError, ValueError) as error:
+        unknown = skops.get_untrusted_types(data=content)
+    except Exception as error:  # Damage surfaces in zipfile and skops as nearly any type of error.
         raise ValueError(
-            f"{path} is not a skops file. Make one with 'privsub fit'; a pickle is never loaded, "
-            "since it can run code."
+            f"{path} is not a whole skops file. Make one with 'privsub fit'; a pickle is never "
+            "loaded, since it can run code."
         ) from error
     if foreign := sorted(set(unknown) - _TRUSTED):
         raise ValueError(
             f"{path} holds {foreign[:5]}, which could run code, so it was not loaded. If you trust "
             "it, load it in Python with skops.io.load."
         )
-    transformer = skops.load(path, trusted=unknown)
+    transformer = skops.loads(content, trusted=unknown)
     if not (hasattr(transformer, "transform") and hasattr(transformer, "feature_names_in_")):
         raise ValueError(
             f"{path} holds no transformer that knows its columns' names. Make one with 'privsub "

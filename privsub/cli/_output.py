@@ -1,5 +1,6 @@
 """Writing a table as it is made, so that it appears whole or not at all."""
 
+import os
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,11 +15,14 @@ _FORMULA = r"^(?![+-]?\d+[.,]?\d*$)(?=[=+\-@\t\r])"
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    """Refuse, before any work, an output that would replace an input or another output."""
+    """Refuse, before any work, an output that cannot be written or would replace another file."""
     taken = [path for path in inputs if path is not None]
     for path in filter(None, outputs):
         if path.is_dir():
             raise ValueError(f"{path} is a folder. Name a file to write.")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise ValueError(f"{folder} is not a folder that you may write in. Choose another.")
         for other in taken:
             both_exist = path.exists() and other.exists()
             if path.resolve() == other.resolve() or (both_exist and path.samefile(other)):

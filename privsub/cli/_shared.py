@@ -64,6 +64,8 @@ def check_reports(options: argparse.Namespace, inputs: Sequence[Path | None]) ->
     check_outputs([getattr(options, "output", None), options.html, options.json], inputs)
     if options.html:
         require("matplotlib", extra="cli")
+    if not 0 <= options.seed < 2**32:
+        raise ValueError(f"--seed must be from 0 to {2**32 - 1}; got {options.seed}.")
     if options.max_leakage is not None and not 0 <= options.max_leakage <= 1:
         raise ValueError(
             f"--max-leakage must be from 0 to 1, such as 0.6; got {options.max_leakage:g}."

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from privsub._system.progress import progress_bar
 from privsub.cli._model_file import Model, load_model
 from privsub.cli._output import check_outputs, write_table
 from privsub.cli._shared import open_table
@@ -34,28 +33,21 @@ def transform(options: argparse.Namespace) -> int:
             verbatim=keep,
             text=model.encoding.categories,
             numbers=model.encoding.numbers,
+            progress=True,
         )
-        with progress_bar(unit=" rows", unit_scale=True, disable=None) as bar:
-            for chunk in chunks:
-                X = model.input(chunk)
-                unseen.update(
-                    {
-                        name: int((~X[name].isin(known)).sum())
-                        for name, known in model.encoding.categories.items()
-                    }
-                )
-                Z = np.asarray(model.transformer.transform(X))
-                yield chunk[keep].join(pd.DataFrame(Z).add_prefix("released"))
-                n_rows += len(chunk)
-                bar.update(len(chunk))
+        for chunk in chunks:
+            X = model.input(chunk)
+            for name, known in model.encoding.categories.items():
+                unseen[name] += int((~X[name].isin(known)).sum())
+            Z = np.asarray(model.transformer.transform(X))
+            yield chunk[keep].join(pd.DataFrame(Z).add_prefix("released"))
+            n_rows += len(chunk)
 
     write_table(released(), options.output)
     for name, count in (+unseen).items():
         warnings.warn(
-            (
-                f"{count:,} of {n_rows:,} rows have a value of {name!r} that the model has no "
-                "indicator for."
-            ),
+            f"{count:,} of {n_rows:,} rows have a value of {name!r} that the model has no "
+            "indicator for.",
             stacklevel=1,
         )
     print(f"Wrote {n_rows:,} rows to {options.output}.")

@@ -12,6 +12,7 @@ from privsub.datasets._bunch import private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 from privsub.datasets._home import StrPath
 from privsub.datasets._tables.labels import parse_table
+from privsub.datasets._tables.sheet import fold
 from privsub.datasets._tables.text import decode
 
 _COLUMNS = {
@@ -71,7 +72,11 @@ def _parse(files: dict[str, bytes]) -> Arrays:
     arrays = {column: np.array(values.tolist()) for column, values in rows.items()}
     for column, kind in _COLUMNS.items():
         if kind is str:
-            names, arrays[column] = np.unique(arrays[column], return_inverse=True)
+            # Someone who edits the file may type male for Male. The commonest spelling wins.
+            spellings = rows[column].value_counts().index[::-1]
+            usual = {fold(name): name for name in spellings}
+            spelt = rows[column].map({name: usual[fold(name)] for name in spellings})
+            names, arrays[column] = np.unique(spelt.tolist(), return_inverse=True)
             arrays[f"{column} names"] = names
     return arrays
 

@@ -126,7 +126,7 @@ def load_dicom_folder(
         rows[name] = table.text(name)[own].to_numpy()
         for file, cell in rows[name][table.gaps(name)[own].to_numpy()].items():
             where = f"In {table.name}, {table.unit} {lines[file]}"
-            hint = " If NA is a class, spell it out." if cell == "NA" else ""
+            hint = " If NA is a class, spell it out or pass a DataFrame." if cell == "NA" else ""
             scans.problems.add(file, f"{where} has no {name} for {file} ({cell!r}).{hint}")
     rows = rows.loc[[file not in scans.problems for file in rows.index]]
     rows, images = scans.load(rows, data_home, n_jobs)

@@ -118,6 +118,14 @@ def test_a_leak_in_untidy_numbers_is_never_passed(spell):
     assert main(["audit", "untidy.csv", *LABELS, "--drop", "id"]) == 1
 
 
+def test_numbered_classes_keep_their_names(capsys):
+    table = people(200)
+    table.assign(sex=table.sex.map({"F": 1, "M": 2}).mask(table.index < 5)).to_csv("n.csv")
+    assert main(["audit", "n.csv", "--private", "sex", "--drop", "id", "index"]) == 1
+    recalls = capsys.readouterr().out.partition("Recall by class")[2].splitlines()
+    assert [line.split()[0] for line in recalls[2:4]] == ["1", "2"]
+
+
 def test_serial_numbers_are_not_taken_for_the_dates_of_the_fit(capsys):
     days = np.arange(200) % 50
     table = people(200).assign(since=pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"))
@@ -154,6 +162,9 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
         ("audit data.csv --private sex --utility SEX", "are one column"),
         ("audit data.csv --private sex --continuous sex", "holds numbers, but line 2"),
         ("audit data.csv --private sex --max-leakage 60", "from 0 to 1"),
+        ("audit data.csv --private sex --seed -1", "--seed must be"),
+        ("audit data.csv --private sex --encoding hex", "a known encoding"),
+        ("audit data.csv --private sex --html data.csv/r.html", "not a folder that you may write"),
         ("audit data.csv --private sex --json data.csv", "would replace data.csv"),
         ("audit unclear.csv --private sex", "--decimal '.' or --decimal ','"),
         ("fit data.csv --private sex --method utility -o x.skops", "--utility"),
@@ -162,12 +173,14 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
         ("transform m.skops data.csv -o out.csv --keep SEX", "private column"),
         ("transform m.skops data.csv -o out.csv --keep height", "desensitizes"),
         ("transform m.pickle data.csv -o out.csv", "a pickle is never loaded"),
+        ("export cut.skops -o x.onnx", "not a whole skops file"),
         ("transform foreign.skops data.csv -o out.csv", "could run code"),
     ],
 )
 def test_an_error_is_one_line_with_its_remedy(model, folder, capsys, command, words):
     (folder / "unclear.csv").write_text("sex;n\nF;1.250\n")
     (folder / "m.pickle").write_bytes(pickle.dumps(privsub.NoDesensitizer()))
+    (folder / "cut.skops").write_bytes((folder / model).read_bytes()[100:])
     skops.io.dump(FunctionTransformer(print), folder / "foreign.skops")
     assert main(command.split()) == 2
     (line,) = capsys.readouterr().err.splitlines()

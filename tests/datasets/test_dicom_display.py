@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from pydicom import uid
 
 from privsub.datasets import read_dicom
+from tests.datasets.tables import damaged
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -200,3 +201,27 @@ def test_a_segmented_palette(shown):
 def test_partial_ybr_runs_from_16_to_235(shown):
     levels = [[16, 128, 128], [89, 128, 128], [235, 128, 128]]
     assert_allclose(shown(levels, "u1", "YBR_PARTIAL_420", 8), [0, 1 / 3, 1], atol=1e-6)
+
+
+def test_damaged_tables_and_groups_give_an_image_or_an_error_that_names_the_file(tmp_path):
+    group = item(
+        PixelValueTransformationSequence=[item(ModalityLUTSequence=lut(range(8), 12, -2))],
+        FrameVOILUTSequence=[item(VOILUTSequence=lut(range(0, 256, 32), 8, packed=True))],
+    )
+    dataset = item(SharedFunctionalGroupsSequence=[group], PixelPaddingValue=("SS", -9))
+    dataset.update({"SOPClassUID": uid.EnhancedCTImageStorage, "SOPInstanceUID": "1.2"})
+    dataset.set_pixel_data(
+        np.array([[-9, -2, 2, 5]], "i2"), "MONOCHROME2", 16, generate_instance_uid=False
+    )
+    dataset.save_as(path := tmp_path / "a.dcm", enforce_file_format=True)
+    assert_allclose(read_dicom(path)[0] * 255, [0, 0, 128, 224])
+    errors = []
+    for content in damaged(path.read_bytes(), 200):
+        path.write_bytes(content)
+        try:
+            image = read_dicom(path)
+            assert 0 <= image.min() <= image.max() <= 1
+        except ValueError as error:
+            errors.append(str(error))
+    assert len(errors) > 50
+    assert all(str(path) in error for error in errors)

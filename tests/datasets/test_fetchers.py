@@ -97,8 +97,9 @@ def test_adult_is_one_hot_without_the_private_column(fetch):
         lambda text: re.sub("[^,\n]+", r'"\g<0>"', text).encode("utf-8-sig"),
         lambda text: (text.replace("\n", ",\n").replace(" 1000,", "1.00E+03,") + ",,,\n").encode(),
         lambda text: (", ".join([*_adult._COLUMNS, "class"]) + "\n" + text).encode(),
+        lambda text: text.replace("gov, 1000, HS-grad", "gov, 1000, hs grad").encode(),
     ],
-    ids=["semicolons", "UTF-16 with tabs", "quoted", "empty cells", "a header"],
+    ids=["semicolons", "UTF-16 with tabs", "quoted", "empty cells", "a header", "another spelling"],
 )
 def test_adult_as_a_spreadsheet_saves_it(fetch, save):
     clean = fetch(fetch_adult, as_frame=True).frame

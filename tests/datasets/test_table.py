@@ -111,6 +111,7 @@ def label(tmp_path, cells, separator=";", other="x"):
         (["1.250", "0.125"], {}, [1.25, 0.125]),
         (["1.250", "3.500"], {"separator": ","}, [1.25, 3.5]),
         (["1", "1.0", "0.00", "\N{MINUS SIGN}1"], {}, [1, 1, 0, -1]),
+        (["(3.5)", "2.25-", "1"], {}, [-3.5, -2.25, 1]),
         (["True", "False"], {}, ["True", "False"]),
         (["2020_01", "2020_02"], {}, ["2020_01", "2020_02"]),
     ],
@@ -148,6 +149,18 @@ def test_codes_stay_apart_with_a_warning(tmp_path, cells):
     values, warning = label(tmp_path, cells)
     assert values == cells
     assert repr(cells[0]) in warning
+
+
+def test_three_decimals_throughout_are_read_so_with_a_warning(tmp_path):
+    values, warning = label(tmp_path, ["61.125", "72.500"], separator="\t")
+    assert values == [61.125, 72.5]
+    assert "could have three decimals or be in the thousands" in warning
+
+
+@pytest.mark.parametrize("cells", [["77,516", "950"], ["77.516", "950"], ["77516,0", "950"]])
+def test_a_whole_number_shows_its_own_mark(tmp_path, cells):
+    (tmp_path / "t.csv").write_text("id;n\n" + "".join(f"a;{cell}\n" for cell in cells))
+    assert read_table(tmp_path / "t.csv", []).whole_numbers("n").tolist() == [77516, 950]
 
 
 def test_na_is_a_class_only_where_it_looks_like_one(tmp_path):

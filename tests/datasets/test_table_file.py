@@ -1,5 +1,8 @@
 """A user's own table, however it was saved."""
 
+import io
+import os
+import sys
 import warnings
 
 import numpy as np
@@ -18,7 +21,7 @@ EXPECTED = {
     "sex": ["F", "M", "F"],
     "pay": [1250.5, -3.25, np.nan],
     "town": ["Málaga", "Köln", "Málaga"],
-    "since": pd.to_datetime(["2020-03-14", "2021-01-02", None], utc=True),
+    "since": pd.to_datetime(["2020-03-14", "2021-01-02", None], utc=True).as_unit("us"),
 }
 CONTINENTAL = TEXT.replace(",", ";").replace(".", ",")
 FORMS = {
@@ -67,7 +70,8 @@ def test_parquet_and_workbooks_give_it_too(tmp_path):
     with pd.ExcelWriter(tmp_path / "t.xlsx") as workbook:
         pd.DataFrame({"notes": ["none"]}).to_excel(workbook, sheet_name="about")
         frame.to_excel(workbook, sheet_name="data", index=False, startrow=2)
-    for name in ("t.parquet", "t.xlsx"):
+    frame.to_parquet(tmp_path / "part-00000")
+    for name in ("t.parquet", "part-00000", "t.xlsx"):
         check(TableFile(tmp_path / name, ["sex"]).read())
     with pytest.raises(ValueError, match=r"\['about', 'data'\].*sheet="):
         TableFile(tmp_path / "t.xlsx")
@@ -218,6 +222,42 @@ def test_damage_spoils_only_the_rows_that_it_touches_or_is_named(tmp_path):
             assert len(set(found.itertuples(index=False, name=None)) - set(rows)) <= 1
     assert min(n_clean, len(errors)) > 10
     assert all("t.csv" in error for error in errors)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.parquet", "t.xlsx"])
+def test_the_progress_bar_runs_to_its_end(tmp_path, monkeypatch, name):
+    frame, path = pd.DataFrame({"a": range(9)}), tmp_path / name
+    {".csv": frame.to_csv, ".parquet": frame.to_parquet, ".xlsx": frame.to_excel}[path.suffix](path)
+    terminal = io.StringIO()
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    monkeypatch.setattr(sys, "stderr", terminal)
+    assert len(list(TableFile(path).chunks(["a"], n_rows=4, progress=True))) == 3
+    assert "100%" in terminal.getvalue()
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs named pipes")
+def test_a_pipe_is_refused_before_it_is_read(tmp_path):
+    os.mkfifo(tmp_path / "t.csv")
+    with pytest.raises(ValueError, match="is a pipe"):
+        TableFile(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("name", ["t.parquet", "t.xlsx"])
+def test_a_damaged_binary_file_gives_a_table_or_an_error_that_names_it(tmp_path, name):
+    frame, path = pd.DataFrame(EXPECTED).drop(columns="since"), tmp_path / name
+    (frame.to_excel if name == "t.xlsx" else frame.to_parquet)(path, index=False)
+    errors = []
+    for content in damaged(path.read_bytes(), 60):
+        path.write_bytes(content)
+        try:
+            found = TableFile(path, list(frame)).read()
+        except ValueError as error:
+            errors.append(str(error))
+            continue
+        if name == "t.xlsx":  # Parquet has no checksum by default.
+            assert_frame_equal(found, frame, check_dtype=False, check_column_type=False)
+    assert len(errors) > 20
+    assert all(name in error for error in errors)
 
 
 def test_a_very_long_cell_is_text(tmp_path):

@@ -163,8 +163,6 @@ def _has_leading_zeros(column: pd.Series) -> bool:
 
 
 def _numeral(cell: str) -> str:
-    """Without what a spreadsheet shows around the digits. Both (5) and 5- are negative."""
+    """Without what a spreadsheet shows around the digits."""
     text = re.sub("[$€£¥%]", "", unicodedata.normalize("NFKC", cell)).strip()
-    if negative := re.fullmatch(r"\((.+)\)|(.+)[-\N{MINUS SIGN}]", text):
-        return "-" + (negative[1] or negative[2]).strip()
     return _FLAGS.get(text.casefold(), text)

@@ -1,6 +1,6 @@
 """A user's own table, in a CSV, Parquet or Excel file."""
 
-import codecs
+import io
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
@@ -10,13 +10,14 @@ import pandas as pd
 
 from privsub._input.parameters import check_choice, check_count, check_that
 from privsub._state.naming import public
-from privsub._system.optional import require
+from privsub._system.progress import progress_bar
 from privsub.datasets._home import StrPath
+from privsub.datasets._tables import parquet
 from privsub.datasets._tables.cell_types import MISSING, CellReader
 from privsub.datasets._tables.formats import (
     as_cell,
     file_lines,
-    is_packed,
+    format_of,
     open_text,
     open_workbook,
 )
@@ -87,12 +88,13 @@ class TableFile:
             "a known encoding, such as 'cp1252'",
         )
         self._sheet: Sheet | None = None
-        if is_packed(self._path):
+        self._format = format_of(self._path)
+        if self._format == "workbook":
             self._sheet = open_workbook(self._path, columns, sheet, decimal or ".")
-        elif self._path.suffix.lower() not in (".parquet", ".pq"):
+        elif self._format == "text":
             lines = file_lines(self._path, encoding)
             self._sheet = open_text(str(path), lines, columns, separator=separator)
-        header = _parquet_header(self._path) if self._sheet is None else self._sheet.header
+        header = parquet.header(self._path) if self._sheet is None else self._sheet.header
         named = [name for name in header if name]
         self._spellings = _spellings(str(path), named, columns)
         self.columns = [self._spellings.get(name, name) for name in named]
@@ -132,19 +134,35 @@ class TableFile:
         numbers: Collection[str] = (),
         text: Collection[str] = (),
         n_rows: int | None = None,
+        progress: bool = False,
     ) -> Iterator[pd.DataFrame]:
         """Some columns of the table, ``n_rows`` at a time. Only a workbook is ever held whole.
 
         A column that is not in ``verbatim``, ``numbers`` or ``text`` is typed anew in each chunk.
+        With ``progress``, a terminal or a notebook shows a bar.
         """
         check_count("n_rows", n_rows, also=[None])
-        for cells in self._raw(n_rows):
-            yield self._typed(cells, columns, verbatim, numbers, text, strict=False)
+        hidden = None if progress else True
+        with progress_bar(unit=" rows", unit_scale=True, disable=hidden) as bar:
+            if not bar.disable:
+                bar.reset(total=self._last_line())
+            for cells in self._raw(n_rows):
+                yield self._typed(cells, columns, verbatim, numbers, text, strict=False)
+                bar.update(cells.index[-1] - bar.n)
+
+    def _last_line(self) -> int:
+        """Roughly, and in far less time than it takes to read the table."""
+        if self._sheet is None:
+            return parquet.n_rows(self._path)
+        if self._format == "workbook":
+            return max(number for number, _ in self._sheet.rows())
+        with self._path.open("rb") as file:
+            return sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
 
     def _raw(self, n_rows: int | None) -> Iterator[pd.DataFrame]:
         size = n_rows or max(1, _CHUNK_CELLS // len(self.columns))
         sheet = self._sheet
-        for frame in _parquet_chunks(self._path, size) if sheet is None else sheet.chunks(size):
+        for frame in parquet.chunks(self._path, size) if sheet is None else sheet.chunks(size):
             # To pass over such cells would be to call a table safe without having seen all of it.
             unnamed = frame.loc[:, frame.columns == ""]
             if len(lines := frame.index[(unnamed != "").any(axis=1)]):
@@ -194,26 +212,6 @@ def _spellings(table: str, names: list[str], columns: Sequence[str]) -> dict[str
 
 def _is_encoding(name: str) -> bool:
     try:
-        return bool(codecs.lookup(name))
+        return bool(io.TextIOWrapper(io.BytesIO(), name))  # Not every codec is for text.
     except LookupError:
         return False
-
-
-def _parquet_header(path: Path) -> list[str]:
-    try:
-        return require("pyarrow.parquet", extra="cli").read_schema(path).names
-    except ValueError as error:
-        raise ValueError(f"{path} is not a whole Parquet file. Get it again.") from error
-
-
-def _parquet_chunks(path: Path, size: int) -> Iterator[pd.DataFrame]:
-    """In Arrow's own types, so that every chunk of a column has the same one."""
-    parquet = require("pyarrow.parquet", extra="cli")
-    start = 1
-    with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-        if not file.metadata.num_rows:
-            raise ValueError(f"{path} has no rows. Get the file again.")
-        for batch in file.iter_batches(size):
-            frame = batch.to_pandas(types_mapper=pd.ArrowDtype, ignore_metadata=True)
-            yield frame.set_axis(range(start, start + len(frame)))
-            start += len(frame)

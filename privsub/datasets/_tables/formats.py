@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
@@ -18,14 +19,22 @@ from privsub.datasets._tables.text import decode
 Lines = Callable[[], Iterable[str]]
 
 _SEPARATORS = (",", ";", "\t", "|", None)  # None is any run of white space.
-# By their first bytes, since many a file named .xls is text. Most workbooks are zip archives.
-_PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")
+_PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # Zip, the older .xls, and gzip.
+_PARQUET = b"PAR1\x15"  # With the byte that begins a page, as a column could be named PAR1.
 _SAMPLE_BYTES = 2**24
 
 
-def is_packed(path: Path) -> bool:
+def format_of(path: Path) -> Literal["workbook", "parquet", "text"]:
+    """By the first bytes, as many a file named .xls is text. Any archive counts as a workbook."""
+    if path.is_fifo():
+        raise ValueError(
+            f"{path} is a pipe, and a table is read more than once. Save it as a file."
+        )
     with path.open("rb") as file:
-        return file.read(4).startswith(_PACKED)
+        start = file.read(5)
+    if start == _PARQUET or path.suffix.lower() in (".parquet", ".pq"):
+        return "parquet"
+    return "workbook" if start.startswith(_PACKED) else "text"
 
 
 def text_lines(text: str) -> Lines:

@@ -13,17 +13,18 @@ from privsub.datasets._problems import warn
 from privsub.datasets._tables.cell_types import MISSING, na_is_a_code
 from privsub.datasets._tables.formats import (
     as_cell,
-    is_packed,
+    format_of,
     open_text,
     open_workbook,
     text_lines,
 )
-from privsub.datasets._tables.numbers import NumberReader, as_number, twin_codes
+from privsub.datasets._tables.numbers import MARKS, NumberReader, UnclearMark, as_number, twin_codes
 from privsub.datasets._tables.sheet import Sheet, find_column, fold, require_column
 from privsub.datasets._tables.text import decode
 
 _BOOLEANS = {"true": "1", "false": "0"}
 _CHUNK_ROWS = 10_000
+_UNCLEAR_REMEDY = "Write it without a thousands mark, or with more or fewer decimals."
 
 
 @dataclass(frozen=True)
@@ -54,10 +55,17 @@ class LabelTable:
 
     def numbers(self, column: str) -> pd.Series:
         """The number in each cell, or NaN."""
-        remedy = "Write it without a thousands mark, or with more or fewer decimals."
-        reader = NumberReader(self.name, self.point_is_likely, remedy)
-        reader.learn(cells for _, cells in self.cells.items())
-        return reader.read(self.text(column).mask(self.gaps(column), ""))
+        cells = self.text(column).mask(self.gaps(column), "")
+        reader = NumberReader(self.name, self.point_is_likely, _UNCLEAR_REMEDY)
+        reader.learn(other for _, other in self.cells.items())
+        try:
+            return reader.read(cells)
+        except UnclearMark as unclear:
+            # A loader has no decimal=, and any program that rounds to three decimals writes this.
+            if not cells.str.fullmatch(r"(-?\d{1,3}\.\d{3})?").all():
+                raise
+            warn(f"{unclear} For now, it is read with three decimals.")
+            return cells.map(as_number)
 
     def codes(
         self, column: str, meanings: Mapping[float, int], *, required: bool = True
@@ -79,8 +87,12 @@ class LabelTable:
 
     def whole_numbers(self, column: str) -> pd.Series:
         """A column of whole numbers."""
-        numbers = self.numbers(column)
-        self.refuse(self.text(column)[~_is_whole(numbers)], f"{column} must be a whole number")
+        text = self.text(column)
+        readings = (NumberReader(self.name, decimal=mark).read(text) for mark in MARKS)
+        whole = [numbers for numbers in readings if _is_whole(numbers).all()]
+        # 77,516 is whole under one mark only, and 12 is the same under both.
+        numbers = whole[0] if whole and whole[0].equals(whole[-1]) else self.numbers(column)
+        self.refuse(text[~_is_whole(numbers)], f"{column} must be a whole number")
         return numbers.astype(np.int64)
 
     def label(self, column: str, lines: Sequence[int]) -> tuple[Array, list[str] | None]:
@@ -149,7 +161,7 @@ def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) 
     A first column without a name is called ``id``. A ``headerless``
     file may also hold just ``columns``, in that order, under no header or an unknown one.
     """
-    if is_packed(path):
+    if format_of(path) == "workbook":
         return _table_of(open_workbook(path, columns))
     text, _ = decode(path.read_bytes())
     return parse_table(str(path), text, columns, headerless=headerless)

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 Decimal = Literal[".", ","]
+MARKS: tuple[Decimal, Decimal] = (".", ",")
 
 _NUMBER = {
     mark: re.compile(
@@ -26,8 +27,10 @@ _SAMPLE_CELLS = 1000
 
 
 def as_number(cell: str, decimal: str = ".") -> float:
-    """The number in a cell, or NaN if it holds anything else."""
+    """The number in a cell, or NaN if it holds anything else. Both (5) and 5- are negative."""
     plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    if negative := re.fullmatch(r"\((.+)\)|(.+)-", plain):
+        plain = "-" + (negative[1] or negative[2]).strip()
     if len(plain) > _LONGEST_NUMBER or not _NUMBER[decimal].fullmatch(plain):
         return math.nan
     number = float(re.sub(rf"[^\deE+{decimal}-]", "", plain).replace(",", "."))
@@ -45,6 +48,10 @@ def twin_codes(cells: pd.Series, numbers: pd.Series) -> list[str]:
     return spelt[values == repeated.iloc[0]].tolist()[:2] if len(repeated) else []
 
 
+class UnclearMark(ValueError):
+    """Nothing in the table shows whether a point or a comma is decimal."""
+
+
 @dataclass
 class NumberReader:
     """Reads the columns of one file, chunk after chunk, and remembers their decimal marks.
@@ -53,8 +60,8 @@ class NumberReader:
     """
 
     name: str
-    point_is_likely: bool
-    remedy: str
+    point_is_likely: bool = False
+    remedy: str = ""
     decimal: Decimal | None = None
     numeral: Callable[[str], str] = str
     _marks: dict[object, str] = field(default_factory=dict)
@@ -97,7 +104,7 @@ class NumberReader:
         is_padded = any(cell.endswith("0") for cell in unclear)
         if len(likely) != 1 or (shown in likely and is_padded and numerals.str.isdecimal().any()):
             line = numerals.index[numerals == unclear[0]][0]
-            raise ValueError(
+            raise UnclearMark(
                 f"In the column {column.name!r} of {self.name}, {column[line]!r} on line {line} is "
                 f"ambiguous: it could have three decimals or be in the thousands. {self.remedy}"
             )
