@@ -53,7 +53,8 @@ def load_dicom_folder(
     path : path
         The folder. DICOM files are found at any depth, with or without an extension.
     labels : path or DataFrame
-        The table, with one row for each image, series, study or patient.
+        The table, with one row for each image, series, study or patient. A workbook needs the
+        ``cli`` extra.
     utility : str
         The label to predict: a column of the table, or else a DICOM keyword.
     private : str or list of str, default="PatientSex"
