@@ -225,6 +225,11 @@ def to_host(array: Block) -> Array:
     return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
 
 
+def off_device(data: Data) -> Data:
+    """A tensor's values as a NumPy array; anything else as it is."""
+    return to_host(data) if kind_of(data) == "tensor" else data
+
+
 def namespace(block: Block) -> ModuleType:
     """The functions that make arrays like this one."""
     return array_api_compat.array_namespace(block)

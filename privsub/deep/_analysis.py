@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr
 
+from privsub._input.containers import to_host
 from privsub._input.labels import read_labels
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array
@@ -130,7 +131,7 @@ def _classes(data: ArrayLike, y_true: ArrayLike, argument: str) -> Array:
 
 
 def _probability(value: ArrayLike, name: str) -> NDArray[np.float64]:
-    array = np.asarray(value, dtype=np.float64)
+    array = np.asarray(to_host(value), dtype=np.float64)
     if not ((array >= 0) & (array <= 1)).all():
         raise ValueError(f"{name} must lie between 0 and 1; got {value!r}.")
     return array

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
+import skorch.dataset
 import torch
 from numpy.typing import DTypeLike, NDArray
 from torch.utils.data import DataLoader, Dataset, Sampler
@@ -11,6 +13,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 from privsub._input.containers import take_rows
 from privsub._input.types import Array, Data, Index
 from privsub.datasets import ImageArray
+from privsub.deep._devices import HOST, making_tensors_on
 
 Batch = tuple[dict[str, torch.Tensor], torch.Tensor]
 
@@ -67,7 +70,7 @@ class LabelledRows(Dataset[Batch]):
     def __getitem__(self, rows: Index) -> Batch:
         inputs = {"X": torch.from_numpy(read_batch(self.X, self.positions[rows], self.dtype))}
         if not len(self.target):
-            return inputs, torch.empty(0)
+            return inputs, torch.empty(0, device=HOST)
         inputs["private"] = torch.from_numpy(self.private[rows])
         return inputs, torch.from_numpy(self.target[rows])
 
@@ -88,7 +91,9 @@ class _BatchOrder(Sampler[Index]):
     def __iter__(self) -> Iterator[Index]:
         order = np.arange(len(self.rows))
         weights = self.rows.draw_weights
-        random = np.random.default_rng(int(torch.randint(2**62, ()))) if self.shuffle else None
+        random = None
+        if self.shuffle:
+            random = np.random.default_rng(int(torch.randint(2**62, (), device=HOST)))
         if weights is not None:
             # Systematic sampling draws each row within one of its expected number of times.
             points = (order + (0.5 if random is None else random.random())) * weights.mean()
@@ -96,6 +101,37 @@ class _BatchOrder(Sampler[Index]):
         if random is not None:
             random.shuffle(order)
         yield from np.split(order, self.starts[1:])
+
+
+class SkorchRows(skorch.dataset.Dataset):
+    """``rows`` as callbacks expect a data set: with ``X``, ``y`` and an item for each row.
+
+    Weighted rows repeat as in a pass without shuffling, so that ``y`` matches ``net.predict``.
+    """
+
+    def __init__(self, rows: LabelledRows) -> None:
+        self.rows = rows
+        self.order = np.concatenate(list(_BatchOrder(rows, len(rows), shuffle=False)))
+        self.y = rows.target[self.order]
+
+    @cached_property
+    def X(self) -> Data:
+        """A copy, which is made only for a callback that asks. An ``ImageArray`` stays lazy."""
+        return self.rows.X[self.rows.positions[self.order]]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, row: int) -> tuple[Array, int]:
+        position = self.rows.positions[self.order[[row]]]
+        return read_batch(self.rows.X, position, self.rows.dtype)[0], self.y[row]
+
+
+class _HostLoader(DataLoader[Batch]):
+    def __iter__(self) -> Iterator[Batch]:  # type: ignore[override]
+        # PyTorch would draw the workers' seed on its default device, from our host generator.
+        with making_tensors_on(HOST):
+            return super().__iter__()
 
 
 def _as_it_is(batch: object) -> object:
@@ -111,7 +147,7 @@ def batch_loader(
     num_workers: int = 0,
 ) -> DataLoader[Batch]:
     """Iterate over ``rows``, from pinned memory if the batches are bound for a GPU."""
-    return DataLoader(
+    return _HostLoader(
         rows,
         batch_size=None,
         sampler=_BatchOrder(rows, batch_size, shuffle),
@@ -119,5 +155,5 @@ def batch_loader(
         num_workers=num_workers,
         pin_memory=device.type == "cuda",
         # Without a generator of its own, even an unshuffled pass draws from the global one.
-        generator=torch.Generator().manual_seed(0),
+        generator=torch.Generator(HOST).manual_seed(0),
     )

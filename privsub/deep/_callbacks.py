@@ -1,93 +1,18 @@
-"""What happens around the training steps: schedules, the best epoch, a guard and a progress bar."""
+"""What happens around the training steps: a ramp, the best epoch, a guard and a progress bar."""
 
 import copy
+import hashlib
 import math
-import warnings
 
-from skorch.callbacks import Callback
-from torch.optim.lr_scheduler import OneCycleLR, ReduceLROnPlateau
+import torch
+from skorch.callbacks import Callback, Checkpoint
+from torch import nn
 from tqdm import tqdm
 
 from privsub._input.types import Column, Data
 from privsub._state.versions import State
 from privsub.deep._batches import batch_starts
-from privsub.deep._net import DisPNeuralNet, Epoch
-
-
-def _monitored_loss(epoch: Epoch) -> float:
-    return epoch["valid_loss" if "valid_loss" in epoch else "train_loss"]
-
-
-class OneCycle(Callback):
-    """Raise the learning rate to ``net.lr``, then lower it to almost nothing."""
-
-    def on_train_begin(
-        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
-    ) -> None:
-        per_epoch = len(batch_starts(len(X), net.batch_size))
-        total = per_epoch * net.max_epochs
-        self.scheduler_ = OneCycleLR(
-            net.optimizer_, net.lr, total_steps=total, pct_start=0.15, cycle_momentum=False
-        )
-        # A resumed run replays the steps that it has taken.
-        for _ in range(per_epoch * len(net.history)):
-            self._step()
-
-    def on_batch_end(
-        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
-    ) -> None:
-        if training:
-            self._step()
-
-    def _step(self) -> None:
-        if self.scheduler_.last_epoch + 1 >= self.scheduler_.total_steps:
-            return
-        if self.scheduler_.last_epoch:
-            self.scheduler_.step()
-            return
-        # PyTorch warns if the optimiser has not stepped yet, as in a replay or after an overflow.
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*lr_scheduler.step")
-            self.scheduler_.step()
-
-
-class DecayOnPlateau(Callback):
-    """Divide the learning rate by 10 after ``patience`` epochs without a lower loss."""
-
-    def __init__(self, patience: int, min_lr: float) -> None:
-        self.patience = patience
-        self.min_lr = min_lr
-
-    def on_train_begin(
-        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
-    ) -> None:
-        # PyTorch waits for one epoch more than its patience.
-        self.scheduler_ = ReduceLROnPlateau(
-            net.optimizer_, factor=0.1, patience=self.patience - 1, threshold=0, eps=0
-        )
-        # A resumed run replays its losses from the first learning rate.
-        for group in net.optimizer_.param_groups:
-            group["lr"] = group.setdefault("initial_lr", group["lr"])
-        for epoch in net.history:
-            self._step(net, epoch)
-
-    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
-        self._step(net, net.history[-1])
-
-    def _step(self, net: DisPNeuralNet, epoch: Epoch) -> None:
-        self.scheduler_.step(_monitored_loss(epoch))
-        lr = net.optimizer_.param_groups[0]["lr"]
-        if lr < self.min_lr and not math.isclose(lr, self.min_lr):
-            net.finished = True
-
-
-class LateCut(Callback):
-    """Divide the learning rate by 10 for the last fifth of the epochs."""
-
-    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
-        if len(net.history) == round(0.8 * net.max_epochs):
-            for group in net.optimizer_.param_groups:
-                group["lr"] /= 10
+from privsub.deep._net import DisPNeuralNet
 
 
 class RampUpHiding(Callback):
@@ -116,10 +41,15 @@ class RampUpHiding(Callback):
 
 
 class KeepBest(Callback):
-    """Put back the weights and the memory of the epoch with the lowest validation loss."""
+    """Put back the weights and the memory of the epoch with the lowest validation loss.
+
+    skorch's ``EarlyStopping`` would leave the memory behind, and its ``Checkpoint`` needs a folder
+    and cuts the history short. Where the user asks either to load its best, that one decides.
+    """
 
     def __init__(self) -> None:
         self.best_: State = {}
+        self.restored_ = False
 
     def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         loss = net.history[-1].get("valid_loss")
@@ -134,9 +64,42 @@ class KeepBest(Callback):
     def on_train_end(
         self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
     ) -> None:
-        if self.best_:
+        if not self.best_:
+            return
+        if not any(_loads_its_best(callback) for _, callback in net.callbacks_):
             net.module_.load_state_dict(self.best_["module"])
-            net.criterion_.load_state_dict(self.best_["criterion"])
+        elif _fingerprint(net.module_.state_dict()) != _fingerprint(self.best_["module"]):
+            return
+        net.criterion_.load_state_dict(self.best_["criterion"])
+        self.restored_ = True
+
+
+def _loads_its_best(callback: Callback) -> bool:
+    if isinstance(callback, Checkpoint) and callback.monitor is None:
+        return False
+    return bool(getattr(callback, "load_best", False))
+
+
+class TrackWeights(Callback):
+    """Remember which weights each epoch ended with, since any callback may put some back."""
+
+    def __init__(self) -> None:
+        self.epochs_: dict[str, int] = {}
+
+    def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
+        self.epochs_[_fingerprint(net.module_.state_dict())] = len(net.history)
+
+    def epoch_of(self, module: nn.Module) -> int | None:
+        """The epoch that ended with these weights, if one did."""
+        return self.epochs_.get(_fingerprint(module.state_dict())) if self.epochs_ else None
+
+
+def _fingerprint(state: State) -> str:
+    digest = hashlib.sha256()
+    for tensor in state.values():
+        if isinstance(tensor, torch.Tensor):
+            digest.update(tensor.cpu().flatten().contiguous().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 class RefuseNonFinite(Callback):
@@ -163,10 +126,18 @@ class RefuseNonFinite(Callback):
 
 
 class Progress(Callback):
-    """Advance a tqdm bar with each batch, and show the last epoch's figures beside it."""
+    """Advance a tqdm bar with each batch, and show the last epoch's figures beside it.
+
+    skorch's ``ProgressBar`` spans one epoch, so it cannot tell how long a run has left, and it
+    fails in a notebook without ipywidgets.
+    """
 
     def __init__(self, bar: tqdm) -> None:
         self.bar = bar
+
+    def __getstate__(self) -> State:
+        # skorch's Checkpoint can pickle the whole net, and a bar holds a stream.
+        return {"bar": tqdm(disable=True)}
 
     def on_train_begin(
         self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object

@@ -1,74 +1,145 @@
-"""Saving a run after each epoch, so that the same call takes it up again."""
+"""Saving a run after each epoch, so that the same call takes it up again.
+
+skorch's ``Checkpoint`` overwrites four files in turn, so a run that is killed can leave two epochs
+mixed. It also passes over a failed write, cannot tell one run from another, and keeps no state of
+the callbacks.
+"""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import joblib
 import numpy as np
 import torch
-from skorch.callbacks import Callback
+from skorch.callbacks import (
+    Callback,
+    EarlyStopping,
+    GradientNormClipping,
+    LRScheduler,
+    ParamMapper,
+)
 from skorch.history import History
 from torch import nn
+from torch.types import Storage
 
 from privsub._input.types import Array, Index
 from privsub._state.versions import FORMAT_VERSION, State, upgraded
 from privsub._system.files import atomic_path
 from privsub.datasets import ImageArray
 from privsub.deep._batches import LabelledRows
-from privsub.deep._callbacks import KeepBest
-from privsub.deep._net import DisPNeuralNet, Epoch
+from privsub.deep._callback_state import CallbackState, allowing_numpy
+from privsub.deep._callbacks import KeepBest, TrackWeights
+from privsub.deep._net import OWN_PREFIX, DisPNeuralNet, Epoch
+from privsub.deep._user_callbacks import named
 
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
 # Format 1 had no such parameters, and a run that leaves them alone must find its old file.
 _ADDED = {"gamma_hide": 0, "output": "auto"}
+# These callbacks shape the training. Any other may be a deadline or a logger, new in each call.
+_STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
 _N_SAMPLED_IMAGES = 32
 
 
-def checkpoint_path(params: State, data: list[LabelledRows | None], groups: Index | None) -> Path:
-    """The file of this run, so that the folds and candidates of a search never share one."""
+def find_checkpoint(
+    params: State, data: list[LabelledRows | None], groups: Index | None, device: torch.device
+) -> tuple[Path, State]:
+    """The file of this run, and its saved state, which is empty if the run has not begun.
+
+    The folds and candidates of a search never share a file.
+    """
+    folder, digest = Path(params["checkpoint"]).expanduser(), _digest(params, data, groups)
+    path = plain = folder / f"dispnet-{digest[:16]}.pt"
+    callbacks = (callback for _, callback in named(params["callbacks"]))
+    if steering := [_settings(each) for each in callbacks if isinstance(each, _STEERING)]:
+        path = folder / f"dispnet-{joblib.hash((digest, steering))[:16]}.pt"
+    if path.exists():
+        return path, _read(path, device)
+    # A file that holds no state of callbacks was also named without regard to them.
+    older = _read(plain, device) if plain.exists() else {}
+    return path, {} if "callbacks" in older else older
+
+
+def _digest(params: State, data: list[LabelledRows | None], groups: Index | None) -> str:
     ignored = [*_INCIDENTAL, *(name for name in _ADDED if params[name] == _ADDED[name])]
     # A run can be made longer, unless its length shapes the learning rate or the kernel penalty.
     if params["schedule"] in ("plateau", "constant") and not params["gamma_hide"]:
         ignored.append("max_epochs")
     settings = {name: _describe(value) for name, value in params.items() if name not in ignored}
-    digest = joblib.hash((settings, [rows and _summarise(rows) for rows in data], groups))
-    return Path(params["checkpoint"]).expanduser() / f"dispnet-{digest[:16]}.pt"
+    return joblib.hash((settings, [rows and _summarise(rows) for rows in data], groups))
 
 
-def read_checkpoint(path: Path) -> State:
-    """The saved state, which is empty if the run has not begun."""
-    if not path.exists():
-        return {}
+def _settings(callback: Callback) -> object:
+    params = callback.get_params(deep=False)
+    described = {name: _describe(value) for name, value in params.items() if name != "sink"}
+    return type(callback).__name__, described
+
+
+def _read(path: Path, device: torch.device) -> State:
     try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        with allowing_numpy():
+            state = torch.load(path, map_location=partial(_place, device), weights_only=True)
         version = state["format_version"]
     except Exception as error:
         raise ValueError(f"The checkpoint {path} is damaged. Delete it to start anew.") from error
     return upgraded(state, version, "checkpoint")
 
 
-class Resume(Callback):
-    """Take up the run in ``saved``, and write its file again after each epoch."""
+def _place(device: torch.device, storage: Storage, saved_on: str) -> Storage:
+    """What lay on a GPU goes to this run's device, where a callback expects to find it."""
+    where = "cpu" if "cpu" in (saved_on, device.type) else str(device)
+    return torch.serialization.default_restore_location(storage, where)
 
-    def __init__(self, path: Path, saved: State, best: KeepBest) -> None:
+
+class Resume(Callback):
+    """Take up the run in ``saved``, and write its file again after each epoch.
+
+    Call ``load`` before any callback looks at the history, and put this one after them all.
+    """
+
+    def __init__(self, path: Path, saved: State, best: KeepBest, track: TrackWeights) -> None:
         self.path = path
         self.saved = saved
         self.best = best
+        self.track = track
 
     def load(self, net: DisPNeuralNet) -> None:
         """Put the saved state into an initialised net."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.n_saved_ = len(self.saved.get("history", ()))
         # A longer run cannot be wound back: train anew, and leave its file alone.
-        if 0 < len(self.saved.get("history", ())) <= net.max_epochs:
-            net.history = History(self.saved["history"])
+        self.resumes_ = 0 < self.n_saved_ <= net.max_epochs
+        if self.resumes_:
+            # skorch's Checkpoint looks up an epoch's last batch, to fill in its file names.
+            net.history = History({**epoch, "batches": [{}]} for epoch in self.saved["history"])
+            self.track.epochs_ = self.saved.get("fingerprints", {})
             self.best.best_ = self.saved["best"]
             for name in ("module", "criterion", "optimizer"):
                 getattr(net, f"{name}_").load_state_dict(self.saved[name])
             if self.saved["scaler"]:
                 net.scaler_.load_state_dict(self.saved["scaler"])
             net.finished = self.saved["finished"]
-        self.n_saved_ = len(self.saved.get("history", ()))
+
+    def on_train_begin(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
+        """Restore what the other callbacks have just reset."""
+        self.states_ = {
+            name: CallbackState(callback)
+            for name, callback in net.callbacks_
+            if not name.startswith(OWN_PREFIX)
+        }
+        if not (self.resumes_ and "callbacks" in self.saved):
+            return
+        for name, state in self.states_.items():
+            state.load(self.saved["callbacks"].get(name, {}))
+        # A scheduler steps the rate when it is made, and a Freezer acts in one epoch only.
+        groups = zip(
+            net.optimizer_.param_groups, self.saved["optimizer"]["param_groups"], strict=True
+        )
+        for group, saved_group in groups:
+            group.update({key: value for key, value in saved_group.items() if key != "params"})
+        for name, parameter in net.module_.named_parameters():
+            parameter.requires_grad_(name not in self.saved["frozen"])
 
     def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         if len(net.history) <= self.n_saved_:
@@ -80,6 +151,9 @@ class Resume(Callback):
             "activation": self.saved.get("activation", "tanh"),
             "finished": net.finished,
             "best": self.best.best_,
+            "fingerprints": self.track.epochs_,
+            "callbacks": {name: state.save() for name, state in self.states_.items()},
+            "frozen": [name for name, p in net.module_.named_parameters() if not p.requires_grad],
             "history": [{**epoch_record(epoch), "batches": []} for epoch in net.history],
         }
         with atomic_path(self.path) as scratch:

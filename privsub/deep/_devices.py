@@ -1,11 +1,13 @@
-"""Choosing a device and a precision, and seeding without touching the caller's generators."""
+"""Choosing a device and a precision, and keeping out the caller's seeds and defaults."""
 
 import copy
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch import nn
+
+HOST = torch.device("cpu")
 
 
 def training_device(requested: str | torch.device) -> torch.device:
@@ -22,7 +24,7 @@ def training_device(requested: str | torch.device) -> torch.device:
 def inference_device(requested: str | torch.device) -> torch.device:
     """Resolve ``device=`` for a fitted model, which runs on the CPU where its GPU is absent."""
     device = _parse(requested)
-    return device if _is_present(device) else torch.device("cpu")
+    return device if _is_present(device) else HOST
 
 
 def autocast_dtype(mixed_precision: bool | str, device: torch.device) -> torch.dtype | None:
@@ -44,11 +46,43 @@ def seed_generators(seed: int, device: torch.device) -> None:
             torch.cuda.manual_seed(seed)
 
 
+def making_tensors_on(device: torch.device) -> AbstractContextManager[object]:
+    """Override ``torch.set_default_device`` for a block.
+
+    A default device slows every operation a little, so none is set unless the caller has set one.
+    Then the caller's module may count on new tensors being where its weights are.
+    """
+    return nullcontext() if torch.get_default_device() == HOST else device
+
+
 @contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """Run a block from ``seed``, then put PyTorch's generators back as they were."""
-    device = device or torch.device("cpu")
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+def torch_defaults(device: torch.device) -> Iterator[None]:
+    """Undo for a block the caller's default device and dtype, autocast and inference mode."""
+    dtype = torch.get_default_dtype()
+    torch.set_default_dtype(torch.float32)
+    try:
+        with (
+            making_tensors_on(device),
+            torch.inference_mode(False),
+            torch.enable_grad(),
+            torch.autocast(device.type, enabled=False),
+        ):
+            yield
+    finally:
+        torch.set_default_dtype(dtype)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device = HOST) -> Iterator[None]:
+    """Run a block from ``seed``, then put PyTorch's generators back as they were.
+
+    New tensors are made on the host, so that one seed gives the same first weights anywhere.
+    """
+    with (
+        torch_defaults(device),
+        making_tensors_on(HOST),
+        torch.random.fork_rng(devices=[device] if device.type == "cuda" else []),
+    ):
         seed_generators(seed, device)
         yield
 

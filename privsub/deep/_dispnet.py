@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from privsub._input.containers import off_device
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array, Column, Data, LabelKinds, Seed
 from privsub._state.fitting import fresh_fit, numbered_names
@@ -27,7 +28,6 @@ from privsub.deep._inputs import check_X, declare_inputs, training_rows
 from privsub.deep._module import Output, released
 from privsub.deep._params import (
     BatchSize,
-    NamedCallback,
     OptimizerFactory,
     OptimizerName,
     Schedule,
@@ -36,6 +36,7 @@ from privsub.deep._params import (
 from privsub.deep._presets import PRESETS, Preset
 from privsub.deep._saving import pack_net, unpack_net
 from privsub.deep._training import inference_net, train
+from privsub.deep._user_callbacks import PREFIX, NamedCallback, nested_params, with_params
 from privsub.deep._weights import Weights
 
 _BOOKKEEPING = ("train_batch_count", "valid_batch_count", "train_loss_best", "valid_loss_best")
@@ -103,7 +104,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     schedule : {"one_cycle", "plateau", "step", "constant"}, default="one_cycle"
         ``"plateau"`` divides the learning rate by 10 whenever the validation loss, or without
         one the training loss, has not fallen for ``patience`` epochs. ``"step"`` divides it by
-        10 for the last fifth of the epochs.
+        10 for the last fifth of the epochs. An ``LRScheduler`` among ``callbacks`` takes the
+        place of ``"one_cycle"``.
     patience : int, default=10
         See ``schedule``.
     min_lr : float, default=1e-5
@@ -112,8 +114,10 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         The share of rows, or of ``groups``, held out for validation unless ``fit`` gets ``X_val``.
     restore_best : bool, default=True
         With a validation set, end with the weights of the epoch of lowest validation loss.
+        A callback with ``load_best=True`` decides in its place.
     callbacks : list of skorch callbacks, default=None
-        They are copied; the copies are in ``net_.callbacks_``.
+        They are copied; the copies are in ``net_.callbacks_``. ``set_params`` and a search
+        reach them as ``callbacks__name__parameter``.
     checkpoint : str or path, default=None
         A folder where the run is saved after each epoch. A later ``fit`` with the same
         parameters and data resumes it; any other run gets a file of its own.
@@ -264,6 +268,18 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         check_choice("name", name, PRESETS)
         return cls(**copy.deepcopy(PRESETS[name]) | params)
 
+    def get_params(self, deep: bool = True) -> State:
+        """Get the parameters; with ``deep``, also those of each callback."""
+        return super().get_params(deep) | (nested_params(self.callbacks) if deep else {})
+
+    def set_params(self, **params: object) -> Self:
+        """Set parameters, among them ``callbacks__name`` and ``callbacks__name__parameter``."""
+        nested = {key: params.pop(key) for key in list(params) if key.startswith(PREFIX)}
+        super().set_params(**params)
+        if nested:
+            self.callbacks = with_params(self.callbacks, nested)
+        return self
+
     def fit(
         self,
         X: Data,
@@ -379,6 +395,10 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         ndarray of shape (n_rows, n_classes)
         """
         return log_softmax(self._run(X, itemgetter(0)).astype(np.float64), axis=1)
+
+    def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:
+        """The accuracy of :meth:`predict` on these rows."""
+        return super().score(X, off_device(y), sample_weight=off_device(sample_weight))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output columns ``dispnet0``, ``dispnet1`` and so on."""

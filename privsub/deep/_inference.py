@@ -10,7 +10,7 @@ from torch import nn
 from privsub._input.types import Array, Data
 from privsub._system.progress import progress_bar
 from privsub.deep._batches import Batch, LabelledRows, batch_loader
-from privsub.deep._devices import inference_device
+from privsub.deep._devices import inference_device, torch_defaults
 from privsub.deep._inputs import output_dtype
 
 _TABLE_BATCH_SIZE = 512
@@ -33,18 +33,18 @@ def run_module(
     that a row's output does not depend on the batch that it came in.
     """
     where, dtype = inference_device(device), output_dtype(X)
-    module = module.to(where).eval()
     if standardizes and X.ndim == 2:
         batch_size = max(batch_size, _TABLE_BATCH_SIZE)
     rows = LabelledRows(X, dtype=dtype if standardizes else np.float32)
-    if rows.dtype == np.float64:
-        module = copy.deepcopy(module).double()
     batches: Iterable[Batch] = batch_loader(
         rows, batch_size, shuffle=False, device=where, num_workers=num_workers
     )
     if verbose:
         batches = progress_bar(batches, unit="batch")
-    with torch.no_grad():
+    with torch_defaults(where), torch.no_grad():
+        module = module.to(where).eval()
+        if rows.dtype == np.float64:
+            module = copy.deepcopy(module).double()
         parts = [pick(module(x["X"].to(where, non_blocking=True))).cpu() for x, _ in batches]
     output = torch.cat(parts).numpy().astype(dtype, copy=False)
     if (bad := np.flatnonzero(~np.isfinite(output).all(axis=1))).size:

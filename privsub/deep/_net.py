@@ -11,8 +11,9 @@ from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughSco
 from torch import Tensor
 from torch.utils.data import DataLoader
 
+from privsub._input.containers import to_numeric_array
 from privsub._input.types import Column, Data
-from privsub.deep._batches import Batch, LabelledRows, batch_loader
+from privsub.deep._batches import Batch, LabelledRows, SkorchRows, batch_loader
 from privsub.deep._devices import seed_generators
 
 # skorch's own records, to which callbacks add what they like.
@@ -20,6 +21,8 @@ Epoch = dict[str, Any]
 Step = dict[str, Any]
 
 METRICS = ("accuracy", "r_mem", "r_batch", "r_hide")
+# It begins the names of the callbacks that DisPNet adds to the user's.
+OWN_PREFIX = "privsub_"
 
 
 class _Finished(Exception):
@@ -60,28 +63,31 @@ class DisPNeuralNet(NeuralNetClassifier):
         scaled = self.half_dtype == torch.float16
         self.scaler_ = torch.amp.GradScaler(torch.device(self.device).type, enabled=scaled)
         self.optimizer_ = self.optimizer(self.module_.parameters(), lr=self.lr)
+        self.first_rates_ = [group["lr"] for group in self.optimizer_.param_groups]
         return self
 
     def check_data(self, X: Data, y: Column = None) -> None:
         """DisPNet has checked the data."""
 
-    def get_dataset(self, X: Data, y: Column = None) -> LabelledRows:
-        return (
-            X
-            if isinstance(X, LabelledRows)
-            else LabelledRows(X, dtype=np.result_type(X.dtype, np.float32))
-        )
+    def get_dataset(self, X: Data, y: Column = None) -> LabelledRows | SkorchRows:
+        if isinstance(X, LabelledRows | SkorchRows):
+            return X
+        # BatchScoring passes on the inputs of a batch.
+        X = to_numeric_array(X["X"] if isinstance(X, dict) else X)
+        return LabelledRows(X, dtype=np.result_type(X.dtype, np.float32))
 
-    def get_iterator(self, dataset: LabelledRows, training: bool = False) -> DataLoader[Batch]:
+    def get_iterator(
+        self, dataset: LabelledRows | SkorchRows, training: bool = False
+    ) -> DataLoader[Batch]:
         return batch_loader(
-            dataset,
+            dataset.rows if isinstance(dataset, SkorchRows) else dataset,
             self.batch_size,
             shuffle=training,
             device=torch.device(self.device),
             num_workers=self.num_workers,
         )
 
-    def partial_fit(self, X: LabelledRows, y: Column = None, **fit_params: object) -> Self:
+    def partial_fit(self, X: SkorchRows, y: Column = None, **fit_params: object) -> Self:
         """Train as skorch does, but let Ctrl-C through."""
         self.notify("on_train_begin", X=X, y=y)
         if not self.finished:
@@ -173,6 +179,9 @@ class DisPNeuralNet(NeuralNetClassifier):
         else:
             with torch.autocast(X.device.type, self.half_dtype):
                 logits, v_hat = self.module_(X)
+            # Inside another autocast block, even a disabled one, PyTorch would keep its
+            # half-precision copies of the weights from this step to the next.
+            torch.clear_autocast_cache()
         loss, r = self.criterion_(logits, v_hat, target, private)
         n_right = (logits.argmax(dim=1) == target).sum()
         sums = torch.cat([n_right[None], r * len(target)])

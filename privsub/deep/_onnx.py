@@ -13,6 +13,7 @@ from torch import nn
 
 from privsub._input.types import Array
 from privsub._system.optional import require
+from privsub.deep._devices import HOST, torch_defaults
 
 if TYPE_CHECKING:
     import onnx
@@ -27,7 +28,7 @@ def export_module(
     # Zeros keep the user's rows out of the trace, and one row would fix the batch size at one.
     batch = torch.from_numpy(np.zeros((2, *shape), dtype))
     try:
-        with _quiet():
+        with _quiet(), torch_defaults(HOST):
             program = torch.onnx.export(
                 module,
                 (batch,),
@@ -40,7 +41,7 @@ def export_module(
         reason = str(error.__cause__ or error).strip().partition("\n")[0][:300].rstrip(".")
         raise ValueError(f"torch.onnx could not trace its encoder: {reason}") from error
     assert program is not None
-    with torch.no_grad():
+    with torch_defaults(HOST), torch.no_grad():
         outputs = module(batch)
     examples = outputs if isinstance(outputs, tuple) else (outputs,)
     return program.model_proto, [example.numpy() for example in examples]

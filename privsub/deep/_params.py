@@ -3,10 +3,9 @@
 import os
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Literal, TypeAlias, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import torch
-from skorch.callbacks import Callback
 
 from privsub._input.parameters import (
     check_choice,
@@ -16,6 +15,7 @@ from privsub._input.parameters import (
     check_that,
 )
 from privsub.deep._module import Output
+from privsub.deep._user_callbacks import are_callbacks
 
 if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
@@ -23,7 +23,6 @@ if TYPE_CHECKING:
 OptimizerName = Literal["adamw", "adam", "sgd"]
 OptimizerFactory = Callable[..., torch.optim.Optimizer]
 Schedule = Literal["one_cycle", "plateau", "step", "constant"]
-NamedCallback: TypeAlias = Callback | tuple[str, Callback]
 BatchSize = int | Literal["auto"]
 
 
@@ -53,7 +52,7 @@ def check_params(model: "DisPNet") -> None:
         what = "a function or module that takes a batch, or None"
         check_that("augment", model.augment, callable(model.augment), what)
     if (callbacks := model.callbacks) is not None:
-        holds = isinstance(callbacks, list | tuple) and all(map(_is_callback, callbacks))
+        holds = are_callbacks(callbacks)
         check_that("callbacks", callbacks, holds, "a list of skorch callbacks, or None")
     if (folder := model.checkpoint) is not None:
         holds = isinstance(folder, str | os.PathLike) and not os.path.isfile(folder)
@@ -68,12 +67,6 @@ def check_batching(batch_size: BatchSize, num_workers: int) -> None:
     """The two parameters that say how batches are read."""
     check_count("batch_size", batch_size, also=["auto"])
     check_count("num_workers", num_workers, 0)
-
-
-def _is_callback(item: object) -> bool:
-    if isinstance(item, tuple) and len(item) == 2:  # a name and a callback
-        item = item[1]
-    return isinstance(item, Callback) or (isinstance(item, type) and issubclass(item, Callback))
 
 
 def batch_size_for(batch_size: BatchSize, n_rows: int, *, hiding: bool = False) -> int:

@@ -62,12 +62,12 @@ def unpack_net(packed: SavedNet, layout: Layout, input_shape: Sequence[int]) -> 
     )
     with seeded(0):
         module = DisPModule(encoder, layout["module"]).eval()
-    _from_arrays(module.standardize, packed["standardize"])
-    _from_arrays(module.head, packed["head"])
-    criterion: nn.Module = nn.Identity()
-    if layout["criterion"] is not None:
-        criterion = _from_arrays(DisPObjective(layout["criterion"]), packed["criterion"])
-    return inference_net(module, criterion, packed["batch_size"])
+        _from_arrays(module.standardize, packed["standardize"])
+        _from_arrays(module.head, packed["head"])
+        criterion: nn.Module = nn.Identity()
+        if layout["criterion"] is not None:
+            criterion = _from_arrays(DisPObjective(layout["criterion"]), packed["criterion"])
+        return inference_net(module, criterion, packed["batch_size"])
 
 
 def _to_arrays(module: nn.Module) -> dict[str, Array]:

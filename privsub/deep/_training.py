@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from sklearn.utils import check_random_state
-from skorch.callbacks import Callback
+from skorch.callbacks import Callback, LRScheduler
 from skorch.helper import predefined_split
 from torch import nn
 from tqdm import tqdm
@@ -16,23 +16,17 @@ from tqdm import tqdm
 from privsub._input.types import Index
 from privsub._system.progress import progress_bar
 from privsub.deep._balance import cell_counts, draw_weights, log_prior
-from privsub.deep._batches import LabelledRows
-from privsub.deep._callbacks import (
-    DecayOnPlateau,
-    KeepBest,
-    LateCut,
-    OneCycle,
-    Progress,
-    RampUpHiding,
-    RefuseNonFinite,
-)
-from privsub.deep._checkpoint import Resume, checkpoint_path, read_checkpoint
-from privsub.deep._devices import autocast_dtype, seeded, training_device
+from privsub.deep._batches import LabelledRows, SkorchRows, batch_starts
+from privsub.deep._callbacks import KeepBest, Progress, RampUpHiding, RefuseNonFinite, TrackWeights
+from privsub.deep._checkpoint import Resume, find_checkpoint
+from privsub.deep._devices import autocast_dtype, making_tensors_on, seeded, training_device
 from privsub.deep._encoders import Activation, fresh_encoder, output_width
 from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
 from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
-from privsub.deep._net import DisPNeuralNet
-from privsub.deep._params import NamedCallback, batch_size_for, optimizer_factory, output_for
+from privsub.deep._net import OWN_PREFIX, DisPNeuralNet
+from privsub.deep._params import batch_size_for, optimizer_factory, output_for
+from privsub.deep._schedules import DecayOnPlateau, OneCycle, late_cut
+from privsub.deep._user_callbacks import working_copies
 
 if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
@@ -46,16 +40,18 @@ def train(
     """Return the net, the arguments that build its modules again, and the epoch that it kept."""
     device = training_device(params.device)
     seed = int(check_random_state(params.random_state).randint(2**31 - 1))
-    best, resume = KeepBest(), None
+    best, track = KeepBest(), TrackWeights()
+    resume = None
     activation: Activation = "tanh"
     if params.checkpoint is not None:
-        path = checkpoint_path(params.get_params(deep=False), [rows, valid], groups)
-        resume = Resume(path, read_checkpoint(path), best)
+        path, saved = find_checkpoint(params.get_params(deep=False), [rows, valid], groups, device)
+        resume = Resume(path, saved, best, track)
         seed = resume.saved.get("seed", seed)
         activation = resume.saved.get("activation", activation)
     if valid is None and params.validation_fraction is not None:
         rows, valid = hold_out(rows, params.validation_fraction, groups, seed)
 
+    on_device = making_tensors_on(device)  # made here, where the caller's default still shows
     with seeded(seed, device), ExitStack() as stack:
         module, criterion, layout = _build_modules(params, rows, valid, activation)
         rows = _rebalance(params, rows, criterion, layout)
@@ -64,6 +60,8 @@ def train(
             valid = valid and replace(valid, dtype=output_dtype(valid.X))
         bar = stack.enter_context(progress_bar(unit="batch")) if params.verbose else None
         augment = copy.deepcopy(params.augment)
+        batch_size = batch_size_for(params.batch_size, len(rows), hiding=params.gamma_hide > 0)
+        n_batches = len(batch_starts(len(rows), batch_size))
         net = DisPNeuralNet(
             module,
             criterion=criterion,
@@ -73,9 +71,9 @@ def train(
             ),
             lr=float(params.lr),
             max_epochs=int(params.max_epochs),
-            batch_size=batch_size_for(params.batch_size, len(rows), hiding=params.gamma_hide > 0),
-            train_split=valid and predefined_split(valid),
-            callbacks=_callbacks(params, best, resume, bar),
+            batch_size=batch_size,
+            train_split=valid and predefined_split(SkorchRows(valid)),
+            callbacks=_callbacks(params, n_batches, best, track, resume, bar),
             predict_nonlinearity=_softmax,
             verbose=int(bool(params.verbose)),
             device=str(device),
@@ -86,11 +84,15 @@ def train(
         )
         net.initialize()
         if resume is not None:
-            # It loads before any other callback looks at the history, and saves after them all.
             resume.load(net)
-        net.partial_fit(rows)
+        with on_device:
+            net.partial_fit(SkorchRows(rows))
 
-    kept = best.best_["epoch"] if best.best_ else len(net.history)
+    if best.restored_:
+        kept = best.best_["epoch"]
+    else:
+        # skorch's Checkpoint cuts the history back to what it loads, even from an earlier call.
+        kept = track.epoch_of(net.module_) or len(net.history)
     _release(net)
     return net, layout, kept
 
@@ -181,32 +183,46 @@ def _rebalance(
 
 
 def _callbacks(
-    params: "DisPNet", best: KeepBest, resume: Resume | None, bar: tqdm | None
-) -> list[NamedCallback]:
+    params: "DisPNet",
+    n_batches: int,
+    best: KeepBest,
+    track: TrackWeights,
+    resume: Resume | None,
+    bar: tqdm | None,
+) -> list[tuple[str, Callback]]:
+    theirs = working_copies(params.callbacks)
+    has_scheduler = any(isinstance(callback, LRScheduler) for _, callback in theirs)
     own: dict[str, Callback | None] = {
-        "one_cycle": OneCycle() if params.schedule == "one_cycle" else None,
-        "plateau": (
-            DecayOnPlateau(int(params.patience), params.min_lr)
-            if params.schedule == "plateau"
-            else None
-        ),
-        "step": LateCut() if params.schedule == "step" else None,
+        "schedule": _schedule(params, n_batches, has_scheduler),
         "hiding": RampUpHiding() if params.gamma_hide else None,
         "best": best if params.restore_best else None,
-        "checkpoint": resume,
+        "track": track if theirs else None,
         "progress": None if bar is None else Progress(bar),
+        "checkpoint": resume,
     }
     return [
-        ("privsub_finite", RefuseNonFinite()),
-        *copy.deepcopy(params.callbacks or []),
-        *((f"privsub_{name}", callback) for name, callback in own.items() if callback is not None),
+        (OWN_PREFIX + "finite", RefuseNonFinite()),
+        *theirs,
+        *((OWN_PREFIX + name, callback) for name, callback in own.items() if callback is not None),
     ]
+
+
+def _schedule(params: "DisPNet", n_batches: int, has_scheduler: bool) -> Callback | None:
+    match params.schedule:
+        # It sets the rate outright. The other two multiply it, and so leave a scheduler its effect.
+        case "one_cycle" if not has_scheduler:
+            return OneCycle(float(params.lr), n_batches * int(params.max_epochs))
+        case "plateau":
+            return DecayOnPlateau(int(params.patience), params.min_lr)
+        case "step":
+            return late_cut(int(params.max_epochs))
+    return None
 
 
 def _release(net: DisPNeuralNet) -> None:
     """Let go of the rows, and of all that only training needed."""
     net.train_split = net.callbacks = net.augment = None
-    net.callbacks_ = [item for item in net.callbacks_ if not item[0].startswith("privsub_")]
+    net.callbacks_ = [item for item in net.callbacks_ if not item[0].startswith(OWN_PREFIX)]
     net.optimizer_.zero_grad()
     net.optimizer_.state.clear()
     net.module_.eval()

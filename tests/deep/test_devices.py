@@ -2,16 +2,18 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
-from skorch.callbacks import GradientNormClipping
+from skorch.callbacks import Callback, EarlyStopping, EpochScoring, GradientNormClipping
 from torch import nn
 from torch._subclasses import FakeTensorMode
 
-from privsub.deep import RandomWarp, _devices, _training, make_encoder
+from privsub import GeneralDesensitizer, to_onnx
+from privsub.deep import FrozenEncoder, RandomWarp, _devices, _training, make_encoder
 from privsub.deep._batches import LabelledRows, batch_loader
 from privsub.deep._encoders import ENCODERS
 from privsub.deep._module import DisPModule, DisPObjective
@@ -109,6 +111,126 @@ def test_float16_trains_through_a_gradient_scaler(monkeypatch):
     assert model.net_.module_.encoder.trained_in == torch.float16
     assert model.net_.scaler_.get_scale() > 1
     assert model.score(X, y) > 0.9
+
+
+def test_half_precision_sees_each_steps_weights():
+    """Autocast's cache of them, were it kept, would leave only the biases to learn."""
+    losses = [fitted(mixed_precision=half).history_[-1]["train_loss"] for half in (False, True)]
+    assert losses[1] == pytest.approx(losses[0], rel=0.05)
+
+
+def test_the_device_keeps_its_tensors_from_the_host(gpu):
+    there = torch.ones(3, device=gpu)
+    with pytest.raises(TypeError, match="host"):
+        np.asarray(2 * there)
+    with pytest.raises(RuntimeError, match="two devices"):
+        there + torch.ones(3)
+    assert there.cpu().numpy().tolist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"gamma_hide": 1, "balance": True, "oversample": 0.5},
+        {"gamma_hide": 1, "output": "bottleneck", "optimizer": "sgd", "schedule": "step"},
+        {"callbacks": [EpochScoring("accuracy"), EarlyStopping(load_best=True)]},
+    ],
+    ids=["log-odds", "bottleneck", "callbacks"],
+)
+def test_training_on_a_device_gives_the_hosts_model(params, gpu):
+    # It has no dropout, which a GPU would draw from a generator of its own.
+    encoder = nn.Linear(5, 8)
+    nn.init.eye_(encoder.weight)
+    nn.init.zeros_(encoder.bias)
+    params = {"validation_fraction": 0.25, "batch_size": 36, "mixed_precision": False, **params}
+    model = fitted(encoder, device=gpu, **params)
+    assert str(model.net_.criterion_.penalties[0].memory.device) == gpu
+    expected = fitted(encoder, **params).transform(X)
+    assert_allclose(model.transform(X), expected, atol=1e-3)
+    assert_allclose(pickle.loads(pickle.dumps(model)).transform(X), expected, atol=1e-3)
+
+
+def test_a_run_on_images_moves_between_devices(gpu, tmp_path):
+    data = images(16, (3, 8, 8))
+    params = {"schedule": "constant", "augment": RandomWarp(), "checkpoint": tmp_path}
+    histories = [
+        fitted("small_conv", data=data, device=device, max_epochs=n_epochs, **params).history_
+        for n_epochs, device in enumerate(["cpu", gpu, "cpu"], start=1)
+    ]
+    assert [histories[2][:1], histories[2][:2]] == histories[:2]
+
+
+def test_a_general_desensitizer_trains_on_a_device(gpu):
+    def released(device):
+        model = GeneralDesensitizer(n_steps=3, n_prototypes=8, device=device, random_state=0)
+        return model.fit(X, sensitive_features=private).transform(X)
+
+    found, expected = released(gpu), released("cpu")
+    assert found.shape == expected.shape
+    assert np.isfinite(found).all()
+    if not gpu.startswith("cuda"):  # whose generator draws other noise
+        assert_allclose(found, expected, atol=1e-4)
+
+
+@contextmanager
+def global_default(setter, value, usual):
+    setter(value)
+    try:
+        yield
+    finally:
+        setter(usual)
+
+
+SETTINGS = {
+    # Nothing can be read from the meta device, so any tensor that strays there fails.
+    "default device": lambda: global_default(torch.set_default_device, "meta", None),
+    "device block": lambda: torch.device("meta"),
+    "float64": lambda: global_default(torch.set_default_dtype, torch.float64, torch.float32),
+    "no_grad": torch.no_grad,
+    "inference_mode": torch.inference_mode,
+    "autocast": lambda: torch.autocast("cpu"),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_the_callers_torch_settings_change_nothing(setting, tmp_path):
+    data = images(16, (3, 8, 8))
+    pixels = data[0]
+    pooling = nn.Conv2d(3, 2, 8)
+
+    def outputs(**params):
+        models = [
+            fitted("small_conv", data=data, augment=RandomWarp(), gamma_hide=1, **params),
+            fitted(pooling, data=data, validation_fraction=0.25, **params),
+            FrozenEncoder(pooling, device="cpu").fit(pixels),
+        ]
+        general = GeneralDesensitizer(n_steps=2, n_prototypes=8, device="cpu", random_state=0)
+        return [
+            *(pickle.loads(pickle.dumps(model)).transform(pixels) for model in models),
+            general.fit_transform(X, sensitive_features=private),
+        ]
+
+    expected = np.concatenate(outputs(), axis=None)
+    with SETTINGS[setting]():
+        for _ in range(2):  # The second loads the checkpoints.
+            assert_array_equal(np.concatenate(outputs(checkpoint=tmp_path), axis=None), expected)
+
+
+def test_a_default_device_is_where_the_users_own_code_makes_tensors(gpu):
+    class Place(Callback):
+        def on_epoch_end(self, net, **kwargs):
+            net.history.record("place", str(torch.ones(1).device))
+
+    with torch.device(gpu):
+        model = fitted(device=gpu, callbacks=[Place()], augment=lambda x: x + torch.zeros(x.shape))
+        assert model.history_[0]["place"] == gpu
+        assert model.score(X, y) > 0.9
+
+
+def test_an_export_ignores_the_default_device():
+    model = fitted()
+    with torch.device("meta"):
+        assert to_onnx(model, X[:3]).graph.node
 
 
 @pytest.mark.cuda
