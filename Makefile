@@ -7,7 +7,7 @@ EDITABLE = --config-settings editable_mode=compat -e
 PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(1)/python -m pytest -n 2 --dist loadgroup
 NEED_TORCH := deep desensitizers/test_general.py desensitizers/test_tensors.py datasets/test_training.py datasets/test_image_scripts.py
 
-.PHONY: demo test docs examples browser package minimum ci clean
+.PHONY: demo test docs examples browser package minimum gpu ci clean
 
 demo: .venv-demo/installed  ## Desensitize and attack scikit-learn's digits
 	@.venv-demo/bin/python -m privsub
@@ -33,6 +33,12 @@ package: .venv/installed  ## Build the wheel and the sdist, and install them as 
 
 minimum: .venv-minimum/installed  ## Run the core tests on the oldest supported dependencies
 	$(call PYTEST,.venv-minimum/bin) $(addprefix --ignore=tests/,$(NEED_TORCH))
+
+# It resumes where it stopped. PIECES=1 stops within 10 minutes, and SCALE=toy needs no GPU.
+SCALE ?= paper
+OUTPUT ?= build/gpu
+gpu: .venv/installed  ## Run the CUDA tests, the GPU timings and the paper's biased-MNIST recipe
+	@$(DEV)/python -m benchmarks.gpu --scale $(SCALE) --output "$(OUTPUT)" $(if $(PIECES),--pieces $(PIECES))
 
 ci: test demo docs examples browser package minimum
 

@@ -14,7 +14,7 @@ import pandas as pd
 import torch
 from sklearn.model_selection import train_test_split
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, normalize
 
 from privsub import DisPNet
 from privsub.datasets import fetch_biased_mnist, fetch_har
@@ -23,21 +23,27 @@ from privsub.deep import DisPLoss, TanhNormalize, make_encoder
 BATCH_SIZE = 128
 
 
-def hand_written(encoder_name: str, X: Any, y: Any, private: Any, n_epochs: int) -> None:
+def hand_written(
+    encoder_name: str, X: Any, y: Any, private: Any, n_epochs: int, device: str = "cpu"
+) -> None:
     """The same network, penalty, optimiser and schedule, on tensors that are all in memory."""
     if encoder_name == "mlp":
         X = (X - X.mean(axis=0)) / X.std(axis=0)
-    X, y = torch.as_tensor(X, dtype=torch.float32), torch.as_tensor(y)
-    private = torch.as_tensor(private).unique(return_inverse=True)[1]
-    encoder = nn.Sequential(make_encoder(encoder_name, X.shape[1:]), TanhNormalize())
+    X = torch.as_tensor(X, dtype=torch.float32, device=device)
+    y = torch.as_tensor(y, device=device)
+    private = torch.as_tensor(private, device=device).unique(return_inverse=True)[1]
+    encoder = make_encoder(encoder_name, X.shape[1:]).to(device)
+    # An image encoder has applied the tanh itself.
+    to_sphere = TanhNormalize() if encoder_name == "mlp" else normalize
     width, n_targets = encoder(X[:2]).shape[1], int(y.max()) + 1
-    head, penalty = nn.Linear(width, n_targets), DisPLoss(n_targets, int(private.max()) + 1, width)
+    head = nn.Linear(width, n_targets).to(device)
+    penalty = DisPLoss(n_targets, int(private.max()) + 1, width).to(device)
     optimizer = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], fused=True)
     n_steps = n_epochs * -(-len(X) // BATCH_SIZE)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, n_steps, cycle_momentum=False)
     for _ in range(n_epochs):
-        for rows in torch.randperm(len(X)).split(BATCH_SIZE):
-            v_hat, target = encoder(X[rows]), y[rows]
+        for rows in torch.randperm(len(X), device=device).split(BATCH_SIZE):
+            v_hat, target = to_sphere(encoder(X[rows])), y[rows]
             r_mem, r_batch = penalty(v_hat, target, private[rows])
             loss = cross_entropy(8 * head(v_hat), target) + 0.1 * (r_mem + r_batch)
             optimizer.zero_grad()
