@@ -161,7 +161,7 @@ def take_cells(data: Data, rows: Index) -> Data:
 
 def split_columns(data: Data, argument: str = "X") -> list[pd.Series]:
     """Each column of a dense container of one or two dimensions, with its name if it has one."""
-    data = in_memory(data)
+    data = off_device(in_memory(data))
     if isinstance(data, pd.MultiIndex):
         data = data.to_frame(index=False, allow_duplicates=True)
     if isinstance(data, pd.DataFrame):
@@ -195,12 +195,9 @@ def _as_pandas(column: nw.Series) -> pd.Series:
 
 def to_numeric_array(data: Data) -> Data:
     """Dense rows in a form that scikit-learn's ``check_array`` converts rightly."""
-    match kind_of(data):
-        case "tensor":
-            return to_host(data)
-        case "frame":
-            return _wrapped(data).to_numpy()  # type: ignore[union-attr]
-    return data
+    if kind_of(data) == "frame":
+        return _wrapped(data).to_numpy()  # type: ignore[union-attr]
+    return off_device(data)
 
 
 def on_device(data: Data) -> bool:
@@ -226,7 +223,9 @@ def to_host(array: Block) -> Array:
 
 
 def off_device(data: Data) -> Data:
-    """A tensor's values as a NumPy array; anything else as it is."""
+    """The values of a tensor, or of a list of them, as a NumPy array; anything else as it is."""
+    if isinstance(data, list | tuple) and data and array_api_compat.is_torch_array(data[0]):
+        return np.array([to_host(item) for item in data])
     return to_host(data) if kind_of(data) == "tensor" else data
 
 

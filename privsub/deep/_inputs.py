@@ -13,7 +13,14 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from privsub._input.containers import column_names, header, kind_of, shape_of, to_numeric_array
+from privsub._input.containers import (
+    column_names,
+    header,
+    kind_of,
+    off_device,
+    shape_of,
+    to_numeric_array,
+)
 from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_labels, read_private
 from privsub._input.text_columns import naming_text_columns
@@ -80,7 +87,7 @@ def read_target(y: Column, X: Data, argument: str = "y") -> Label:
             f"{argument} should be a 1d array of classes; got {1 + len(others)} columns. Fit "
             "one DisPNet for each column, or join the columns into one label."
         )
-    if len(shape_of(np.asarray(y) if kind_of(y) == "list" else y)) == 2:
+    if len(shape_of(np.asarray(off_device(y)) if kind_of(y) == "list" else y)) == 2:
         column_or_1d(target.values[:, None], warn=True)
     if target.continuous:
         raise ValueError(

@@ -62,6 +62,13 @@ def test_accuracy(same):
     same(lambda put: model.score(put(X), put(y), sample_weight=put(WEIGHTS)))
 
 
+def test_labels_gathered_into_a_list(same):
+    def call(put):
+        return quick().fit_transform(X, list(put(y)), sensitive_features=list(put(private)))
+
+    same(call)
+
+
 def test_a_stream(same):
     def call(put):
         model = privsub.RDCADesensitizer()
