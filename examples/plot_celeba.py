@@ -1,7 +1,9 @@
-"""CelebA: recognise blond hair, and see what the features say about the attribute Male.
+"""
+CelebA: recognise blond hair, hide sex
+======================================
 
 Get CelebA (docs/datasets.md) and set PRIVSUB_CELEBA to its folder. This trains a small network on
-up to 4,000 images of 32 x 32, with and without the DisP penalty, and attacks its features.
+up to 4,000 images of 32 x 32, with each penalty and with none, and attacks its features.
 """
 
 import os
@@ -34,12 +36,13 @@ train, known, test = (
 )
 
 scores = {}
-for gamma in (0, 0.2):
-    model = DisPNet("small_conv", gamma=gamma, max_epochs=5, random_state=0)
+penalties = {"none": {"gamma": 0}, "gamma": {"gamma": 0.2}, "gamma_hide": {"gamma_hide": 1}}
+for name, penalty in penalties.items():
+    model = DisPNet("small_conv", **penalty, max_epochs=5, random_state=0)
     model.fit(X[train], blond[train], sensitive_features=male[train])
     attack = SVMAttack(random_state=0).fit(model.transform(X[known]), male[known])
     guess = attack.predict(model.transform(X[test]))
-    scores[f"gamma = {gamma}"] = {
+    scores[name] = {
         "utility: Blond_Hair": balanced_accuracy_score(blond[test], model.predict(X[test])),
         "leakage: Male": balanced_accuracy_score(male[test], guess),
     }

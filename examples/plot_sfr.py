@@ -1,4 +1,8 @@
-"""SFR chest X-rays: search over gamma, with folds and attackers that never share a patient.
+"""
+Chest X-rays: a search that keeps patients apart
+================================================
+
+A search over ``gamma`` on SFR, with folds and attackers that never share a patient.
 
 Get the SIIM-FISABIO-RSNA data (docs/datasets.md) and set PRIVSUB_SFR to its folder. The first run
 decodes the scans into a cache. They stay on disk during the search.

@@ -1,4 +1,4 @@
-"""Everything that the docs tell a user to run: ``make examples``."""
+"""The docs' code blocks and the notebooks: ``make examples``. ``make docs`` runs the scripts."""
 
 import os
 import re
@@ -16,11 +16,6 @@ ROOT = Path(__file__).parents[2]
 # Blocks marked as needing CelebA or SFR are run on synthetic folders by the loaders' tests.
 BLOCK = re.compile(r"(<!-- needs: \w+ -->\n)?```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-SCRIPTS = [
-    path
-    for path in sorted((ROOT / "examples").glob("*.py"))
-    if not re.search("PRIVSUB_(CELEBA|SFR)", path.read_text())
-]
 
 
 def code_of(page):
@@ -54,12 +49,6 @@ def test_code_blocks(page, prepare, tmp_path):
     prepare(code_of(page))
     (tmp_path / "page.py").write_text(code_of(page), encoding="utf-8")
     run("page.py", tmp_path)
-
-
-@pytest.mark.parametrize("script", SCRIPTS, ids=lambda path: path.name)
-def test_scripts(script, prepare, tmp_path):
-    prepare(script.read_text())
-    run(script, tmp_path)
 
 
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.ipynb")), ids=lambda p: p.name)
