@@ -82,7 +82,7 @@ def _from_times(column: pd.Series) -> Meaning:
     # A weekday or an hour is in the seconds too, but no attack would find it there.
     when = pd.DatetimeIndex(column)
     parts = (when.month, when.day, when.hour, when.minute, when.second, when.microsecond)
-    details = [*map(np.asarray, parts), *(when.dayofweek == day for day in range(7))]
+    details = [*map(np.asarray, parts), *(when.day_of_week == day for day in range(7))]
     return Meaning([seconds], details=details)
 
 
