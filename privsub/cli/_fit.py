@@ -68,6 +68,10 @@ def _desensitizer(data: Labelled, options: argparse.Namespace) -> BaseEstimator:
             margin=None if options.graded else "auto", utility_type=data.utility_kinds
         )
     else:
+        try:
+            require("torch", extra="torch")
+        except ImportError as error:
+            raise ImportError(f"Name a task with --utility, or install more. {error}") from error
         hide = privsub.GeneralDesensitizer(
             strength=1.0 if options.strength is None else options.strength
         )

@@ -1,3 +1,4 @@
+import importlib
 import io
 import pickle
 import sys
@@ -207,6 +208,14 @@ def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, m
     assert "unknown in 125 rows" in printed
     assert ("Certificate:" if method == "certified" else "private, a quantity") in printed
     assert main(["transform", "x.skops", "more.csv", "-o", "out.csv"]) == 0
+
+
+def test_without_torch_a_fit_for_any_task_names_both_ways_out(model, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        real = importlib.import_module
+        patch.setattr(importlib, "import_module", lambda n: real("absent" if n == "torch" else n))
+        assert main(["fit", "data.csv", "--private", "sex", "-o", "x.skops"]) == 2
+    assert "--utility, or install" in capsys.readouterr().err
 
 
 def test_export_gives_the_models_output(model):
