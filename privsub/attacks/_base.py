@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from privsub._input.containers import kind_of, to_host
+from privsub._input.containers import off_device
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Column, Data, Seed
 from privsub._state.fitting import fresh_fit
@@ -39,7 +39,7 @@ class BaseAttack(Versioned, BaseEstimator):
     ) -> Self:
         with fresh_fit(self):
             X, y = validate_data(
-                self, _off_device(X), _off_device(y), ensure_min_samples=2, **self._input_options()
+                self, off_device(X), off_device(y), ensure_min_samples=2, **self._input_options()
             )
             if self._continuous:
                 self._y_mean_ = y.mean()
@@ -63,7 +63,7 @@ class BaseAttack(Versioned, BaseEstimator):
     def _output(self, X: Data) -> Array:
         """The probability of each class, or the predicted quantity."""
         check_is_fitted(self)
-        X = validate_data(self, _off_device(X), reset=False, **self._input_options())
+        X = validate_data(self, off_device(X), reset=False, **self._input_options())
         output = self._score_rows(self._scaled(X))
         return output * self._y_scale_ + self._y_mean_ if self._continuous else output
 
@@ -113,10 +113,6 @@ class BaseAttack(Versioned, BaseEstimator):
         return splits or [(rows, rows)]
 
 
-def _off_device(data: Data) -> Data:
-    return to_host(data) if kind_of(data) == "tensor" else data
-
-
 class AttackClassifier(ClassifierMixin):
     """Makes an attack a classifier of the private label."""
 
@@ -129,3 +125,7 @@ class AttackClassifier(ClassifierMixin):
         calibrated.
         """
         return self._output(X)
+
+    def score(self, X: Data, y: Column, sample_weight: Column = None) -> float:
+        """The accuracy of ``predict`` on these rows."""
+        return super().score(X, off_device(y), sample_weight=off_device(sample_weight))

@@ -28,8 +28,8 @@ class ImageDisplay:
     """
 
     def __init__(self, before: ArrayLike, after: ArrayLike) -> None:
-        self.before = np.asarray(before, dtype=float)
-        self.after = np.asarray(after, dtype=float)
+        self.before = np.asarray(to_host(before), dtype=float)
+        self.after = np.asarray(to_host(after), dtype=float)
 
     @classmethod
     def from_estimator(

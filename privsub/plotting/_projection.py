@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
-from privsub._input.containers import take_rows
+from privsub._input.containers import off_device, take_rows
 from privsub._input.features.reading import read_features
 from privsub._input.labels import read_attacked, read_labels, read_utility
 from privsub._input.parameters import check_count
@@ -36,7 +36,7 @@ class ProjectionDisplay:
     """
 
     def __init__(self, points: Array, colourings: Mapping[str, Column]) -> None:
-        self.points = points
+        self.points = off_device(points)
         self.colourings = colourings
 
     @classmethod

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from privsub._input.containers import to_host
 from privsub._input.search_results import mean_scores, spreads
 from privsub._state.naming import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
@@ -42,12 +43,12 @@ class TradeoffDisplay:
         min_privacy: float | None = None,
         spread: ArrayLike | None = None,
     ) -> None:
-        self.privacy = np.asarray(privacy, dtype=float)
-        self.utility = np.asarray(utility, dtype=float)
+        self.privacy = np.asarray(to_host(privacy), dtype=float)
+        self.utility = np.asarray(to_host(utility), dtype=float)
         self.names = names
         self.chosen = chosen
         self.min_privacy = min_privacy
-        self.spread = None if spread is None else np.asarray(spread, dtype=float)
+        self.spread = None if spread is None else np.asarray(to_host(spread), dtype=float)
 
     @classmethod
     def from_search(

@@ -11,7 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 import privsub
 from privsub import deep, plotting
-from privsub.datasets import split_label
+from privsub.datasets import ImageArray, split_label
 from tests.deep.common import fitted, images, quick, table
 from tests.estimators import all_estimators
 
@@ -57,8 +57,14 @@ def test_estimators(estimator, same):
     same(call)
 
 
-def test_accuracy(same):
-    model = fitted()
+@pytest.mark.parametrize(
+    "estimator",
+    [model for model in all_estimators() if hasattr(model, "score")],
+    ids=lambda model: type(model).__name__,
+)
+def test_accuracy(estimator, same):
+    given = {"sensitive_features": private} if isinstance(estimator, privsub.DisPNet) else {}
+    model = clone(estimator).fit(X, y, **given)
     same(lambda put: model.score(put(X), put(y), sample_weight=put(WEIGHTS)))
 
 
@@ -147,6 +153,11 @@ def test_plots(same):
     same(projection)
     same(features)
     same(pictures)
+    same(lambda put: plotting.ImageDisplay(put(PIXELS[:2, 0]), put(PIXELS[2:4, 0])).after)
+    same(lambda put: plotting.TradeoffDisplay(put(X[0]), put(X[1]), spread=put(X[2])).spread)
+    same(
+        lambda put: plotting.ProjectionDisplay(put(X[:, :2]), {"y": put(y)}).plot(axes(1, 1)).points
+    )
 
 
 def test_helpers(same):
@@ -157,6 +168,7 @@ def test_helpers(same):
     )
     same(lambda put: deep.private_prediction_information(put(WEIGHTS / 4), put(WEIGHTS / 8)))
     same(lambda put: split_label(put(y + 3 * private), put([0, 1, 2]), rest=9))
+    same(lambda put: ImageArray(put(PIXELS))[::2].load())
 
 
 def test_the_example_rows_of_an_export(same):

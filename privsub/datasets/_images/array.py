@@ -6,6 +6,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from privsub._input.containers import to_host
 from privsub._input.types import Array, Index
 from privsub._state.naming import public
 
@@ -97,7 +98,7 @@ class ImageArray:
         expected = (len(distinct), *self.shape[1:])
         if not len(distinct):
             return np.empty(expected, self.dtype)
-        batch = np.asarray(self.source[distinct], dtype=self.dtype)
+        batch = np.asarray(to_host(self.source[distinct]), dtype=self.dtype)
         if batch.shape != expected:
             raise ValueError(
                 f"The source of this ImageArray returned the shape {batch.shape} where its own "
