@@ -70,6 +70,7 @@ METHODS = {
     "CorrelationRemover": correlation_remover,
     "RDCADesensitizer": ours("RDCADesensitizer"),
     "DisPNet": ours("DisPNet"),
+    "DisPNet, gamma_hide=1": ours("DisPNet", gamma_hide=1),
     "GeneralDesensitizer": ours("GeneralDesensitizer"),
     "UtilityDesensitizer, margin=None": ours("UtilityDesensitizer", margin=None),
     "UtilityDesensitizer": ours("UtilityDesensitizer"),
@@ -151,6 +152,7 @@ def plot(results, path):
         "#e6ab02",
         "#7570b3",
         "#e7298a",
+        "#980043",
         "#000080",
         "#56b4e9",
         "#0072b2",
@@ -158,7 +160,7 @@ def plot(results, path):
         "#d55e00",
     ]
     for ax, (task, own) in zip(axes.flat, results.groupby("task", sort=False), strict=False):
-        for method, marker, colour in zip(METHODS, "ov^<sDh.*Px", colours, strict=True):
+        for method, marker, colour in zip(METHODS, "ov^<sDdh.*Px", colours, strict=True):
             runs = own[own.method == method]
             ax.errorbar(
                 runs.leakage.mean(),

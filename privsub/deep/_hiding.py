@@ -11,6 +11,8 @@ from privsub.deep._loss import at_least_float32, check_codes, without_autocast
 _SCALE = 2.4
 # A utility class whose rows vary less than this is not blown up to the size of the others.
 _LEAST_VARIANCE = 1e-4
+# As a share of the distance between the two rows.
+_FARTHEST_PUSH = 0.5
 
 
 @public("privsub.deep")
@@ -77,6 +79,17 @@ class KernelPenalty(nn.Module):
             kernel = output_kernel(whiten(scaled, weights + 1e-12))
             contrast = (cell_mean - class_mean) / weights.sum().clamp_min(1)
             return _SCALE * dependence(kernel, contrast)
+
+
+def exaggerate(X: Tensor, target: Tensor) -> Tensor:
+    """Push each row of a table away from a random row of its utility class.
+
+    A network matches the private classes on the rows that it trains on. Widening the very
+    directions in which they differ makes that hold on new rows, at less cost in accuracy.
+    """
+    chances = torch.rand(len(X), len(X), device=X.device) * (target[:, None] == target)
+    steps = _FARTHEST_PUSH * torch.rand(len(X), *[1] * (X.ndim - 1), device=X.device)
+    return X + steps * (X - X[chances.argmax(dim=1)])
 
 
 def _averaging(together: Tensor, dtype: torch.dtype) -> Tensor:

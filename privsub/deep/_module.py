@@ -84,6 +84,7 @@ class DisPModule(nn.Module):
         super().__init__()
         n_standardized = layout["n_standardized"]
         self.standardize = Standardize(n_standardized) if n_standardized else nn.Identity()
+        self.reads_a_table = n_standardized > 0
         self.encoder = encoder
         self.normalize = UnitLength() if ends_in_tanh(encoder) else TanhNormalize()
         self.head = nn.Linear(layout["n_features"], layout["n_targets"])

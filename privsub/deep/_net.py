@@ -15,6 +15,7 @@ from privsub._input.containers import to_numeric_array
 from privsub._input.types import Column, Data
 from privsub.deep._batches import Batch, LabelledRows, SkorchRows, batch_loader
 from privsub.deep._devices import seed_generators
+from privsub.deep._hiding import exaggerate
 
 # skorch's own records, to which callbacks add what they like.
 Epoch = dict[str, Any]
@@ -174,6 +175,8 @@ class DisPNeuralNet(NeuralNetClassifier):
         )
         if training and self.augment is not None:
             X = self.augment(X)
+        if training and self.criterion_.gamma_hide and self.module_.reads_a_table:
+            X = exaggerate(X, target)
         if self.half_dtype is None:
             logits, v_hat = self.module_(X)
         else:
