@@ -56,6 +56,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "on a CPU); or finetune, a pretrained ResNet-18 trained briefly on small images",
     )
     add("--gammas", type=float, nargs="+", default=[0, 0.1, 0.2])
+    add("--hide", type=float, nargs="*", default=[], help="a row for each of these gamma_hide")
     add("--five-fold", action="store_true", help="Table V in place of Table IV")
     add("--protocols", nargs="+", choices=["paper", "strict"], default=["paper", "strict"])
     add("--size", type=int, help="the images' side, in place of the recipe's")
@@ -85,9 +86,11 @@ def prepare(images: Bunch, recipe: Recipe, args: argparse.Namespace) -> tuple[Bu
     return data, rows
 
 
-def make_model(preset: str, recipe: Recipe, args: argparse.Namespace, gamma: float) -> DisPNet:
+def make_model(
+    preset: str, recipe: Recipe, args: argparse.Namespace, gammas: Mapping[str, float]
+) -> DisPNet:
     params = {
-        "gamma": gamma,
+        **gammas,
         "num_workers": args.workers,
         "checkpoint": args.checkpoint,
         "verbose": not recipe.frozen,
@@ -173,14 +176,16 @@ def strict_columns(model: DisPNet, data: Bunch, y: NDArray[Any], seed: int) -> d
 
 
 def summarise(results: pd.DataFrame) -> str:
-    """One line for each target and gamma: the mean, and with several folds the deviation."""
+    """One line for each target and penalty: the mean, and with several folds the deviation."""
 
     def cell(values: pd.Series) -> str:
         digits = 3 if values.name == "R" else 1
         spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
         return f"{values.mean():.{digits}f}{spread}"
 
-    groups = results.drop(columns="fold").groupby(["target", "gamma"], sort=False)
+    groups = results.drop(columns="fold").groupby(
+        [*results.columns[: results.columns.get_loc("fold")]], sort=False
+    )
     return groups.agg(cell).reset_index().to_string(index=False)
 
 
@@ -200,19 +205,21 @@ def run(
     counts = pd.Series(data.partition).value_counts().to_dict()
     layout = f"{N_FOLDS} folds" if args.five_fold else counts
     print(f"Recipe {args.recipe!r}: {len(rows)} images of {images.data.shape[1:]}, {layout}")
+    penalties = [{"gamma": gamma, "gamma_hide": 0} for gamma in args.gammas]
+    penalties += [{"gamma": 0.1, "gamma_hide": weight} for weight in args.hide]
     records = []
     for target, labels in targets.items():
         y = labels[rows]
         for fold, split in enumerate(splits(data, y, args.five_fold)):
-            for gamma in args.gammas:
-                model = make_model(preset, recipe, args, gamma)
-                record: dict[str, Any] = {"target": target, "gamma": gamma, "fold": fold}
+            for gammas in penalties:
+                model = make_model(preset, recipe, args, gammas)
+                record: dict[str, Any] = {"target": target, **gammas, "fold": fold}
                 if "paper" in args.protocols:
                     record |= paper_columns(model, data, y, split)
                 if "strict" in args.protocols:
                     record |= strict_columns(model, data, y, seed=fold)
                 records.append(record)
-                print(f"Finished {target}, gamma {gamma}, fold {fold + 1}", file=sys.stderr)
+                print(f"Finished {target}, {gammas}, fold {fold + 1}", file=sys.stderr)
                 if args.output:
                     args.output.parent.mkdir(parents=True, exist_ok=True)
                     pd.DataFrame(records).to_csv(args.output, index=False)
