@@ -26,6 +26,7 @@ _SCREENING_ROWS = 600
 # The most pixels that an attack trains on, and that it scores at once.
 _MOST_PIXELS = 2.5e8
 _BLOCK_VALUES = 2e7
+_NOTHING_YET = Estimate(value=0.0, chance=0.0, error=1.0, degrees=1.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,11 +113,14 @@ class Engine:
             tunings = {trial: result.tuning for trial, result in earlier.items()}
             tested = np.concatenate([tested, fold.test])
             outputs = self._outputs(trials, views, target, fold, tunings)
+            truth = target.take(tested)
+            # Whole groups can leave the first folds with one class, which shows nothing yet.
+            scorable = target.label.continuous or len(np.unique(truth.label.values)) > 1
             results = []
             for trial, (n_train, output, tuning) in zip(trials, outputs, strict=True):
                 if trial in earlier:
                     output = np.concatenate([earlier[trial].output, output])
-                leakage = target.take(tested).leakage(output)
+                leakage = truth.leakage(output) if scorable else _NOTHING_YET
                 results.append(Result(trial, n_train, output, leakage, tuning))
         return results
 

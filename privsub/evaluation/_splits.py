@@ -99,13 +99,16 @@ def cross_folds(
     """Up to three folds, but no more than it takes to test ``max_rows``; and a note as above."""
     rows, note = _attackable_rows(label, groups)
     folds: list[Fold] = []
+    scorable = False
     for part in split_rows(strata_of(label)[rows], np.ones(_N_FOLDS), rng, take_rows(groups, rows)):
         fold = sampled_fold(label, np.delete(rows, part), rows[part], (max_rows, max_rows), rng)
         if len(fold.test) and len(np.unique(label.values[fold.train])) > 1:
             folds.append(fold)
-        if sum(len(fold.test) for fold in folds) >= max_rows:
+            tested = np.concatenate([fold.test for fold in folds])
+            scorable = label.continuous or len(np.unique(label.values[tested])) > 1
+        if scorable and sum(len(fold.test) for fold in folds) >= max_rows:
             break
-    if not folds or len(rows) < 2 * _N_FOLDS:
+    if not scorable or len(rows) < 2 * _N_FOLDS:
         raise ValueError(
             f"There are too few rows ({len(rows)}) or groups to train and test an attacker on "
             f"{label.name}. Use fewer folds or more data."
