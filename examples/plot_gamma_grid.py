@@ -39,7 +39,7 @@ for ax, penalty in zip(axes, ("gamma", "gamma_hide"), strict=True):
 
     for score, label in (("utility", "activity (utility)"), ("leakage", "person (leakage)")):
         mean, std = (search.cv_results_[f"{part}_test_{score}"] for part in ("mean", "std"))
-        ax.errorbar(list(map(str, weights)), abs(mean), std, marker="o", capsize=3, label=label)
+        ax.errorbar(weights, abs(mean), std, marker="o", capsize=3, label=label)
     ax.axhline(1 / 6, color="grey", linestyle=":", label="guessing the person")
     ax.set(xlabel=penalty, ylim=(0, 1.05))
 axes[0].set(ylabel="accuracy")
