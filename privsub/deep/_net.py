@@ -88,8 +88,10 @@ class DisPNeuralNet(NeuralNetClassifier):
             num_workers=self.num_workers,
         )
 
-    def partial_fit(self, X: SkorchRows, y: Column = None, **fit_params: object) -> Self:
-        """Train as skorch does, but let Ctrl-C through."""
+    def partial_fit(
+        self, X: SkorchRows, y: Column = None, classes: Column = None, **fit_params: object
+    ) -> Self:
+        """Train as skorch does, but let Ctrl-C through. Its routing needs ``classes`` to exist."""
         self.notify("on_train_begin", X=X, y=y)
         if not self.finished:
             with suppress(_Finished):

@@ -3,15 +3,17 @@ import sys
 
 import numpy as np
 import pytest
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from torch import nn
 
+from privsub import CertifiedDesensitizer, audit
 from privsub.datasets import ImageArray
 from privsub.deep import FrozenEncoder
-from tests.deep.common import CountingSource, images, quick, table
+from tests.deep.common import CountingSource, fitted, images, quick, table
 
 X, y, private = table()
 pytestmark = pytest.mark.usefixtures("routing")
@@ -63,3 +65,13 @@ def test_without_torch_the_error_names_the_extra():
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert "ImportError: This part of privsub needs torch" in result.stderr
     assert ".[torch]" in result.stderr
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("wrap", [lambda net: net, FrozenEstimator], ids=["bare", "frozen"])
+def test_a_net_that_is_already_fitted_can_be_certified_and_audited(wrap):
+    X, y, private = table(300, seed=1)
+    net = wrap(fitted(max_epochs=5))
+    certified = CertifiedDesensitizer(net, random_state=0).fit(X, y, sensitive_features=private)
+    assert len(np.unique(certified.transform(X), axis=0)) == 3
+    assert audit(net, X, y, sensitive_features=private, attack="knn").utility > 0.9

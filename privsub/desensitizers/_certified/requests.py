@@ -52,8 +52,7 @@ class InnerRequests:
         if unknown := set(params) - {request.key for request in self._requests}:
             raise TypeError(
                 f"CertifiedDesensitizer.fit got the unexpected argument(s) {sorted(unknown)}, "
-                "which "
-                "no wrapped step has asked for with set_fit_request."
+                "which no wrapped step has asked for with set_fit_request."
             )
 
     def aliased(self, parameter: str, params: Mapping[str, Column]) -> Column:
