@@ -1,4 +1,5 @@
 import doctest
+import importlib.util
 import inspect
 import pickle
 import re
@@ -36,5 +37,7 @@ def test_docstring_examples_run(module, tmp_path, monkeypatch):
     for name, found in public_objects(module):
         if name.count(".") == module.count(".") + 1:
             assert found.__doc__, f"{name} has no docstring"
+        if name == "privsub.GeneralDesensitizer" and not importlib.util.find_spec("torch"):
+            continue
         runner.run(doctest.DocTestParser().get_doctest(found.__doc__ or "", {}, name, None, 0))
     assert runner.failures == 0

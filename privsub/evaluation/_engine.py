@@ -166,8 +166,10 @@ class Engine:
             )
             for trial in trials
         )
+        # Not every backend of joblib can hand over results one by one, and only a bar needs that.
+        watched = self.bar is not None and not self.bar.disable
         outputs = []
-        for output in Parallel(self.n_jobs, return_as="generator")(jobs):
+        for output in Parallel(self.n_jobs, return_as="generator" if watched else "list")(jobs):
             outputs.append(output)
             if self.bar is not None:
                 self.bar.update()

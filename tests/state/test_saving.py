@@ -104,6 +104,8 @@ def test_models_saved_by_earlier_releases_give_the_same_output(path):
     network = path.stem.startswith("dispnet")
     if network:
         pytest.importorskip("torch")
+    if path.stem == "general":  # Fitting it needs torch, so it was pickled by a later NumPy.
+        pytest.importorskip("numpy", "2.0")
     saved, rows, expected = pickle.loads(path.read_bytes())
     model = pickle.loads(saved)
     assert_allclose(model.transform(rows), expected, atol=1e-5 if network else 1e-9)
