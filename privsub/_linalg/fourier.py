@@ -5,6 +5,7 @@ from functools import reduce
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+from scipy import linalg
 
 from privsub._input.blocks import MappedBlocks, RowBlocks
 from privsub._input.containers import like, namespace, to_host
@@ -66,11 +67,13 @@ def draw_frequencies(n_columns: int, count: int, random_state: np.random.RandomS
     )
     size = min(n_columns, count, 1024)
     blocks = random_state.standard_normal((-(-count // size), n_columns, size))
-    axes, triangle = np.linalg.qr(blocks)
+    return np.hstack([_orthogonalised(block) for block in blocks])[:, :count]
+
+
+def _orthogonalised(block: Array) -> Array:
+    axes, triangle = linalg.qr(block, mode="economic", check_finite=False)
     # QR's own signs are biased; these make the directions uniform.
-    signs = np.sign(np.diagonal(triangle, axis1=1, axis2=2))[:, None]
-    lengths = np.linalg.norm(blocks, axis=1, keepdims=True)
-    return np.hstack(list(axes * signs * lengths))[:, :count]
+    return axes * np.sign(triangle.diagonal()) * np.linalg.norm(block, axis=0)
 
 
 def reach_of(spread: Spread) -> Array:

@@ -19,6 +19,9 @@ from privsub._linalg.reduction import (
     variance_floor,
 )
 
+# From this many columns on, the Cholesky factor is a large part of a fit's time.
+_LARGE = 3000
+
 
 class Subspaces:
     """The signal and noise subspaces of a table, for a signal spanned by ``contrasts``' rows."""
@@ -158,8 +161,13 @@ class Subspaces:
     @cached_property
     def _root(self) -> Array:
         """The lower Cholesky factor of ``S + rho I``, completed where that is singular."""
-        matrix = self._reduction.covariance.copy()
-        variances = matrix.diagonal().copy()
+        covariance = self._reduction.covariance
+        variances = covariance.diagonal()
+        # Products that were float32 need no finer a factor, where the ridge dwarfs its rounding.
+        # The signal is still removed exactly, since any invertible factor serves for that.
+        rough = self.moments.eps > 1e-10 and self.rho > 1e-5 * variances.sum()
+        in_range = variances.size > _LARGE and 1e-12 < self.rho < 1e12
+        matrix = covariance.astype(np.float32 if rough and in_range else float)
         diagonal = np.einsum("ii->i", matrix)
         diagonal += self.rho
         if self.rho < 100 * self._floor * variances.max(initial=0) and self._dead.size:
@@ -168,7 +176,8 @@ class Subspaces:
             dead = self._dead / np.linalg.norm(self._dead / np.sqrt(variances)[:, None], axis=0)
             matrix += dot(dead, dead.T)
             diagonal += self._floor * variances
-        return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        root = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+        return root.astype(float, copy=False)
 
     @cached_property
     def _whitened_signal(self) -> Array:
