@@ -117,8 +117,7 @@ def measure(task, method, source, seed):
 
 def print_results(results):
     tasks = list(dict.fromkeys(results.task))
-    by_cell = results.groupby(["method", "task"], sort=False)
-    means, spreads = by_cell.mean(), by_cell.std().fillna(0)
+    means = results.groupby(["method", "task"], sort=False).mean()
 
     def rows(cell):
         present = [method for method in METHODS if method in set(results.method)]
@@ -128,9 +127,7 @@ def print_results(results):
         ]
 
     def cell(key):
-        return " / ".join(
-            f"{means[c][key]:.1f} ±{spreads[c][key]:.1f}" for c in ("utility", "leakage")
-        )
+        return " / ".join(f"{means[c][key]:.1f}" for c in ("utility", "leakage"))
 
     by_task = results.groupby("task")[["chance", "label leakage", "certified bound"]].mean()
     extra = [[f"*{name}*", *(f"{by_task[name][task]:.1f}" for task in tasks)] for name in by_task]

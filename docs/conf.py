@@ -11,6 +11,8 @@ release = privsub.__version__
 extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "sphinx_gallery.gen_gallery"]
 exclude_patterns = ["_build"]
 html_theme = "furo"
+html_static_path = ["_static"]
+html_css_files = ["tables.css"]
 myst_heading_anchors = 3
 
 autodoc_default_options = {"members": True}
