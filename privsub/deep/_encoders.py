@@ -21,7 +21,7 @@ _TORCHVISION_HEADS = {"resnet18": "fc", "densenet121": "classifier"}
 # The width, kernel size and stride of each layer.
 _CONVOLUTIONS = {
     "conv": ((16, 7, 1), (32, 7, 1), (64, 7, 1), (128, 7, 1)),
-    "conv_strided": ((16, 7, 2), (32, 7, 2), (64, 7, 2), (128, 7, 2)),
+    "conv_strided": ((16, 7, 2), (32, 5, 2), (64, 5, 2), (128, 3, 1)),
     "conv_lite": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 1)),
     "small_conv": ((16, 5, 2), (32, 3, 2), (64, 3, 2), (128, 3, 2)),
     "medium_conv": ((16, 5, 2), (32, 3, 1), (48, 3, 2), (64, 3, 2), (128, 3, 2)),
@@ -45,7 +45,7 @@ def make_encoder(
     name : str
         - ``"mlp"``: one hidden layer of 256 units and 64 outputs, for standardised tables.
         - ``"conv"``: the DisP paper's four 7 x 7 convolutions, with 128 outputs. It needs a GPU.
-        - ``"conv_strided"``: the same, each with a stride of 2, for CPUs.
+        - ``"conv_strided"``: the same widths, with strides and smaller later kernels, for CPUs.
         - ``"conv_lite"``: smaller kernels and a narrow view, quick to take a colour shortcut.
         - ``"small_conv"``: four small strided convolutions, with 128 outputs, for CPUs.
         - ``"medium_conv"``: five of them, more accurate and about half as fast.
