@@ -16,7 +16,7 @@ from sklearn.utils import Bunch
 
 from benchmarks._dicom_files import write_dicom, write_sfr_tables
 from benchmarks._embeddings import WEIGHTS, embed
-from privsub.datasets._home import StrPath, cache_folder
+from privsub._io.home import StrPath, cache_folder
 
 _SIDE = 128
 

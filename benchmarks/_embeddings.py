@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from privsub._io.home import StrPath, cache_folder
 from privsub._system.files import atomic_path
-from privsub.datasets._home import StrPath, cache_folder
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 

@@ -11,23 +11,30 @@ import privsub
 
 ROOT = Path(privsub.__file__).parent
 # From the bottom up. Each part may import these, and nothing else of privsub or of HEAVY.
-SHARED = {"_system", "_input", "_state"}
+SHARED = {"_system", "_cells", "_input", "_state"}
 MAY_IMPORT = {
     "_system": set(),
-    "_input": {"_system"},
+    "_cells": {"_system"},
+    "_input": {"_system", "_cells"},
     "_state": {"_input"},
+    "_io": SHARED,
     "_linalg": {"_system", "_input"},
     "_measures": {"_input"},
-    "base": {"_state"},
-    "attacks": SHARED,
-    "datasets": SHARED,
-    "deep": {*SHARED, "_linalg", "base", "datasets", "torch", "skorch", "torchvision"},
+    "base": SHARED,
+    "_compose": {*SHARED, "base"},
+    "preprocessing": SHARED,
+    "attacks": {*SHARED, "_linalg"},
+    "datasets": {*SHARED, "_io"},
+    "deep": {*SHARED, "_linalg", "base", "_io", "torch", "skorch", "torchvision"},
     "plotting": {*SHARED, "_measures", "attacks", "matplotlib"},
     "report": {*SHARED, "_measures", "plotting"},
-    "evaluation": {*SHARED, "_measures", "base", "attacks", "report"},
-    "desensitizers": {*SHARED, "_linalg", "base", "evaluation", "report", "deep"},
-    "export": {*SHARED, "_linalg", "base", "deep", "report", "evaluation", "desensitizers"},
-    "cli": {"_system", "datasets"},
+    "evaluation": {*SHARED, "_linalg", "_measures", "base", "_compose", "attacks", "report"},
+    "desensitizers": {*SHARED, "_linalg", "base", "_compose", "evaluation", "report", "deep"},
+    "export": {
+        *SHARED,
+        *("_linalg", "base", "_compose", "preprocessing", "deep", "report", "desensitizers"),
+    },
+    "cli": {"_system", "_cells", "_input", "_io", "_compose"},
 }
 HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
 

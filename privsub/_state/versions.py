@@ -4,8 +4,8 @@ from privsub._state.migrations import MIGRATIONS, State
 
 __all__ = ["FORMAT_VERSION", "LIBRARY_VERSION", "State", "Versioned", "upgraded"]
 
-LIBRARY_VERSION = "0.2.0"
-FORMAT_VERSION = 2
+LIBRARY_VERSION = "0.3.0"
+FORMAT_VERSION = 3
 
 
 def upgraded(state: State, version: object, name: str) -> State:

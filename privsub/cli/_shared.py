@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 import privsub
+from privsub._io.tables.file import TableFile
 from privsub._system.files import atomic_path
 from privsub._system.optional import require
 from privsub.cli._columns import Encoding
 from privsub.cli._labels import Labelled, named_columns, split_roles
 from privsub.cli._output import check_outputs
-from privsub.datasets import TableFile
 
 LEAK = 1  # the exit status
 

@@ -8,12 +8,12 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
+from privsub._io.home import StrPath
+from privsub._io.tables.labels import parse_table
+from privsub._io.tables.sheet import fold
+from privsub._io.tables.text import decode
 from privsub.datasets._bunch import private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
-from privsub.datasets._home import StrPath
-from privsub.datasets._tables.labels import parse_table
-from privsub.datasets._tables.sheet import fold
-from privsub.datasets._tables.text import decode
 
 _COLUMNS = {
     "age": int,

@@ -14,15 +14,15 @@ from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array
+from privsub._io.home import StrPath
+from privsub._io.images.array import ImageArray
+from privsub._io.images.cache import Decoder, cache_images, decode_all
+from privsub._io.images.folder import Folder
+from privsub._io.images.pixels import Size, _PhotoFiles, read_photo, read_size
+from privsub._io.problems import Problems, warn
+from privsub._io.tables.labels import LabelTable, read_table
 from privsub._system.optional import require
 from privsub.datasets._bunch import PARTITIONS, private_columns
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.array import ImageArray
-from privsub.datasets._images.cache import Decoder, cache_images, decode_all
-from privsub.datasets._images.folder import Folder
-from privsub.datasets._images.pixels import Size, _PhotoFiles, read_photo, read_size
-from privsub.datasets._problems import Problems, warn
-from privsub.datasets._tables.labels import LabelTable, read_table
 
 _REMEDY = (
     "Get CelebA from https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html or Kaggle, and put "

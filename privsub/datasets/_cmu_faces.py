@@ -8,10 +8,10 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
+from privsub._io.home import StrPath
+from privsub._io.images.pgm import read_pgm
 from privsub.datasets._bunch import pixel_names, private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.pgm import read_pgm
 
 # In the order of a file name's parts. The people are whoever the files name.
 _CLASSES = {

@@ -9,14 +9,14 @@ import pandas as pd
 from sklearn.utils import Bunch
 
 from privsub._input.types import Array
+from privsub._io.home import StrPath
+from privsub._io.images.dicom import is_keyword
+from privsub._io.images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
+from privsub._io.images.pixels import Size
+from privsub._io.images.scans import Scans
+from privsub._io.tables.labels import frame_table, read_table
+from privsub._io.tables.numbers import as_number
 from privsub.datasets._bunch import private_columns
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.dicom import is_keyword
-from privsub.datasets._images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
-from privsub.datasets._images.pixels import Size
-from privsub.datasets._images.scans import Scans
-from privsub.datasets._tables.labels import frame_table, read_table
-from privsub.datasets._tables.numbers import as_number
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 

@@ -14,10 +14,10 @@ import numpy as np
 import pooch
 
 from privsub._input.types import Array
+from privsub._io.archive import Search, matches
+from privsub._io.home import StrPath, cache_folder
+from privsub._io.problems import warn
 from privsub._system.files import atomic_path
-from privsub.datasets._archive import Search, matches
-from privsub.datasets._home import StrPath, cache_folder
-from privsub.datasets._problems import warn
 
 Arrays = dict[str, Array]
 

@@ -9,10 +9,10 @@ from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array
+from privsub._io.home import StrPath
+from privsub._io.tables.text import numbered_lines, read_matrix
 from privsub.datasets._bunch import table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
-from privsub.datasets._home import StrPath
-from privsub.datasets._tables.text import numbered_lines, read_matrix
 
 _DESCR = """\
 Human Activity Recognition Using Smartphones (UCI HAR)

@@ -10,9 +10,9 @@ from sklearn.utils import Bunch, check_random_state
 
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array, Index
+from privsub._io.home import StrPath
+from privsub._io.images.array import ImageArray
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.array import ImageArray
 
 _SIDE = 28
 _PREFIXES = {"train": "train", "test": "t10k"}

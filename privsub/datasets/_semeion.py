@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from privsub._io.home import StrPath
+from privsub._io.tables.text import read_matrix
 from privsub.datasets._bunch import pixel_names, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
-from privsub.datasets._home import StrPath
 from privsub.datasets._split_label import split_label
-from privsub.datasets._tables.text import read_matrix
 
 _SIDE = 16
 _FILE = "semeion.data"

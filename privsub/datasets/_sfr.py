@@ -9,12 +9,12 @@ from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array
+from privsub._io.home import StrPath
+from privsub._io.images.pixels import Size
+from privsub._io.images.scans import Scans
+from privsub._io.problems import warn
+from privsub._io.tables.labels import LabelTable, read_table
 from privsub.datasets._bunch import PARTITIONS
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.pixels import Size
-from privsub.datasets._images.scans import Scans
-from privsub.datasets._problems import warn
-from privsub.datasets._tables.labels import LabelTable, read_table
 
 _REMEDY = (
     "Get SFR from https://www.kaggle.com/c/siim-covid19-detection (it needs a login), and pass "

@@ -12,7 +12,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler
 
 from privsub._input.containers import take_rows
 from privsub._input.types import Array, Data, Index
-from privsub.datasets import ImageArray
+from privsub._io.images.array import ImageArray
 from privsub.deep._devices import HOST, making_tensors_on
 
 Batch = tuple[dict[str, torch.Tensor], torch.Tensor]

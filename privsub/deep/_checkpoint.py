@@ -24,9 +24,9 @@ from torch import nn
 from torch.types import Storage
 
 from privsub._input.types import Array, Index
+from privsub._io.images.array import ImageArray
 from privsub._state.versions import FORMAT_VERSION, State, upgraded
 from privsub._system.files import atomic_path
-from privsub.datasets import ImageArray
 from privsub.deep._batches import LabelledRows
 from privsub.deep._callback_state import CallbackState, allowing_numpy
 from privsub.deep._callbacks import KeepBest, TrackWeights

@@ -25,7 +25,7 @@ from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_labels, read_private
 from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Array, Column, Data, Index, LabelKind
-from privsub.datasets import ImageArray
+from privsub._io.images.array import ImageArray
 from privsub.deep._batches import LabelledRows, read_batch
 
 N_BINS = 5

@@ -7,6 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
+from privsub._compose.steps import Steps, fit_released_steps, released_steps
 from privsub._input import containers
 from privsub._input.containers import take_rows
 from privsub._input.label import Label
@@ -24,7 +25,6 @@ from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
 from privsub.evaluation._release import Release, release_rows
 from privsub.evaluation._sample import Sample, plan_sample
 from privsub.evaluation._splits import Fold, strict_split
-from privsub.evaluation._steps import Steps, fit_released_steps, released_steps
 from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring
 from privsub.evaluation._views import make_views
 from privsub.report._certificate import Certificate

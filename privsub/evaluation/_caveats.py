@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from privsub._compose.steps import Steps
 from privsub._input.features.reduction import Pixels
 from privsub._input.label import Label
 from privsub._input.types import Array
@@ -11,7 +12,6 @@ from privsub._measures.estimate import Avoidance
 from privsub.evaluation._assessment import Assessment
 from privsub.evaluation._release import Release
 from privsub.evaluation._splits import Split, too_few_rows
-from privsub.evaluation._steps import Steps
 from privsub.evaluation._views import INDEX
 
 

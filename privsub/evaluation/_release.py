@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from privsub._compose.steps import Steps
 from privsub._input import containers
 from privsub._input.features.reading import Features, read_features, read_index
 from privsub._input.features.reduction import MOST_COLUMNS
 from privsub._input.types import Array, Data, Index
-from privsub.evaluation._steps import Steps
 
 _MOST_PROBES = 4000
 

@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED, MetadataRequest
 
+from privsub._compose.steps import Steps, released_steps
 from privsub._input.containers import take_rows
 from privsub._input.label import Label
 from privsub._input.labels import ROUTING_FIX, read_attacked, read_groups
@@ -20,7 +21,6 @@ from privsub.attacks._registry import Attacks, attackers
 from privsub.evaluation._engine import Engine, Result, Target, worst
 from privsub.evaluation._release import release_rows
 from privsub.evaluation._splits import cross_folds, rows_of, too_few_rows
-from privsub.evaluation._steps import Steps, released_steps
 from privsub.evaluation._views import make_views
 
 Metric = Literal["privacy", "neg_balanced_accuracy", "neg_accuracy"]

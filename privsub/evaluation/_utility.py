@@ -18,13 +18,13 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
+from privsub._compose.routing import fit_clone
 from privsub._input.containers import take_rows
 from privsub._input.label import Label
 from privsub._input.parameters import check_that
 from privsub._input.types import Array, Data, Index
 from privsub._measures.measures import BALANCED_ACCURACY, R_SQUARED, ROC_AUC
 from privsub.evaluation._release import Release
-from privsub.evaluation._routing import fit_clone
 from privsub.evaluation._splits import Fold
 
 Scorer: TypeAlias = Callable[..., float]

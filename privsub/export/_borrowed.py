@@ -12,7 +12,7 @@ from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 from sklearn.base import BaseEstimator
 from sklearn.impute import KNNImputer
 
-from privsub.evaluation._routing import nested_parts
+from privsub._compose.routing import nested_parts
 from privsub.export._graph import ML_DOMAIN, ML_OPSET, OPSET, TEXT, Tensor, side_by_side
 from privsub.export._runtime import run
 from privsub.export._table import Table, Unsupported

@@ -7,10 +7,8 @@ import numpy as np
 
 from privsub._input.types import Array
 from privsub._linalg import snapping
-from privsub._linalg.encoder import Prototypes
 from privsub._linalg.fourier import FourierMap
 from privsub._linalg.snapping import Snapper
-from privsub.desensitizers._general.estimator import GeneralDesensitizer
 from privsub.desensitizers._identity import NoDesensitizer
 from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
 from privsub.desensitizers._utility import UtilityDesensitizer
@@ -46,20 +44,6 @@ def utility(model: UtilityDesensitizer, x: Tensor) -> Tensor:
     return side_by_side(parts)
 
 
-def general(model: GeneralDesensitizer, x: Tensor) -> Tensor:
-    encoder = model._encoder_
-    scaler = encoder["scaler"]
-    network = encoder["network"]
-    scaled = (centre(x, scaler["centre"]) * scaler["gain"]).clip(-scaler["limit"], scaler["limit"])
-    inputs = scaled @ encoder["axes"] - encoder["offset"]
-    code = inputs @ network["linear"]
-    if network["hidden"].size:
-        hidden = inputs @ network["hidden"] + network["hidden_bias"]
-        code = code + hidden.positive_part() @ network["output"]
-    code = code - encoder["mean"]
-    return code if encoder["prototypes"] is None else _settle(code, encoder["prototypes"])
-
-
 def centre(x: Tensor, mean: Array) -> Tensor:
     """float32 cannot hold a large mean exactly; what it drops is taken off afterwards."""
     rest = mean - mean.astype(x.dtype)
@@ -92,13 +76,3 @@ def _sparsemax(scores: Tensor) -> Tensor:
     totals = scores.graph.node("CumSum", [scores.largest(n_classes), np.array(1)])
     levels = (totals - 1.0) / np.arange(1, n_classes + 1)
     return (scores - levels.row_max()).positive_part()
-
-
-def _settle(code: Tensor, prototypes: Prototypes) -> Tensor:
-    points = prototypes["points"]
-    nearness = code @ (2 * points.T) - np.sum(points * points, axis=1)
-    weights = (nearness - nearness.row_max() + prototypes["reach"]).positive_part()
-    settled = weights / weights.row_sum() @ points
-    if prototypes["share"] == 1:
-        return settled
-    return code + (settled - code) * prototypes["share"]

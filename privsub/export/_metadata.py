@@ -5,8 +5,8 @@ from dataclasses import asdict
 
 import onnx
 
+from privsub._compose.steps import Steps
 from privsub._state.versions import LIBRARY_VERSION
-from privsub.evaluation._steps import Steps
 from privsub.export._inputs import Sample
 from privsub.report._certificate import Certificate
 

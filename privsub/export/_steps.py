@@ -12,11 +12,11 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from privsub._compose.steps import SideBySide, Steps, released_steps
 from privsub._input.types import Array
 from privsub._state.onnx_hooks import transform_owner
 from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
-from privsub.evaluation._steps import SideBySide, Steps, released_steps
-from privsub.export import _borrowed, _maps, _networks, _preprocessing
+from privsub.export import _borrowed, _general, _maps, _networks, _preprocessing
 from privsub.export._cells import Prediction, cell_centres, read_out
 from privsub.export._graph import Tensor
 from privsub.export._predictions import predict
@@ -172,7 +172,7 @@ _CONVERTERS: dict[str, Converter] = {
     "privsub.CertifiedDesensitizer": _certified,
     "privsub.DisPNet": _numeric(_networks.dispnet),
     "privsub.FrozenEncoder": _numeric(_networks.frozen_encoder),
-    "privsub.GeneralDesensitizer": _numeric(_maps.general),
+    "privsub.GeneralDesensitizer": _numeric(_general.general),
     "privsub.NoDesensitizer": _numeric(_maps.identity),
     "privsub.RDCA": _numeric(_maps.rdca),
     "privsub.RDCADesensitizer": _numeric(_maps.rdca),

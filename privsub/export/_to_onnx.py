@@ -7,10 +7,10 @@ import onnx
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from privsub._compose.steps import Steps, released_steps
 from privsub._input.containers import kind_of, to_host, to_numeric_array
 from privsub._input.types import Array, Data
 from privsub._state.naming import public
-from privsub.evaluation._steps import Steps, released_steps
 from privsub.export._graph import Graph
 from privsub.export._inputs import read_sample
 from privsub.export._metadata import describe

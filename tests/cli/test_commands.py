@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 from sklearn.preprocessing import FunctionTransformer
 
 import privsub
+from privsub._io.tables import file as table_file
 from privsub.cli import main
-from privsub.datasets._tables import file as table_file
 
 LABELS = ["--private", "sex", "--utility", "rich"]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from privsub.datasets._archive import matches
+from privsub._io.archive import matches
 
 
 def zipped(files):

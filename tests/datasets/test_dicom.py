@@ -14,8 +14,8 @@ from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import get_decoder
 
 from benchmarks._dicom_files import compress_lossless, write_dicom
+from privsub._io.images.jpeg import jpeg_2000_claims, jpeg_claims
 from privsub.datasets import read_dicom
-from privsub.datasets._images.jpeg import jpeg_2000_claims, jpeg_claims
 from tests.datasets.images import write_scan
 from tests.datasets.tables import damaged
 

@@ -7,8 +7,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from benchmarks._dicom_files import compress_lossless
+from privsub._io.images import scans
 from privsub.datasets import ImageArray, _CachedImages, load_celeba, load_sfr
-from privsub.datasets._images import scans
 from tests.datasets.images import sfr_file, write_celeba, write_sfr
 from tests.datasets.tables import damaged
 

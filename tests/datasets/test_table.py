@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privsub.datasets._tables.labels import frame_table, read_table
+from privsub._io.tables.labels import frame_table, read_table
 from tests.datasets.tables import damaged
 
 TEXT = "id,Chest finding,note\n000123456789,1,é\n123456789e10,0,\n"

@@ -10,8 +10,8 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from privsub._io.tables import formats
 from privsub.datasets import TableFile
-from privsub.datasets._tables import formats
 from tests.datasets.tables import damaged
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")

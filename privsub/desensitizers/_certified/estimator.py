@@ -13,6 +13,8 @@ from sklearn.utils import Tags, check_array, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from privsub._compose.routing import fit_clone, nested_parts
+from privsub._compose.steps import released_steps
 from privsub._input.containers import (
     column_names,
     count_rows,
@@ -39,8 +41,6 @@ from privsub.desensitizers._certified.requests import InnerRequests, for_rows
 from privsub.desensitizers._certified.shortfall import explain_shortfall
 from privsub.desensitizers._utility import UtilityDesensitizer
 from privsub.evaluation._certify import bound_leakage, certifiable, check_has_classes
-from privsub.evaluation._routing import fit_clone, nested_parts
-from privsub.evaluation._steps import released_steps
 
 _CELLS_FOR_A_QUANTITY = 8
 _CELLS_WITHOUT_Y = 16

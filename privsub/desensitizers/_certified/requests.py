@@ -8,10 +8,10 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.utils.metadata_routing import MetadataRequest
 
+from privsub._compose.routing import nested_parts, requests_of
 from privsub._input.containers import count_rows, shape_of, take_rows
 from privsub._input.types import Column, Index
 from privsub.base import BaseDesensitizer
-from privsub.evaluation._routing import nested_parts, requests_of
 
 
 class _Request(NamedTuple):

@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from privsub._input.types import Array
-from privsub.datasets._problems import warn
-from privsub.datasets._tables.cell_types import MISSING, na_is_a_code
-from privsub.datasets._tables.formats import (
+from privsub._io.problems import warn
+from privsub._io.tables.cell_types import MISSING, na_is_a_code
+from privsub._io.tables.formats import (
     as_cell,
     format_of,
     open_text,
     open_workbook,
     text_lines,
 )
-from privsub.datasets._tables.numbers import MARKS, NumberReader, UnclearMark, as_number, twin_codes
-from privsub.datasets._tables.sheet import Sheet, find_column, fold, require_column
-from privsub.datasets._tables.text import decode
+from privsub._io.tables.numbers import MARKS, NumberReader, UnclearMark, as_number, twin_codes
+from privsub._io.tables.sheet import Sheet, find_column, fold, require_column
+from privsub._io.tables.text import decode
 
 _BOOLEANS = {"true": "1", "false": "0"}
 _CHUNK_ROWS = 10_000

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from privsub._io.home import StrPath
+from privsub._io.images.array import ImageArray
+from privsub._io.images.cache import Decoder, cache_images
+from privsub._io.images.dicom import read_dicom, read_fields
+from privsub._io.images.folder import Folder
+from privsub._io.images.pixels import Size, read_size
+from privsub._io.problems import Problems
 from privsub._system.optional import require
 from privsub._system.progress import progress_bar
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.array import ImageArray
-from privsub.datasets._images.cache import Decoder, cache_images
-from privsub.datasets._images.dicom import read_dicom, read_fields
-from privsub.datasets._images.folder import Folder
-from privsub.datasets._images.pixels import Size, read_size
-from privsub.datasets._problems import Problems
 
 _YEARS_IN = {"D": 1 / 365.25, "W": 7 / 365.25, "M": 1 / 12, "Y": 1}
 _SEXES = {"FEMALE": "F", "MALE": "M"}

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privsub._input.types import Array
+from privsub._io.home import StrPath
+from privsub._io.images.display import display, number
+from privsub._io.images.jpeg import jpeg_2000_claims, jpeg_claims
+from privsub._io.images.pixels import Size, check_claimed_size, read_size, resize
+from privsub._io.problems import warn
 from privsub._system.isolated import call_isolated
 from privsub._system.optional import require
-from privsub.datasets._home import StrPath
-from privsub.datasets._images.display import display, number
-from privsub.datasets._images.jpeg import jpeg_2000_claims, jpeg_claims
-from privsub.datasets._images.pixels import Size, check_claimed_size, read_size, resize
-from privsub.datasets._problems import warn
 
 if TYPE_CHECKING:
     from pydicom import Dataset

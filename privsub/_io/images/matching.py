@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from privsub.datasets._images.scans import Scans
-from privsub.datasets._problems import warn
-from privsub.datasets._tables.labels import LabelTable
+from privsub._io.images.scans import Scans
+from privsub._io.problems import warn
+from privsub._io.tables.labels import LabelTable
 
 PATH_MATCHES = ("path", "file", "folder")
 SCIENTIFIC = re.compile(r"\d([.,]\d+)?e[+-]\d+|inf")

@@ -22,11 +22,11 @@ from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
 from privsub._input.types import Array, Index
+from privsub._io.home import StrPath, cache_folder
+from privsub._io.problems import Problems, warn
 from privsub._state.naming import public
 from privsub._system.files import atomic_path
 from privsub._system.progress import progress_bar
-from privsub.datasets._home import StrPath, cache_folder
-from privsub.datasets._problems import Problems, warn
 
 # Fewer files are decoded sooner than worker processes start.
 _PARALLEL_FROM = 32

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from privsub.datasets._archive import walk
-from privsub.datasets._home import StrPath
+from privsub._io.archive import walk
+from privsub._io.home import StrPath
 
 _MAX_DEPTH = 12
 

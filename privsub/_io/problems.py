@@ -39,6 +39,6 @@ class Problems:
 def warn(message: str) -> None:
     """Warn from the user's line, whichever loader it called."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("privsub."):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, UserWarning, stacklevel=level)

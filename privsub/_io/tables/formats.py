@@ -12,9 +12,9 @@ from typing import Literal
 import pandas as pd
 
 from privsub._input.parameters import check_choice
+from privsub._io.tables.sheet import TOP_ROWS, Row, Sheet, find_table
+from privsub._io.tables.text import decode
 from privsub._system.optional import require
-from privsub.datasets._tables.sheet import TOP_ROWS, Row, Sheet, find_table
-from privsub.datasets._tables.text import decode
 
 Lines = Callable[[], Iterable[str]]
 

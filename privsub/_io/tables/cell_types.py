@@ -7,8 +7,8 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pandas as pd
 
-from privsub.datasets._problems import warn
-from privsub.datasets._tables.numbers import Decimal, NumberReader, twin_codes
+from privsub._io.problems import warn
+from privsub._io.tables.numbers import Decimal, NumberReader, twin_codes
 
 MISSING = ("na", "n/a", "#n/a", "nan", "null", "?", "#div/0!", "#value!", "#ref!")
 # These are a gap among numbers, and may well be a class among words.

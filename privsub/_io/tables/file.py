@@ -9,19 +9,19 @@ from typing import Literal
 import pandas as pd
 
 from privsub._input.parameters import check_choice, check_count, check_that
-from privsub._state.naming import public
-from privsub._system.progress import progress_bar
-from privsub.datasets._home import StrPath
-from privsub.datasets._tables import parquet
-from privsub.datasets._tables.cell_types import MISSING, CellReader
-from privsub.datasets._tables.formats import (
+from privsub._io.home import StrPath
+from privsub._io.tables import parquet
+from privsub._io.tables.cell_types import MISSING, CellReader
+from privsub._io.tables.formats import (
     as_cell,
     file_lines,
     format_of,
     open_text,
     open_workbook,
 )
-from privsub.datasets._tables.sheet import Sheet, require_column
+from privsub._io.tables.sheet import Sheet, require_column
+from privsub._state.naming import public
+from privsub._system.progress import progress_bar
 
 _CHUNK_CELLS = 500_000
 

@@ -8,10 +8,10 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
+from privsub._compose.routing import fit_clone, nested_parts, outermost, requests_of
 from privsub._input.features.reading import read_features
 from privsub._input.types import Column, Data
 from privsub.base import BaseDesensitizer
-from privsub.evaluation._routing import fit_clone, nested_parts, outermost, requests_of
 
 StepName = str | int | None
 

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privsub._input.types import Array, Index
+from privsub._io.images.cache import to_unit_range
 from privsub._state.naming import public
 from privsub._system.optional import require
-from privsub.datasets._images.cache import to_unit_range
 
 Size = int | tuple[int, int]
 

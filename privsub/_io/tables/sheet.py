@@ -10,8 +10,8 @@ from itertools import chain, islice
 import numpy as np
 import pandas as pd
 
-from privsub.datasets._problems import warn
-from privsub.datasets._tables.cell_types import MISSING
+from privsub._io.problems import warn
+from privsub._io.tables.cell_types import MISSING
 
 # A row that is not blank: its line number, and its cells without the spaces around them.
 Row = tuple[int, list[str]]

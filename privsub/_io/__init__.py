@@ -1,0 +1,1 @@
+"""Files to memory: tables, images, DICOM and archives."""

@@ -1,0 +1,5 @@
+"""Migrations of GeneralDesensitizer."""
+
+from privsub._state.migrations.types import Migrations
+
+MIGRATIONS: Migrations = {}
