@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import skorch.dataset
@@ -11,16 +12,19 @@ from numpy.typing import DTypeLike, NDArray
 from torch.utils.data import DataLoader, Dataset, Sampler
 
 from privsub._input.containers import take_rows
-from privsub._input.types import Array, Data, Index
+from privsub._input.types import Array, Index
 from privsub._io.images.array import ImageArray
+from privsub._io.mapped import mapped_at, place_of
+from privsub._state.versions import State
 from privsub.deep._devices import HOST, making_tensors_on
 
+Rows: TypeAlias = Array | ImageArray
 Batch = tuple[dict[str, torch.Tensor], torch.Tensor]
 
 _NO_LABEL = np.empty(0, dtype=np.intp)
 
 
-def read_batch(X: Data, positions: Index, dtype: DTypeLike) -> Array:
+def read_batch(X: Rows, positions: Index, dtype: DTypeLike) -> Array:
     """Copy some rows of an array, or read them from an ``ImageArray``."""
     batch = np.asarray(X[positions], dtype=dtype)
     # Arrays were checked whole; lazy images can only be checked as they are read.
@@ -42,7 +46,7 @@ class LabelledRows(Dataset[Batch]):
     in proportion to ``draw_weights``.
     """
 
-    X: Data
+    X: Rows
     target: Index = field(default_factory=_NO_LABEL.copy)
     private: Index = field(default_factory=_NO_LABEL.copy)
     positions: Index = field(default_factory=_NO_LABEL.copy)
@@ -66,6 +70,14 @@ class LabelledRows(Dataset[Batch]):
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def __getstate__(self) -> State:
+        # Each spawned worker gets a pickle, which must not hold a copy of a mapped file.
+        return {**vars(self), "X": place_of(self.X) or self.X}
+
+    def __setstate__(self, state: State) -> None:
+        X = state["X"]
+        vars(self).update(state, X=mapped_at(state["X"]) if isinstance(X, dict) else X)
 
     def __getitem__(self, rows: Index) -> Batch:
         inputs = {"X": torch.from_numpy(read_batch(self.X, self.positions[rows], self.dtype))}
@@ -115,7 +127,7 @@ class SkorchRows(skorch.dataset.Dataset):
         self.y = rows.target[self.order]
 
     @cached_property
-    def X(self) -> Data:
+    def X(self) -> Rows:
         """A copy, which is made only for a callback that asks. An ``ImageArray`` stays lazy."""
         return self.rows.X[self.rows.positions[self.order]]
 

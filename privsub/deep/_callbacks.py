@@ -9,9 +9,9 @@ from skorch.callbacks import Callback, Checkpoint
 from torch import nn
 from tqdm import tqdm
 
-from privsub._input.types import Column, Data
+from privsub._input.types import Column
 from privsub._state.versions import State
-from privsub.deep._batches import batch_starts
+from privsub.deep._batches import SkorchRows, batch_starts
 from privsub.deep._net import DisPNeuralNet
 
 
@@ -25,7 +25,7 @@ class RampUpHiding(Callback):
     _MOST_EPOCHS = 30
 
     def on_train_begin(
-        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+        self, net: DisPNeuralNet, X: SkorchRows, y: Column = None, **kwargs: object
     ) -> None:
         per_epoch = len(batch_starts(len(X), net.batch_size))
         self.step_ = per_epoch * len(net.history)
@@ -62,7 +62,7 @@ class KeepBest(Callback):
             }
 
     def on_train_end(
-        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+        self, net: DisPNeuralNet, X: SkorchRows, y: Column = None, **kwargs: object
     ) -> None:
         if not self.best_:
             return
@@ -140,7 +140,7 @@ class Progress(Callback):
         return {"bar": tqdm(disable=True)}
 
     def on_train_begin(
-        self, net: DisPNeuralNet, X: Data = None, y: Column = None, **kwargs: object
+        self, net: DisPNeuralNet, X: SkorchRows, y: Column = None, **kwargs: object
     ) -> None:
         per_epoch = len(batch_starts(len(X), net.batch_size))
         self.bar.reset(total=per_epoch * net.max_epochs)

@@ -8,6 +8,7 @@ the callbacks.
 import re
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import joblib
 import numpy as np
@@ -30,25 +31,33 @@ from privsub._system.files import atomic_path
 from privsub.deep._batches import LabelledRows
 from privsub.deep._callback_state import CallbackState, allowing_numpy
 from privsub.deep._callbacks import KeepBest, TrackWeights
+from privsub.deep._encoders import Activation
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet, Epoch
+from privsub.deep._params import hiding_for
 from privsub.deep._user_callbacks import named
+
+if TYPE_CHECKING:
+    from privsub.deep._dispnet import DisPNet
 
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
-# Format 1 had no such parameters, and a run that leaves them alone must find its old file.
-_ADDED = {"gamma_hide": 0, "output": "auto"}
+# At these values a parameter does nothing, and is no part of the run's name.
+_IDLE = {"gamma_hide": 0, "output": "auto"}
 # These callbacks shape the training. Any other may be a deadline or a logger, new in each call.
 _STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
 _N_SAMPLED_IMAGES = 32
 
 
 def find_checkpoint(
-    params: State, data: list[LabelledRows | None], groups: Index | None, device: torch.device
+    model: "DisPNet", data: list[LabelledRows | None], groups: Index | None, device: torch.device
 ) -> tuple[Path, State]:
     """The file of this run, and its saved state, which is empty if the run has not begun.
 
     The folds and candidates of a search never share a file.
     """
+    params = model.get_params(deep=False)
+    if not hiding_for(model):
+        params["gamma_hide"] = 0
     folder, digest = Path(params["checkpoint"]).expanduser(), _digest(params, data, groups)
     path = plain = folder / f"dispnet-{digest[:16]}.pt"
     callbacks = (callback for _, callback in named(params["callbacks"]))
@@ -57,12 +66,12 @@ def find_checkpoint(
     if path.exists():
         return path, _read(path, device)
     # A file that holds no state of callbacks was also named without regard to them.
-    older = _read(plain, device) if plain.exists() else {}
-    return path, {} if "callbacks" in older else older
+    saved = _read(plain, device) if plain.exists() else {}
+    return path, saved if saved and saved["callbacks"] is None else {}
 
 
 def _digest(params: State, data: list[LabelledRows | None], groups: Index | None) -> str:
-    ignored = [*_INCIDENTAL, *(name for name in _ADDED if params[name] == _ADDED[name])]
+    ignored = [*_INCIDENTAL, *(name for name in _IDLE if params[name] == _IDLE[name])]
     # A run can be made longer, unless its length shapes the learning rate or the kernel penalty.
     if params["schedule"] in ("plateau", "constant") and not params["gamma_hide"]:
         ignored.append("max_epochs")
@@ -98,22 +107,25 @@ class Resume(Callback):
     Call ``load`` before any callback looks at the history, and put this one after them all.
     """
 
-    def __init__(self, path: Path, saved: State, best: KeepBest, track: TrackWeights) -> None:
+    def __init__(
+        self, path: Path, saved: State, activation: Activation, best: KeepBest, track: TrackWeights
+    ) -> None:
         self.path = path
         self.saved = saved
+        self.activation = activation
         self.best = best
         self.track = track
 
     def load(self, net: DisPNeuralNet) -> None:
         """Put the saved state into an initialised net."""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        self.n_saved_ = len(self.saved.get("history", ()))
+        self.n_saved_ = len(self.saved["history"]) if self.saved else 0
         # A longer run cannot be wound back: train anew, and leave its file alone.
         self.resumes_ = 0 < self.n_saved_ <= net.max_epochs
         if self.resumes_:
             # skorch's Checkpoint looks up an epoch's last batch, to fill in its file names.
             net.history = History({**epoch, "batches": [{}]} for epoch in self.saved["history"])
-            self.track.epochs_ = self.saved.get("fingerprints", {})
+            self.track.epochs_ = self.saved["fingerprints"]
             self.best.best_ = self.saved["best"]
             for name in ("module", "criterion", "optimizer"):
                 getattr(net, f"{name}_").load_state_dict(self.saved[name])
@@ -128,7 +140,7 @@ class Resume(Callback):
             for name, callback in net.callbacks_
             if not name.startswith(OWN_PREFIX)
         }
-        if not (self.resumes_ and "callbacks" in self.saved):
+        if not self.resumes_ or self.saved["callbacks"] is None:
             return
         for name, state in self.states_.items():
             state.load(self.saved["callbacks"].get(name, {}))
@@ -148,7 +160,7 @@ class Resume(Callback):
         state: State = {name: getattr(net, f"{name}_").state_dict() for name in parts} | {
             "format_version": FORMAT_VERSION,
             "seed": net.seed,
-            "activation": self.saved.get("activation", "tanh"),
+            "activation": self.activation,
             "finished": net.finished,
             "best": self.best.best_,
             "fingerprints": self.track.epochs_,

@@ -1,11 +1,9 @@
 """Choosing a device and a precision, and keeping out the caller's seeds and defaults."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
-from torch import nn
 
 HOST = torch.device("cpu")
 
@@ -87,9 +85,22 @@ def seeded(seed: int, device: torch.device = HOST) -> Iterator[None]:
         yield
 
 
-def portable(value: object) -> object:
-    """A module as a copy on the CPU, so that its pickle loads anywhere; else the value itself."""
-    return copy.deepcopy(value).cpu() if isinstance(value, nn.Module) else value
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """Keep a GPU from rounding float32 to TF32, as it does in convolutions by default.
+
+    That would move a row's output by more than an exported file may differ from it.
+    """
+    cudnn = torch.backends.cudnn
+    kinds = (cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul)  # type: ignore[attr-defined]
+    before = [kind.fp32_precision for kind in kinds]
+    try:
+        for kind in kinds:
+            kind.fp32_precision = "ieee"
+        yield
+    finally:
+        for kind, precision in zip(kinds, before, strict=True):
+            kind.fp32_precision = precision
 
 
 def _parse(requested: str | torch.device) -> torch.device:

@@ -22,10 +22,10 @@ from privsub._state.naming import public
 from privsub._state.versions import State
 from privsub.base import BaseDesensitizer
 from privsub.deep._checkpoint import epoch_record
-from privsub.deep._devices import portable
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs, training_rows
 from privsub.deep._module import Output, released
+from privsub.deep._own_modules import TakesModules
 from privsub.deep._params import (
     BatchSize,
     OptimizerFactory,
@@ -43,13 +43,12 @@ _BOOKKEEPING = ("train_batch_count", "valid_batch_count", "train_loss_best", "va
 
 
 @public("privsub")
-class DisPNet(ClassifierMixin, BaseDesensitizer):
-    """A neural classifier trained with the DisP penalty, whose bottleneck is its ``transform``.
+class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
+    """A neural classifier whose ``transform`` gives scores that hide the private label.
 
-    The penalty (Tartaglione, Gennari and Grangetto, 2022) makes features of one private class
-    orthogonal across utility classes, so that the classifier stops leaning on the private label.
-    It does not make private classes look alike. For that, set ``gamma_hide=1``; and either way,
-    audit the features before you release them.
+    It is trained with two penalties. DisP (Tartaglione, Gennari and Grangetto, 2022) stops the
+    classifier leaning on the private label, and a kernel penalty makes the private classes look
+    alike within each utility class. The scores serve that one task; audit them before a release.
 
     The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch +
     gamma_hide * R_hide``.
@@ -61,16 +60,18 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         :func:`privsub.deep.make_encoder` knows, or a module that maps a float32 batch to features.
         A module is copied, and its width is inferred. Only ``"mlp"`` standardises ``X``.
     gamma : float, default=0.1
-        The weight of both terms of the penalty. At 0 they are still measured.
+        The strength of the protection: at 0 there is none. It weights both terms of DisP, which
+        are measured even at 0, and sets ``gamma_hide``.
     gamma_mem, gamma_batch : float, default=None
         The weight of the memory term and of the batch term, each in place of ``gamma``.
-    gamma_hide : float, default=0.0
-        The weight of :class:`privsub.deep.KernelPenalty`, which hides the private label within
-        each utility class, and is not in the paper. We recommend 1. It narrows ``output``.
+    gamma_hide : float or "auto", default="auto"
+        The weight of :class:`privsub.deep.KernelPenalty`; ``"auto"`` is ``10 * gamma``. At 0 the
+        paper's penalty is left alone, which is for reproducing it and hides nothing.
     output : {"auto", "bottleneck", "log_odds"}, default="auto"
         What ``transform`` gives, and ``gamma_hide`` acts on: the encoder's normalised features,
-        or those narrowed to the log-odds of each utility class against the first. ``"auto"`` is
-        the second with ``gamma_hide``, since a wide bottleneck stays much more readable.
+        or the log-odds of each utility class against the first. ``"auto"`` is the second unless
+        ``gamma_hide`` is 0, since a wide bottleneck stays much more readable. With both, no class
+        is called over 100 times less likely than the likeliest.
     eta : float, default=1.0
         The weight of the cross-entropy.
     beta : float, default=0.1
@@ -90,8 +91,8 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     max_epochs : int, default=30
         The most passes over the training rows.
     batch_size : int or "auto", default="auto"
-        ``"auto"`` is a sixteenth of the rows, between 16 and 128; with ``gamma_hide``, a
-        tenth, between 64 and 256.
+        ``"auto"`` is a tenth of the rows, between 64 and 256; without ``gamma_hide``, a
+        sixteenth, between 16 and 128.
     optimizer : {"adamw", "adam", "sgd"} or callable, default="adamw"
         A callable, such as ``torch.optim.RMSprop`` or a ``functools.partial`` of it, is called
         as ``optimizer(parameters, lr=lr)``; ``momentum`` and ``weight_decay`` are then unused.
@@ -162,11 +163,11 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
     >>> random = np.random.default_rng(0)
     >>> y, private = random.integers(2, size=(2, 300))
     >>> X = random.normal(size=(300, 2)) + 8 * np.column_stack([y, private])
-    >>> model = DisPNet(max_epochs=5, random_state=0).fit(X, y, sensitive_features=private)
+    >>> model = DisPNet(max_epochs=10, random_state=0).fit(X, y, sensitive_features=private)
     >>> model.score(X, y)
     1.0
     >>> model.transform(X).shape
-    (300, 64)
+    (300, 1)
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "groups": True}
@@ -180,7 +181,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         gamma: float = 0.1,
         gamma_mem: float | None = None,
         gamma_batch: float | None = None,
-        gamma_hide: float = 0.0,
+        gamma_hide: float | Literal["auto"] = "auto",
         output: Output | Literal["auto"] = "auto",
         eta: float = 1.0,
         beta: float = 0.1,
@@ -249,9 +250,10 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         Parameters
         ----------
         name : str
-            The paper's ``"biased_mnist"``, ``"celeba"`` or ``"sfr"``, which need a GPU;
-            ``"biased_mnist_cpu"``, the first with strided convolutions; or
-            ``"biased_mnist_balanced"``, the most accurate recipe that we have for it.
+            ``"biased_mnist_balanced"``, our most accurate recipe for that data, which hides the
+            colour. The others reproduce the paper with ``gamma_hide=0``, and are not for a
+            release: ``"biased_mnist"``, ``"celeba"`` and ``"sfr"``, which need a GPU, and
+            ``"biased_mnist_cpu"``.
         **params
             Parameters that replace the recipe's.
 
@@ -287,7 +289,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         *,
         sensitive_features: Column = None,
         groups: Column = None,
-        X_val: Data = None,
+        X_val: Data | None = None,
         y_val: Column = None,
         sensitive_features_val: Column = None,
         sample_weight: Column = None,
@@ -334,7 +336,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         return self
 
     def transform(self, X: Data) -> Array:
-        """Compute the normalised bottleneck, or the log-odds: see ``output``.
+        """Compute the log-odds, or the normalised bottleneck: see ``output``.
 
         Parameters
         ----------
@@ -432,12 +434,13 @@ class DisPNet(ClassifierMixin, BaseDesensitizer):
         return declare_inputs(super().__sklearn_tags__())
 
     def __getstate__(self) -> State:
-        state = {name: portable(value) for name, value in super().__getstate__().items()}
+        state = super().__getstate__()
         if "net_" in state:
             state["net_"] = pack_net(self.net_, self._layout_)
         return state
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
+        self._unpack_given_modules()
         if "net_" in state:
             self.net_ = unpack_net(vars(self)["net_"], self._layout_, self.input_shape_)

@@ -1,6 +1,5 @@
 """The networks that map a row to the bottleneck."""
 
-import copy
 import math
 from collections.abc import Sequence
 from typing import Literal, get_args
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from privsub._input.parameters import check_choice
 from privsub._state.naming import public
 from privsub._system.optional import require
+from privsub.deep._own_modules import copied
 from privsub.deep._weights import Weights, load_weights
 
 Activation = Literal["tanh", "relu"]
@@ -97,9 +97,9 @@ def make_encoder(
 def fresh_encoder(
     encoder: str | nn.Module, input_shape: Sequence[int], weights: Weights, activation: Activation
 ) -> nn.Module:
-    """Build a named encoder, or copy the user's module to the CPU so that theirs never changes."""
+    """Build a named encoder, or copy the user's module so that theirs never changes."""
     if isinstance(encoder, nn.Module):
-        return load_weights(copy.deepcopy(encoder).to("cpu", torch.float32), weights)
+        return load_weights(copied(encoder).to(torch.float32), weights)
     if not isinstance(encoder, str):
         raise TypeError(
             f"encoder must be one of {ENCODERS} or an instance of torch.nn.Module; "
@@ -113,11 +113,15 @@ def ends_in_tanh(encoder: nn.Module) -> bool:
     return isinstance(encoder, ConvEncoder | TorchvisionEncoder) and encoder.activation == "tanh"
 
 
-def output_width(encoder: nn.Module, input_shape: Sequence[int]) -> int:
-    """The number of values that ``encoder`` gives for a row. It also sizes lazy layers."""
+def output_width(encoder: nn.Module, input_shape: Sequence[int], device: torch.device) -> int:
+    """The number of values that ``encoder`` gives for a row.
+
+    This moves it to ``device``, since it may run nowhere else, and sizes its lazy layers.
+    """
+    encoder.to(device).eval()
     try:
-        with torch.no_grad():
-            output = encoder.eval()(torch.zeros(2, *input_shape))
+        with torch.no_grad(), device:
+            output = encoder(torch.zeros(2, *input_shape, device=device))
     except RuntimeError as error:
         raise ValueError(
             f"The encoder cannot read rows of shape {tuple(input_shape)}: {error} "

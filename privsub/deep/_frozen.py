@@ -3,7 +3,7 @@
 from typing import Self
 
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from torch import nn
@@ -13,17 +13,18 @@ from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
 from privsub._state.onnx_hooks import OnnxHooks
 from privsub._state.versions import State, Versioned
-from privsub.deep._devices import portable, seeded, training_device
+from privsub.deep._devices import seeded, training_device
 from privsub.deep._encoders import fresh_encoder, output_width
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs
+from privsub.deep._own_modules import TakesModules
 from privsub.deep._params import batch_size_for, check_batching
 from privsub.deep._saving import pack_encoder, unpack_encoder
 from privsub.deep._weights import Weights
 
 
 @public("privsub.deep")
-class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
+class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, TakesModules):
     """Turn images into the embeddings of an encoder that is not trained any further.
 
     It hides nothing by itself. Its output is a table, on which :class:`~privsub.DisPNet` and the
@@ -96,7 +97,7 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         """
         with fresh_fit(self), seeded(0):
             check_batching(self.batch_size, self.num_workers)
-            training_device(self.device)
+            device = training_device(self.device)
             self._name_ = self.encoder if isinstance(self.encoder, str) else None
             if self._name_ is not None and self.weights is None:
                 raise ValueError(
@@ -105,7 +106,7 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
                 )
             self.input_shape_ = check_X(self, X, reset=True).shape[1:]
             self.encoder_ = fresh_encoder(self.encoder, self.input_shape_, self.weights, "relu")
-            self._n_features_out_ = output_width(self.encoder_, self.input_shape_)
+            self._n_features_out_ = output_width(self.encoder_, self.input_shape_, device)
         return self
 
     def transform(self, X: Data) -> Array:
@@ -141,13 +142,14 @@ class FrozenEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         return declare_inputs(super().__sklearn_tags__())
 
     def __getstate__(self) -> State:
-        state = super().__getstate__() | {"encoder": portable(self.encoder)}
+        state = super().__getstate__()
         if "encoder_" in state:
             state["encoder_"] = pack_encoder(self.encoder_, self._name_)
         return state
 
     def __setstate__(self, state: State) -> None:
         super().__setstate__(state)
+        self._unpack_given_modules()
         if "encoder_" in state:
             packed = vars(self)["encoder_"]
             self.encoder_ = unpack_encoder(packed, self._name_, self.input_shape_, "relu")

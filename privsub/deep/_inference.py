@@ -1,24 +1,24 @@
 """Running a fitted module over rows."""
 
-import copy
 from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
 from torch import nn
 
-from privsub._input.types import Array, Data
+from privsub._input.types import Array
 from privsub._system.progress import progress_bar
-from privsub.deep._batches import Batch, LabelledRows, batch_loader
-from privsub.deep._devices import inference_device, torch_defaults
+from privsub.deep._batches import Batch, LabelledRows, Rows, batch_loader
+from privsub.deep._devices import full_precision, inference_device, torch_defaults
 from privsub.deep._inputs import output_dtype
+from privsub.deep._own_modules import copied
 
 _TABLE_BATCH_SIZE = 512
 
 
 def run_module(
     module: nn.Module,
-    X: Data,
+    X: Rows,
     pick: Callable[..., torch.Tensor],
     *,
     device: str,
@@ -41,10 +41,10 @@ def run_module(
     )
     if verbose:
         batches = progress_bar(batches, unit="batch")
-    with torch_defaults(where), torch.no_grad():
+    with torch_defaults(where), full_precision(), torch.no_grad():
         module = module.to(where).eval()
         if rows.dtype == np.float64:
-            module = copy.deepcopy(module).double()
+            module = copied(module).double()
         parts = [pick(module(x["X"].to(where, non_blocking=True))).cpu() for x, _ in batches]
     output = torch.cat(parts).numpy().astype(dtype, copy=False)
     if (bad := np.flatnonzero(~np.isfinite(output).all(axis=1))).size:

@@ -21,6 +21,7 @@ class ModuleLayout(TypedDict):
     logit_scale: float
     n_standardized: int
     output: Output
+    most_log_odds: float | None
 
 
 class ObjectiveLayout(TypedDict):
@@ -89,8 +90,17 @@ class DisPModule(nn.Module):
         self.normalize = UnitLength() if ends_in_tanh(encoder) else TanhNormalize()
         self.head = nn.Linear(layout["n_features"], layout["n_targets"])
         self.logit_scale = layout["logit_scale"]
+        self.most_log_odds = layout["most_log_odds"]
 
     def forward(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        """How sure the network is of a clear row is personal, so all such rows come out alike."""
+        logits, v_hat = self.unlimited(X)
+        if self.most_log_odds is not None:
+            logits = (logits - logits.amax(dim=1, keepdim=True)).clamp_min(-self.most_log_odds)
+        return logits, v_hat
+
+    def unlimited(self, X: Tensor) -> tuple[Tensor, Tensor]:
+        """What the loss is computed from, since a limited logit has no gradient."""
         v = self.encoder(self.standardize(X).to(self.head.weight.dtype))
         v_hat = self.normalize(v.flatten(1))
         return self.head(v_hat).to(v_hat.dtype) * self.logit_scale, v_hat

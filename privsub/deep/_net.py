@@ -1,5 +1,6 @@
 """The skorch net that trains a ``DisPModule``."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self, cast
@@ -13,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from privsub._input.containers import to_numeric_array
 from privsub._input.types import Column, Data
-from privsub.deep._batches import Batch, LabelledRows, SkorchRows, batch_loader
+from privsub.deep._batches import Batch, LabelledRows, Rows, SkorchRows, batch_loader
 from privsub.deep._devices import seed_generators
 from privsub.deep._hiding import exaggerate
 
@@ -28,6 +29,11 @@ OWN_PREFIX = "privsub_"
 
 class _Finished(Exception):
     """Ends the loop over epochs."""
+
+
+def _needs_a_closure(optimizer: torch.optim.Optimizer) -> bool:
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
 
 
 class DisPNeuralNet(NeuralNetClassifier):
@@ -61,21 +67,26 @@ class DisPNeuralNet(NeuralNetClassifier):
         ]
 
     def initialize_optimizer(self, *args: object, **kwargs: object) -> Self:
+        self.optimizer_ = self.optimizer(self.module_.parameters(), lr=self.lr)
+        # float16 needs a gradient scaler, which takes no closure; LBFGS cannot step without one.
+        if self.half_dtype == torch.float16 and _needs_a_closure(self.optimizer_):
+            self.half_dtype = None
         scaled = self.half_dtype == torch.float16
         self.scaler_ = torch.amp.GradScaler(torch.device(self.device).type, enabled=scaled)
-        self.optimizer_ = self.optimizer(self.module_.parameters(), lr=self.lr)
         self.first_rates_ = [group["lr"] for group in self.optimizer_.param_groups]
         return self
 
     def check_data(self, X: Data, y: Column = None) -> None:
         """DisPNet has checked the data."""
 
-    def get_dataset(self, X: Data, y: Column = None) -> LabelledRows | SkorchRows:
+    def get_dataset(
+        self, X: Data | dict[str, Tensor] | LabelledRows | SkorchRows, y: Column = None
+    ) -> LabelledRows | SkorchRows:
         if isinstance(X, LabelledRows | SkorchRows):
             return X
         # BatchScoring passes on the inputs of a batch.
-        X = to_numeric_array(X["X"] if isinstance(X, dict) else X)
-        return LabelledRows(X, dtype=np.result_type(X.dtype, np.float32))
+        rows = cast(Rows, to_numeric_array(X["X"] if isinstance(X, dict) else X))
+        return LabelledRows(rows, dtype=np.result_type(rows.dtype, np.float32))
 
     def get_iterator(
         self, dataset: LabelledRows | SkorchRows, training: bool = False
@@ -180,10 +191,10 @@ class DisPNeuralNet(NeuralNetClassifier):
         if training and self.criterion_.gamma_hide and self.module_.reads_a_table:
             X = exaggerate(X, target)
         if self.half_dtype is None:
-            logits, v_hat = self.module_(X)
+            logits, v_hat = self.module_.unlimited(X)
         else:
             with torch.autocast(X.device.type, self.half_dtype):
-                logits, v_hat = self.module_(X)
+                logits, v_hat = self.module_.unlimited(X)
             # Inside another autocast block, even a disabled one, PyTorch would keep its
             # half-precision copies of the weights from this step to the next.
             torch.clear_autocast_cache()

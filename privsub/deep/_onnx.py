@@ -1,6 +1,5 @@
 """Tracing a fitted module into ONNX."""
 
-import copy
 import logging
 import warnings
 from collections.abc import Iterator, Sequence
@@ -14,6 +13,7 @@ from torch import nn
 from privsub._input.types import Array
 from privsub._system.optional import require
 from privsub.deep._devices import HOST, torch_defaults
+from privsub.deep._own_modules import copied
 
 if TYPE_CHECKING:
     import onnx
@@ -24,7 +24,7 @@ def export_module(
 ) -> tuple["onnx.ModelProto", list[Array]]:
     """A model for any number of rows of this shape, and an example of each of its outputs."""
     require("onnxscript", extra="onnx")
-    module = copy.deepcopy(module).to("cpu").eval()
+    module = copied(module).to("cpu").eval()
     # Zeros keep the user's rows out of the trace, and one row would fix the batch size at one.
     batch = torch.from_numpy(np.zeros((2, *shape), dtype))
     try:

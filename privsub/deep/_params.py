@@ -28,10 +28,11 @@ BatchSize = int | Literal["auto"]
 
 def check_params(model: "DisPNet") -> None:
     """Refuse the first parameter that is out of range."""
-    for name in ("gamma", "gamma_hide", "eta", "weight_decay", "min_lr"):
+    for name in ("gamma", "eta", "weight_decay", "min_lr"):
         check_number(name, getattr(model, name))
     for name in ("gamma_mem", "gamma_batch"):
         check_number(name, getattr(model, name), also=[None])
+    check_number("gamma_hide", model.gamma_hide, also=["auto"])
     for name in ("logit_scale", "lr"):
         check_number(name, getattr(model, name), ends="()")
     check_number("beta", model.beta, 0, 1, ends="(]")
@@ -78,11 +79,16 @@ def batch_size_for(batch_size: BatchSize, n_rows: int, *, hiding: bool = False) 
     return min(max(n_rows // 16, 16), 128)
 
 
+def hiding_for(model: "DisPNet") -> float:
+    """Resolve ``gamma_hide="auto"``, so that ``gamma`` alone runs from unprotected to protected."""
+    return float(10 * model.gamma if model.gamma_hide == "auto" else model.gamma_hide)
+
+
 def output_for(model: "DisPNet") -> Output:
     """Resolve ``"auto"``: the kernel penalty can clear a few columns, but not a wide bottleneck."""
     if model.output != "auto":
         return model.output
-    return "log_odds" if model.gamma_hide else "bottleneck"
+    return "log_odds" if hiding_for(model) else "bottleneck"
 
 
 def optimizer_factory(

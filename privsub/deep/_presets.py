@@ -6,7 +6,14 @@ from privsub.deep._augment import RandomWarp
 
 Preset = Literal["biased_mnist", "celeba", "sfr", "biased_mnist_cpu", "biased_mnist_balanced"]
 
-_PAPER: dict[str, object] = {"optimizer": "sgd", "lr": 0.1, "momentum": 0.9, "logit_scale": 1.0}
+# For reproduction, and not for a release: the paper's penalty alone hides nothing.
+_PAPER: dict[str, object] = {
+    "gamma_hide": 0,
+    "optimizer": "sgd",
+    "lr": 0.1,
+    "momentum": 0.9,
+    "logit_scale": 1.0,
+}
 # The paper names neither momentum nor a late cut for this one; its authors' code has both.
 _BIASED_MNIST: dict[str, object] = _PAPER | {
     "weight_decay": 1e-4,

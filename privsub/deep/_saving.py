@@ -1,8 +1,7 @@
 """A fitted net as plain data, so that a pickle depends on neither skorch nor a GPU."""
 
-import copy
 from collections.abc import Sequence
-from typing import TypedDict
+from typing import TypedDict, cast
 
 import numpy as np
 import torch
@@ -13,9 +12,10 @@ from privsub.deep._devices import seeded
 from privsub.deep._encoders import Activation, make_encoder
 from privsub.deep._module import DisPModule, DisPObjective, Layout
 from privsub.deep._net import DisPNeuralNet
+from privsub.deep._own_modules import SavedModule, pack_module, unpack_module
 from privsub.deep._training import inference_net
 
-SavedEncoder = nn.Module | dict[str, Array]
+SavedEncoder = SavedModule | dict[str, Array]
 
 
 class SavedNet(TypedDict):
@@ -29,19 +29,19 @@ class SavedNet(TypedDict):
 
 
 def pack_encoder(encoder: nn.Module, name: str | None) -> SavedEncoder:
-    """A named encoder's weights, or the user's own module on the CPU."""
-    return copy.deepcopy(encoder).cpu() if name is None else _to_arrays(encoder)
+    """A named encoder's weights, or the user's own module."""
+    return pack_module(encoder) if name is None else _to_arrays(encoder)
 
 
 def unpack_encoder(
     packed: SavedEncoder, name: str | None, input_shape: Sequence[int], activation: Activation
 ) -> nn.Module:
     """Undo ``pack_encoder``, without downloading any weights."""
-    if isinstance(packed, nn.Module):
-        return packed
-    assert name is not None
+    if name is None:
+        return unpack_module(cast(SavedModule, packed))
     with seeded(0):
-        return _from_arrays(make_encoder(name, input_shape, activation=activation), packed)
+        encoder = make_encoder(name, input_shape, activation=activation)
+        return _from_arrays(encoder, cast(dict[str, Array], packed))
 
 
 def pack_net(net: DisPNeuralNet, layout: Layout) -> SavedNet:

@@ -1,6 +1,5 @@
 """From DisPNet's parameters and checked rows to a trained skorch net."""
 
-import copy
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -24,7 +23,8 @@ from privsub.deep._encoders import Activation, fresh_encoder, output_width
 from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
 from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet
-from privsub.deep._params import batch_size_for, optimizer_factory, output_for
+from privsub.deep._own_modules import copied
+from privsub.deep._params import batch_size_for, hiding_for, optimizer_factory, output_for
 from privsub.deep._schedules import DecayOnPlateau, OneCycle, late_cut
 from privsub.deep._user_callbacks import working_copies
 
@@ -32,6 +32,9 @@ if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
 
 _MAX_MEMORY_BYTES = 2**31
+_MOST_LOG_ODDS = float(np.log(100))
+# The mean feature of fewer rows than this is nearly one person's.
+_LEAST_ROWS_IN_MEMORY = 5
 
 
 def train(
@@ -44,23 +47,23 @@ def train(
     resume = None
     activation: Activation = "tanh"
     if params.checkpoint is not None:
-        path, saved = find_checkpoint(params.get_params(deep=False), [rows, valid], groups, device)
-        resume = Resume(path, saved, best, track)
-        seed = resume.saved.get("seed", seed)
-        activation = resume.saved.get("activation", activation)
+        path, saved = find_checkpoint(params, [rows, valid], groups, device)
+        if saved:
+            seed, activation = saved["seed"], saved["activation"]
+        resume = Resume(path, saved, activation, best, track)
     if valid is None and params.validation_fraction is not None:
         rows, valid = hold_out(rows, params.validation_fraction, groups, seed)
 
     on_device = making_tensors_on(device)  # made here, where the caller's default still shows
     with seeded(seed, device), ExitStack() as stack:
-        module, criterion, layout = _build_modules(params, rows, valid, activation)
+        module, criterion, layout = _build_modules(params, rows, valid, activation, device)
         rows = _rebalance(params, rows, criterion, layout)
         if params.encoder == "mlp":
             rows.dtype = output_dtype(rows.X)
             valid = valid and replace(valid, dtype=output_dtype(valid.X))
         bar = stack.enter_context(progress_bar(unit="batch")) if params.verbose else None
-        augment = copy.deepcopy(params.augment)
-        batch_size = batch_size_for(params.batch_size, len(rows), hiding=params.gamma_hide > 0)
+        augment = copied(params.augment)
+        batch_size = batch_size_for(params.batch_size, len(rows), hiding=hiding_for(params) > 0)
         n_batches = len(batch_starts(len(rows), batch_size))
         net = DisPNeuralNet(
             module,
@@ -93,6 +96,7 @@ def train(
     else:
         # skorch's Checkpoint cuts the history back to what it loads, even from an earlier call.
         kept = track.epoch_of(net.module_) or len(net.history)
+    _forget_small_cells(criterion, rows)
     _release(net)
     return net, layout, kept
 
@@ -116,11 +120,15 @@ def _softmax(logits: torch.Tensor) -> torch.Tensor:
 
 
 def _build_modules(
-    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None, activation: Activation
+    params: "DisPNet",
+    rows: LabelledRows,
+    valid: LabelledRows | None,
+    activation: Activation,
+    device: torch.device,
 ) -> tuple[DisPModule, DisPObjective, Layout]:
     input_shape = rows.X.shape[1:]
     encoder = fresh_encoder(params.encoder, input_shape, params.weights, activation)
-    n_features = output_width(encoder, input_shape)
+    n_features = output_width(encoder, input_shape, device)
     n_targets = int(rows.target.max()) + 1
     private = rows.private if valid is None else np.vstack([rows.private, valid.private])
     n_private = (private.max(axis=0) + 1).tolist()
@@ -135,9 +143,10 @@ def _build_modules(
         "eta": float(params.eta),
         "gamma_mem": float(params.gamma if params.gamma_mem is None else params.gamma_mem),
         "gamma_batch": float(params.gamma if params.gamma_batch is None else params.gamma_batch),
-        "gamma_hide": float(params.gamma_hide),
+        "gamma_hide": hiding_for(params),
         "output": output_for(params),
     }
+    hides_scores = objective["gamma_hide"] > 0 and objective["output"] == "log_odds"
     layout: Layout = {
         "encoder": params.encoder if isinstance(params.encoder, str) else None,
         "activation": activation,
@@ -147,6 +156,7 @@ def _build_modules(
             "logit_scale": float(params.logit_scale),
             "n_standardized": len(statistics[0]) if statistics else 0,
             "output": output_for(params),
+            "most_log_odds": _MOST_LOG_ODDS if hides_scores else None,
         },
         "criterion": objective,
     }
@@ -194,7 +204,7 @@ def _callbacks(
     has_scheduler = any(isinstance(callback, LRScheduler) for _, callback in theirs)
     own: dict[str, Callback | None] = {
         "schedule": _schedule(params, n_batches, has_scheduler),
-        "hiding": RampUpHiding() if params.gamma_hide else None,
+        "hiding": RampUpHiding() if hiding_for(params) else None,
         "best": best if params.restore_best else None,
         "track": track if theirs else None,
         "progress": None if bar is None else Progress(bar),
@@ -217,6 +227,14 @@ def _schedule(params: "DisPNet", n_batches: int, has_scheduler: bool) -> Callbac
         case "step":
             return late_cut(int(params.max_epochs))
     return None
+
+
+def _forget_small_cells(criterion: DisPObjective, rows: LabelledRows) -> None:
+    for memory, private in zip(criterion.penalties.buffers(), rows.private.T, strict=False):
+        counts = np.zeros(memory.shape[:2])
+        np.add.at(counts, (rows.target, private), private >= 0)
+        kept = torch.from_numpy(counts >= _LEAST_ROWS_IN_MEMORY).to(memory.device)
+        memory.mul_(kept[:, :, None])
 
 
 def _release(net: DisPNeuralNet) -> None:

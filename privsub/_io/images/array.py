@@ -1,6 +1,5 @@
 """An array of images that are read only when they are needed."""
 
-import copy
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -8,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from privsub._input.containers import to_host
 from privsub._input.types import Array, Index
+from privsub._io.mapped import mapped_at, place_of
 from privsub._state.naming import public
 
 
@@ -36,7 +36,8 @@ class ImageArray:
         Anything with a ``shape`` of four dimensions whose ``source[rows]`` returns the images
         at a sorted array of distinct positions: a memory-mapped array, an HDF5 data set, or a
         small class that decodes files. Values are cast to float32 and not rescaled. Parallel
-        searches pickle the source, so it should hold paths and not pixels.
+        searches pickle the source, so it should hold paths and not pixels; a memory-mapped array
+        is pickled as its place in its file.
 
     Attributes
     ----------
@@ -119,12 +120,20 @@ class ImageArray:
             raise ValueError("An ImageArray is not in memory, so reading it makes a copy.")
         return np.asarray(self.load(), dtype=dtype)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Each spawned worker gets a pickle, which must not hold a copy of a mapped file.
+        return {**vars(self), "source": place_of(self.source) or self.source}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        mapped = type(state["source"]) is dict
+        vars(self).update(state, source=mapped_at(state["source"]) if mapped else state["source"])
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}(shape={self.shape})"
 
     def _view(self, rows: Index) -> Self:
-        view = copy.copy(self)
-        view._rows = rows
+        view = object.__new__(type(self))
+        vars(view).update(vars(self), _rows=rows)
         return view
 
     def _select(self, key: Any) -> Index:
