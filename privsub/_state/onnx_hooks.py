@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable
-from types import ModuleType
+from typing import ClassVar
 
 from sklearn.utils.metaestimators import available_if
 
@@ -21,25 +21,24 @@ def _is_ours(estimator: object) -> bool:
     return transform_owner(type(estimator)).startswith("privsub.")
 
 
-def _converters() -> ModuleType:
-    # Only skl2onnx calls this, so that importing privsub loads nothing of ONNX.
-    return importlib.import_module("privsub.export._skl2onnx")
-
-
 class OnnxHooks:
     """Makes ``skl2onnx.to_onnx`` work on the estimator, and on a Pipeline that holds it."""
+
+    # The converters import every estimator, so no estimator may import them: the top of the package
+    # names them here. Only skl2onnx asks for them, so importing privsub loads nothing of ONNX.
+    _onnx_converters: ClassVar[str] = "privsub.export._skl2onnx"
 
     @available_if(_is_ours)
     def onnx_parser(self) -> Callable[..., object]:
         """For skl2onnx: the function that declares this step's output."""
-        return _converters().parser
+        return importlib.import_module(self._onnx_converters).parser
 
     @available_if(_is_ours)
     def onnx_shape_calculator(self) -> Callable[..., None]:
         """For skl2onnx: the function that finds the shape of this step's output."""
-        return _converters().shape_calculator
+        return importlib.import_module(self._onnx_converters).shape_calculator
 
     @available_if(_is_ours)
     def onnx_converter(self) -> Callable[..., None]:
         """For skl2onnx: the function that writes this step's nodes."""
-        return _converters().converter
+        return importlib.import_module(self._onnx_converters).converter

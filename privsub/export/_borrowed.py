@@ -1,7 +1,8 @@
 """Steps that privsub has no converter for, which it hands to skl2onnx one at a time."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -52,6 +53,14 @@ def outputs(step: BaseEstimator, table: Table) -> list[Tensor]:
                 stacklevel=2,
             )
     return results
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For calls on made-up rows, whose warnings say nothing of the user's data."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
 
 
 def _include(step: BaseEstimator, inputs: Sequence[Tensor]) -> list[Tensor]:

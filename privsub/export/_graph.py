@@ -1,6 +1,7 @@
 """Writing an ONNX graph as NumPy-like expressions."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count
 from typing import TypeAlias
@@ -94,6 +95,14 @@ class Tensor:
         """``table[self]``, for a tensor of positions."""
         return self.graph.node("Gather", [table, self])
 
+    def finite(self, *, allow_nan: bool = False) -> "Tensor":
+        """This tensor, with its rows refused where ``check_array`` would raise."""
+        if allow_nan:
+            self.graph.refuse(self.apply("Abs").apply("Equal", np.inf))
+        else:
+            self.graph.refuse((self - self).apply("IsNaN"))
+        return self
+
     def _like(self, other: Operand) -> "Tensor | Array":
         return other if isinstance(other, Tensor) else np.asarray(other, dtype=self.dtype)
 
@@ -114,7 +123,17 @@ class Graph:
         self._inputs: dict[str, Tensor] = {}
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
+        self._known: dict[Hashable, onnx.TensorProto] = {}
         self._opsets = {"": OPSET, ML_DOMAIN: ML_OPSET}
+        self._refusals: list[Tensor] = []
+
+    def refuse(self, where: Tensor) -> None:
+        """A graph cannot raise, so a row with any true value here will come out as NaN.
+
+        That is done at the very end, since an imputer or a tree would turn a NaN into an answer.
+        """
+        flat = where if len(where.shape) == 1 else where.reshape(math.prod(where.shape))
+        self._refusals.append(flat)
 
     def input(self, name: str, dtype: DTypeLike, shape: Sequence[int]) -> Tensor:
         """Declare an input. Without a prefix they come first, so that no node takes their names."""
@@ -133,8 +152,7 @@ class Graph:
                 names.append(operand.name)
                 types[operand.name] = _describe(operand).type
                 continue
-            constant = numpy_helper.from_array(operand, self._new_name("constant"))
-            self._constants.append(constant)
+            constant = self._constant(operand)
             names.append(constant.name)
             types[constant.name] = helper.make_tensor_type_proto(constant.data_type, operand.shape)
             if operand.dtype == np.int64:  # It may be an axis or a size, on which shapes depend.
@@ -169,6 +187,9 @@ class Graph:
 
     def finish(self, result: Tensor, name: str) -> onnx.ModelProto:
         """The model that gives ``result``, with only the nodes and inputs that it needs."""
+        if self._refusals:
+            refused = side_by_side(self._refusals).astype(np.float32).row_sum().astype(bool)
+            result = result.replace(refused.reshape(*[1] * len(result.shape)), np.nan)
         while name in self._inputs:
             name += "_"
         nodes = [helper.make_node("Identity", [result.name], [name])]
@@ -187,6 +208,15 @@ class Graph:
         domains = {part.domain for node in nodes for part in _with_inner_nodes(node)}
         opsets = [helper.make_opsetid(domain, self._opsets[domain]) for domain in sorted(domains)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+
+    def _constant(self, values: Array) -> onnx.TensorProto:
+        """Equal constants are stored once, as a tree's tables are read at each of its levels."""
+        content = tuple(values.flat) if values.dtype == TEXT else values.tobytes()
+        key = (values.dtype, values.shape, content)
+        if key not in self._known:
+            self._known[key] = numpy_helper.from_array(values, self._new_name("constant"))
+            self._constants.append(self._known[key])
+        return self._known[key]
 
     def _new_name(self, stem: str) -> str:
         names = (f"{self._prefix}{stem}_{number}" for number in self._numbers)

@@ -1,8 +1,8 @@
 """Choosing each step's converter, and walking the estimators that hold other steps."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -12,18 +12,14 @@ from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
-from privsub._compose.steps import SideBySide, Steps, released_steps
+from privsub._compose.steps import SideBySide, Steps
 from privsub._input.types import Array
 from privsub._state.onnx_hooks import transform_owner
-from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
 from privsub.export import _borrowed, _general, _maps, _networks, _preprocessing
-from privsub.export._cells import Prediction, cell_centres, read_out
+from privsub.export._certified import certified
 from privsub.export._graph import Tensor
-from privsub.export._predictions import predict
-from privsub.export._table import Table, Unsupported, joined
+from privsub.export._table import Path, Table, joined, naming
 
-# The names of the steps that lead to a step, from the outside in.
-Path: TypeAlias = tuple[str, ...]
 Converter: TypeAlias = Callable[[BaseEstimator, Table, Path], Table]
 Selection: TypeAlias = str | int | slice | Sequence[str] | Sequence[int] | Array
 _Step = TypeVar("_Step")
@@ -40,21 +36,10 @@ def convert_steps(steps: Steps, table: Table, path: Path = ()) -> Table:
 def convert(step: BaseEstimator, table: Table, path: Path) -> Table:
     """Write ``step.transform`` into the table's graph."""
     converter = _CONVERTERS.get(transform_owner(type(step)), _plain(_borrowed.transformer))
-    with _naming(step, path):
+    with naming(step, path):
         result = converter(step, table, path)
     # Whatever is computed from a certified cell alone stays within its bound.
     return replace(result, certificate=result.certificate or table.certificate)
-
-
-@contextmanager
-def _naming(step: BaseEstimator, path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Unsupported as reason:
-        name = type(step).__name__
-        if path != (name,):
-            name = f"The step {' > '.join(path)!r} ({name})"
-        raise TypeError(f"{name} cannot be exported to ONNX: {reason}.") from reason.__cause__
 
 
 def _plain(function: Callable[[_Step, Table], Table]) -> Converter:
@@ -66,19 +51,9 @@ def _numeric(function: Callable[[_Step, Tensor], Tensor]) -> Converter:
     """For a step of privsub's that maps finite numbers to numbers."""
 
     def converter(step: _Step, table: Table, path: Path) -> Table:
-        x = table.numbers()
-        return Table([_blank_unless_finite(function(step, x), x)])
+        return Table([function(step, table.numbers().finite())])
 
     return converter
-
-
-def _blank_unless_finite(result: Tensor, x: Tensor) -> Tensor:
-    """Where ``transform`` would raise, give a row of NaN, and not one that looks like an answer."""
-    flat = x if len(x.shape) == 1 else x.reshape(int(np.prod(x.shape)))
-    bad = (flat - flat).row_sum().apply("IsNaN")
-    if len(result.shape) > 1:
-        bad = bad.reshape(*[1] * len(result.shape))
-    return result.replace(bad, np.nan)
 
 
 def _pipeline(pipeline: Pipeline, table: Table, path: Path) -> Table:
@@ -138,38 +113,9 @@ def _branches(
     return joined(results)
 
 
-def _certified(model: CertifiedDesensitizer, table: Table, path: Path) -> Table:
-    inner = model.desensitizer_
-    if model._readout_ is None:
-        prediction, seen = _predict(model, inner, table, path)
-    else:
-        seen = convert_steps(released_steps(inner, guess=True), table, path).numbers()
-        prediction = read_out(seen, model._readout_)
-    single = all(block.dtype == np.float32 for block in table.blocks)
-    centres = cell_centres(model, prediction, np.dtype(np.float32 if single else np.float64))
-    return Table([_blank_unless_finite(centres, seen)], certificate=model.certificate_)
-
-
-def _predict(
-    certified: CertifiedDesensitizer, model: BaseEstimator, table: Table, path: Path
-) -> tuple[Prediction, Tensor]:
-    """As ``CertifiedDesensitizer._predictions``, with the rows that the last step is given."""
-    if isinstance(model, FrozenEstimator):
-        return _predict(certified, model.estimator, table, path)
-    if hasattr(model, "best_estimator_"):
-        return _predict(certified, model.best_estimator_, table, path)
-    if isinstance(model, Pipeline):
-        *before, (name, last) = model.steps
-        table = convert_steps(Steps(tuple(before)), table, path)
-        return _predict(certified, last, table, (*path, name))
-    with _naming(model, path):
-        x = table.numbers()
-        return predict(certified, model, x), x
-
-
 # By name, since importing the classes that hold a network would load torch.
 _CONVERTERS: dict[str, Converter] = {
-    "privsub.CertifiedDesensitizer": _certified,
+    "privsub.CertifiedDesensitizer": partial(certified, convert_steps),
     "privsub.DisPNet": _numeric(_networks.dispnet),
     "privsub.FrozenEncoder": _numeric(_networks.frozen_encoder),
     "privsub.GeneralDesensitizer": _numeric(_general.general),

@@ -1,16 +1,35 @@
 """What passes from one exported step to the next."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
+from typing import TypeAlias
+
+from sklearn.base import BaseEstimator
 
 from privsub.export._graph import TEXT, Tensor, side_by_side
 from privsub.report._certificate import Certificate
 
+# The names of the steps that lead to a step, from the outside in.
+Path: TypeAlias = tuple[str, ...]
+
 
 class Unsupported(Exception):
     """Why a step cannot be exported. Whoever catches it adds which step that is."""
+
+
+@contextmanager
+def naming(step: BaseEstimator, path: Path) -> Iterator[None]:
+    """Turn ``Unsupported`` into the error that the user sees."""
+    try:
+        yield
+    except Unsupported as reason:
+        name = type(step).__name__
+        if path != (name,):
+            name = f"The step {' > '.join(path)!r} ({name})"
+        raise TypeError(f"{name} cannot be exported to ONNX: {reason}.") from reason.__cause__
 
 
 @dataclass(frozen=True)

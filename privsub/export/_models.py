@@ -1,0 +1,114 @@
+"""What a fitted classifier or regressor predicts, in float64."""
+
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import ensemble, tree
+from sklearn.base import BaseEstimator, is_classifier
+from sklearn.utils import get_tags
+
+from privsub.export import _borrowed
+from privsub.export._graph import Tensor, side_by_side
+from privsub.export._preprocessing import look_up
+from privsub.export._table import Table, Unsupported
+from privsub.export._trees import Tree, add_up
+
+_HISTOGRAMS = (ensemble.HistGradientBoostingClassifier, ensemble.HistGradientBoostingRegressor)
+_BOOSTED = (ensemble.GradientBoostingClassifier, ensemble.GradientBoostingRegressor)
+_AVERAGED = (
+    ensemble.ExtraTreesClassifier,
+    ensemble.ExtraTreesRegressor,
+    ensemble.RandomForestClassifier,
+    ensemble.RandomForestRegressor,
+    tree.DecisionTreeClassifier,
+    tree.DecisionTreeRegressor,
+    tree.ExtraTreeClassifier,
+    tree.ExtraTreeRegressor,
+)
+
+
+class Classified(NamedTuple):
+    """A column of positions in ``classes_``, and ``predict_proba`` if the model has it."""
+
+    positions: Tensor
+    probabilities: Tensor | None
+
+
+def classify(model: BaseEstimator, x: Tensor) -> Classified:
+    """As ``model.predict`` and ``model.predict_proba``."""
+    scores = _tree_scores(model, x)
+    if scores is None:
+        guess, *others = _borrowed.outputs(model, Table([x]))
+        positions = look_up(guess.reshape(1), model.classes_, np.arange(len(model.classes_)), 0)
+        has_probabilities = hasattr(model, "predict_proba")
+        return Classified(positions, others[0].astype(np.float64) if has_probabilities else None)
+    if type(model) in _AVERAGED:
+        return Classified(scores.row_argmax(), scores)
+    if scores.shape == (1,):  # two classes
+        scores = side_by_side([scores * 0.0, scores * (2 if model.loss == "exponential" else 1)])
+    return Classified(scores.row_argmax(), softmax(scores))
+
+
+def regress(model: BaseEstimator, x: Tensor) -> Tensor:
+    """As ``model.predict``, in one column."""
+    scores = _tree_scores(model, x)
+    if scores is None:
+        return _borrowed.outputs(model, Table([x]))[0].reshape(1).astype(np.float64)
+    return scores.apply("Exp") if getattr(model, "loss", None) in ("poisson", "gamma") else scores
+
+
+def softmax(scores: Tensor) -> Tensor:
+    """Runtimes approximate their own Softmax and Sigmoid."""
+    powers = (scores - scores.row_max()).apply("Exp")
+    return powers / powers.row_sum()
+
+
+def _tree_scores(model: BaseEstimator, x: Tensor) -> Tensor | None:
+    """The trees' mean, or if they are boosted their sum. None for any other model."""
+    if type(model) in _HISTOGRAMS:
+        return _histogram_scores(model, x)
+    is_boosted = type(model) in _BOOSTED and model.init in (None, "zero")
+    if not is_boosted and type(model) not in _AVERAGED:
+        return None
+    # These trees round their input themselves.
+    x = x.astype(np.float32).finite(allow_nan=get_tags(model).input_tags.allow_nan)
+    if is_boosted:
+        return _boosted_scores(model, x)
+    trees = [_read(one) for one in getattr(model, "estimators_", [model])]
+    return add_up(x, trees) / len(trees)
+
+
+def _read(model: BaseEstimator, weight: float = 1.0) -> Tree:
+    nodes = model.tree_
+    return Tree(
+        nodes.feature,
+        nodes.threshold,
+        nodes.missing_go_to_left,
+        nodes.children_left,
+        nodes.children_right,
+        weight * nodes.value[:, 0],
+    )
+
+
+def _boosted_scores(model: BaseEstimator, x: Tensor) -> Tensor:
+    origin = np.zeros((1, *x.shape))
+    with _borrowed.quiet():
+        totals = model.decision_function(origin) if is_classifier(model) else model.predict(origin)
+    columns = []
+    for total, stages in zip(totals.ravel(), model.estimators_.T, strict=True):
+        start = total - model.learning_rate * sum(stage.predict(origin) for stage in stages)
+        columns.append(add_up(x, [_read(stage, model.learning_rate) for stage in stages], start))
+    return side_by_side(columns)
+
+
+def _histogram_scores(model: BaseEstimator, x: Tensor) -> Tensor:
+    """scikit-learn shows these trees in no public attribute, so this reads what skl2onnx reads."""
+    if model.is_categorical_ is not None:
+        raise Unsupported("it splits on categories. One-hot encode them in a step before it")
+    fields = ["feature_idx", "num_threshold", "missing_go_to_left", "left", "right"]
+    columns = []
+    for k, start in enumerate(model._baseline_prediction.ravel()):
+        stages = [stage[k].nodes for stage in model._predictors]
+        trees = [Tree._make([*(one[f] for f in fields), one["value"][:, None]]) for one in stages]
+        columns.append(add_up(x, trees, start))
+    return side_by_side(columns)
