@@ -13,7 +13,7 @@ NAMES = ("compas", "law", "credit")
 
 
 class Table(NamedTuple):
-    """``X`` holds neither label. ``private`` has the column ``sex`` and, but for credit, ``race``."""
+    """``X`` holds neither label. ``private`` has ``sex`` and, but for credit, ``race``."""
 
     X: pd.DataFrame
     y: pd.Series
@@ -56,5 +56,5 @@ def _folded(frame, *names):
     for name in names:
         dummies = frame.loc[:, frame.columns.str.startswith(f"{name}_")]
         values = dummies.idxmax(axis=1).str.removeprefix(f"{name}_")
-        frame = frame.drop(columns=dummies.columns).assign(**{name: values})
+        frame = pd.concat([frame.drop(columns=dummies.columns), values.rename(name)], axis=1)
     return frame
