@@ -1,0 +1,113 @@
+"""From values of any type to the four that the grammar knows: floats, dates, text and vectors."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from privsub._system.memory import check_memory
+
+_NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
+# As Python, NumPy and JSON print one. NumPy cuts a long one with dots, and that is no vector.
+_PRINTED_VECTOR = re.compile(r"\[(?!.*\.\.\.)(?:[-+\d.eE\s,\[\]]|nan|NaN|null|None)*+(?<=\])", re.S)
+
+
+def is_collection(value: object) -> bool:
+    """Whether a cell holds several values."""
+    return isinstance(value, list | tuple | set | Mapping) or getattr(value, "ndim", 0) > 0
+
+
+def as_cell(value: object, decimal: str = ".") -> str:
+    """A value as a spreadsheet would write it, and whole however long it is."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{key}: {as_cell(item)}" for key, item in value.items()) + "}"
+    if is_collection(value):
+        return "[" + ", ".join(as_cell(item) or "nan" for item in _items(value)) + "]"
+    if pd.isna(value):
+        return ""
+    if isinstance(value, float):
+        is_whole = value.is_integer() and abs(value) < 2**53
+        return str(int(value) if is_whole else value).replace(".", decimal)
+    if isinstance(value, bytes):
+        with suppress(UnicodeError):
+            if (text := value.decode()).isprintable():
+                return text
+        return value.hex()
+    return format(value, "f") if isinstance(value, Decimal) else str(value)
+
+
+def as_text(column: pd.Series, *, strip: bool = True) -> pd.Series:
+    """Every cell as a ``str``, with the empty one for a gap."""
+    cells = column.astype(object).to_numpy()
+    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+        cells = list(map(as_cell, cells))
+    cells = list(map(str.strip, cells)) if strip else cells
+    return pd.Series(cells, column.index, object, column.name)
+
+
+def typed(column: pd.Series) -> pd.Series | None:
+    """Floats or dates in UTC, if the column's own type says which. A duration is in seconds."""
+    if isinstance(column.dtype, pd.PeriodDtype):
+        column = column.dt.to_timestamp()
+    kind = column.dtype.kind
+    if kind not in "biufMm":
+        column = column.astype(object)
+        held = pd.api.types.infer_dtype(column.dropna())
+        times = {"date": "M", "datetime": "M", "datetime64": "M", "timedelta": "m"}
+        kind = "f" if held in _NUMERIC else times.get(held, "O")
+    if kind == "M":
+        return pd.to_datetime(column, utc=True, errors="coerce").astype("datetime64[us, UTC]")
+    if kind == "m":
+        column = pd.to_timedelta(column).dt.total_seconds()
+    if kind == "O":
+        return None
+    return pd.Series(column.to_numpy(float, na_value=np.nan), column.index, name=column.name)
+
+
+def as_matrix(column: pd.Series, gaps: set[str]) -> NDArray[np.float64] | None:
+    """A row for each vector or record of numbers, with NaN after a short one; else None."""
+    rows = []
+    for cell in column.astype(object):
+        if isinstance(cell, str) and cell not in gaps:
+            if not _PRINTED_VECTOR.fullmatch(cell.strip()):
+                return None
+            cell = re.findall(r"[^\s,\[\]]+", re.sub("null|None", "nan", cell))
+        elif not is_collection(cell):
+            if as_cell(cell) not in gaps:
+                return None
+            cell = []
+        elif not (isinstance(cell, np.ndarray) and cell.dtype.kind in "biuf"):
+            cell = list(_leaves(cell))
+            if not all(item is None or isinstance(item, Real | Decimal) for item in cell):
+                return None
+        try:
+            rows.append(np.asarray(cell, dtype=float).ravel())
+        except ValueError:
+            return None
+    width = max(map(len, rows), default=0)
+    check_memory(8 * len(rows) * width, f"The column {column.name!r}", "Shorten its longest cell.")
+    matrix = np.full((len(rows), width), np.nan)
+    for into, row in zip(matrix, rows, strict=True):
+        into[: len(row)] = row
+    return matrix
+
+
+def _items(collection: Any) -> list[object]:
+    if isinstance(collection, Mapping):
+        return [collection[key] for key in sorted(collection, key=str)]
+    if isinstance(collection, set):
+        return sorted(collection, key=str)
+    return collection.tolist() if hasattr(collection, "tolist") else list(collection)
+
+
+def _leaves(value: object) -> Iterator[object]:
+    for item in _items(value):
+        yield from _leaves(item) if is_collection(item) else [item]
