@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from privsub._state.onnx_hooks import OnnxHooks as _OnnxHooks
 from privsub._state.versions import LIBRARY_VERSION as __version__  # noqa: F401
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from privsub.deep import DisPNet as DisPNet
     from privsub.export import to_onnx as to_onnx
 
+
+_OnnxHooks._onnx_converters = "privsub.export._skl2onnx"
 
 # DisPNet and to_onnx are left out, so that a star import works without their extras.
 __all__ = [

@@ -26,8 +26,8 @@ MAY_IMPORT = {
     "attacks": {*SHARED, "_linalg"},
     "datasets": {*SHARED, "_io"},
     "deep": {*SHARED, "_linalg", "base", "_io", "torch", "skorch", "torchvision"},
-    "plotting": {*SHARED, "_measures", "attacks", "matplotlib"},
-    "report": {*SHARED, "_measures", "plotting"},
+    "plotting": {*SHARED, "_measures", "attacks", "report", "matplotlib"},
+    "report": {*SHARED, "_measures"},
     "evaluation": {*SHARED, "_linalg", "_measures", "base", "_compose", "attacks", "report"},
     "desensitizers": {*SHARED, "_linalg", "base", "_compose", "evaluation", "report", "deep"},
     "export": {

@@ -23,7 +23,10 @@ def images(n_rows=32, shape=(3, 12, 12)):
 
 
 def quick(*args, **params):
-    return DisPNet(*args, **{"max_epochs": 2, "random_state": 0, "device": "cpu", **params})
+    """Without the kernel penalty, so that the bottleneck is there to be looked at."""
+    return DisPNet(
+        *args, **{"max_epochs": 2, "gamma_hide": 0, "random_state": 0, "device": "cpu", **params}
+    )
 
 
 def fitted(*args, data=None, **params):

@@ -179,13 +179,14 @@ def test_what_a_callback_notes_at_the_start_belongs_to_that_call(tmp_path):
     assert dict(resumed.net_.callbacks_)["Tally"].began_ >= now
 
 
-def test_a_checkpoint_without_the_state_of_callbacks_resumes(tmp_path):
-    """Such a file also lacks the first rate, and its name takes no account of callbacks."""
+def test_a_checkpoint_of_format_1_resumes(tmp_path):
+    """It lacks the first rate and the state of callbacks, and its name takes no account of callbacks."""
     with pytest.raises(Halted):
         misled(schedule="step", callbacks=[Halt(6)], checkpoint=tmp_path, restore_best=False)
     (path,) = tmp_path.iterdir()
     state = torch.load(path, weights_only=False)
-    del state["callbacks"], state["frozen"], state["fingerprints"]
+    del state["callbacks"], state["frozen"], state["fingerprints"], state["activation"]
+    state["format_version"] = 1
     del state["optimizer"]["param_groups"][0]["initial_lr"]
     torch.save(state, path)
     callbacks = [GradientNormClipping(), Halt(1)]

@@ -3,6 +3,7 @@ import pickle
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ def modules(name):
     return (
         DisPModule(
             make_encoder(name, SHAPE),
-            {"logit_scale": 8, "n_standardized": int(name == "mlp"), **sizes},
+            {"logit_scale": 8, "most_log_odds": 4.0, "n_standardized": int(name == "mlp"), **sizes},
         ),
         DisPObjective({"n_private": [2, 2], "n_priors": 2, **sizes, **weights}),
     )
@@ -111,6 +112,44 @@ def test_float16_trains_through_a_gradient_scaler(monkeypatch):
     assert model.net_.module_.encoder.trained_in == torch.float16
     assert model.net_.scaler_.get_scale() > 1
     assert model.score(X, y) > 0.9
+
+
+def test_an_optimiser_that_needs_a_closure_trains_without_float16(gpu, monkeypatch):
+    monkeypatch.setattr(_training, "autocast_dtype", lambda *args: torch.float16)
+    lbfgs = partial(torch.optim.LBFGS, max_iter=3)
+    model = fitted(
+        RecordsDtype(5, 16), optimizer=lbfgs, lr=0.5, schedule="constant", batch_size=96, device=gpu
+    )
+    assert model.net_.module_.encoder.trained_in == torch.float32
+    assert model.score(X, y) > 0.9
+
+
+class NeedsADevice(nn.Linear):
+    def forward(self, rows):
+        if not rows.is_cuda:
+            raise RuntimeError("This layer has no kernel for the host.")
+        return super().forward(rows)
+
+
+def test_a_module_that_runs_only_on_a_device_is_never_run_on_the_host(gpu):
+    assert fitted(NeedsADevice(5, 8), device=gpu).transform(X).shape == (96, 8)
+    assert FrozenEncoder(NeedsADevice(5, 8), device=gpu).fit_transform(X).shape == (96, 8)
+
+
+class RecordsPrecision(nn.Conv2d):
+    def forward(self, images):
+        self.precision = torch.backends.cudnn.conv.fp32_precision
+        return super().forward(images)
+
+
+def test_transform_does_not_round_to_tf32(gpu):
+    before = torch.backends.cudnn.conv.fp32_precision
+    pixels = images(16, (64, 8, 8))[0]
+    model = FrozenEncoder(RecordsPrecision(64, 64, 7), device=gpu).fit(pixels)
+    found = model.transform(pixels)
+    assert (before, model.encoder_.precision) == ("tf32", "ieee")
+    assert torch.backends.cudnn.conv.fp32_precision == before
+    assert_allclose(found, model.set_params(device="cpu").transform(pixels), atol=2e-5)
 
 
 def test_half_precision_sees_each_steps_weights():

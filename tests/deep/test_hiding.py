@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from privsub import DisPNet
 from privsub.attacks import SVMAttack
 from privsub.deep import KernelPenalty
+from privsub.deep._presets import PRESETS
 from tests.deep.common import fitted, table
 
 PENALTY = KernelPenalty()
@@ -70,7 +71,7 @@ def test_a_quantity_is_refused():
         PENALTY(NOISE, TARGET, NOISE[:, 0])
 
 
-def test_gamma_hide_stops_an_attack_that_gamma_does_not():
+def test_the_default_stops_an_attack_that_the_papers_penalty_does_not():
     X, y, private = table(2400)
     fit, attack, test = np.split(np.arange(2400), [1200, 1800])
 
@@ -81,10 +82,36 @@ def test_gamma_hide_stops_an_attack_that_gamma_does_not():
         attacker = SVMAttack(random_state=0).fit(Z[attack], private[attack])
         return model.score(X[test], y[test]), attacker.score(Z[test], private[test])
 
-    assert min(accuracy_and_leakage()) > 0.9
-    accuracy, leakage = accuracy_and_leakage(gamma_hide=1)
+    assert min(accuracy_and_leakage(gamma_hide=0)) > 0.9
+    accuracy, leakage = accuracy_and_leakage()
     assert accuracy > 0.98
     assert leakage < 0.6
+
+
+@pytest.mark.parametrize(("gamma", "weight"), [(0, 0), (0.1, 1), (0.05, 0.5)])
+def test_the_hiding_follows_gamma(gamma, weight):
+    X = table()[0]
+    automatic, given = (fitted(gamma=gamma, gamma_hide=x).transform(X) for x in ("auto", weight))
+    assert_array_equal(automatic, given)
+
+
+def test_only_the_balanced_preset_hides():
+    hiding = [name for name in PRESETS if DisPNet.from_preset(name).gamma_hide != 0]
+    assert hiding == ["biased_mnist_balanced"]
+
+
+def test_clear_rows_of_a_class_come_out_alike():
+    X = table()[0]
+    Z = fitted(gamma_hide="auto", max_epochs=40).transform(X)
+    assert len(np.unique(Z, axis=0)) < len(X) / 3
+
+
+def test_the_memory_keeps_no_feature_of_a_lone_row():
+    X, y, private = table()
+    private[0] = 2
+    memory = fitted(data=(X, y, private)).net_.criterion_.penalties[0].memory
+    assert memory[:, :2].any(dim=2).all()
+    assert not memory[:, 2].any()
 
 
 def test_the_output_narrows_to_log_odds_unless_told_otherwise():

@@ -336,7 +336,7 @@ def test_presets_hold_the_papers_recipes():
 @pytest.mark.parametrize("name", PRESETS)
 def test_each_preset_takes_a_step(name):
     pixels, target, colour = images(8, (3, 32, 32))
-    model = DisPNet.from_preset(name, max_epochs=1, device="cpu", random_state=0)
+    model = DisPNet.from_preset(name, max_epochs=1, output="bottleneck", device="cpu")
     v_hat = model.fit_transform(pixels, target, sensitive_features=colour)
     assert_allclose(np.linalg.norm(v_hat, axis=1), 1, rtol=1e-5)
 
