@@ -1,11 +1,16 @@
 """The class that every desensitizer derives from."""
 
 import copy
-from typing import ClassVar, Self
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from privsub._input.index import IndexGuard, index_guard, joined, private_names, without_label
+from privsub._input.types import Column
 from privsub._state.naming import public
 from privsub._state.onnx_hooks import OnnxHooks
 from privsub._state.versions import Versioned
@@ -20,7 +25,13 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     Write ``fit(X, y=None, *, sensitive_features=None)`` and ``transform(X)``, and keep what
     ``fit`` learns in attributes whose names end in an underscore. Metadata routing then hands
     ``fit`` the private label unasked, :class:`PrivacyAttackScorer` and :func:`audit` attack what
-    ``transform`` gives, and :class:`CertifiedDesensitizer` can wrap it.
+    ``transform`` gives, and :class:`CertifiedDesensitizer` can wrap it. If the private label
+    is in the index of a frame that ``transform`` returns, that level of the index is dropped.
+
+    Attributes
+    ----------
+    private_columns_ : list of str
+        The names of the private columns that ``fit`` was given, where they had names.
 
     Examples
     --------
@@ -40,6 +51,30 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     # Weights are declined until asked for, or a Pipeline that sends them to its model would fail.
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": False}
 
+    private_columns_: list[str]
+    _index_guard_: IndexGuard
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
+        # scikit-learn wraps transform here to make frames, so the guard goes on after it.
+        super().__init_subclass__(**kwargs)
+        for name in ("fit", "partial_fit", "fit_transform", "transform"):
+            owner = next((base for base in cls.__mro__ if name in vars(base)), BaseDesensitizer)
+            # An inherited fit_transform only calls the other two. A mixin's method has no guard.
+            is_new = owner is cls or not (
+                issubclass(owner, BaseDesensitizer) or owner is TransformerMixin
+            )
+            if is_new and inspect.isfunction(method := vars(owner)[name]):
+                setattr(cls, name, _guarded(method, name))
+
+    def _remember_private(self, X: object, label: Column, *, adding: bool = False) -> None:
+        """Keep what is needed to know the private label again, in a column or an index."""
+        guard = index_guard(X, label)
+        names = private_names(label)
+        if adding and "_index_guard_" in vars(self):
+            guard = joined(self._index_guard_, guard)
+            names = list(dict.fromkeys([*self.private_columns_, *names]))
+        self._index_guard_, self.private_columns_ = guard, names
+
     def transform_only(self) -> Self:
         """Return a copy to ship, without the statistics of each private class.
 
@@ -52,3 +87,24 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
 
     def _drop_class_statistics(self) -> None:
         """Delete, in place, whatever ``transform`` does not need."""
+
+
+def _guarded(method: Callable[..., object], name: str) -> Callable[..., object]:
+    """``method``, which now remembers the private label if it fits, and cleans what it returns."""
+    parameters = list(inspect.signature(method).parameters)[1:]
+
+    @wraps(method)
+    def guarded(self: BaseDesensitizer, *args: Any, **kwargs: Any) -> object:
+        result = method(self, *args, **kwargs)
+        given = dict(zip(parameters, args, strict=False)) | kwargs
+        X, label = args[0] if args else given.get("X"), given.get("sensitive_features")
+        if name != "transform" and (label is not None or "_index_guard_" not in vars(self)):
+            self._remember_private(X, label, adding=name == "partial_fit")
+        if name.endswith("fit") or "_index_guard_" not in vars(self):
+            return result
+        guard = self._index_guard_
+        if name == "transform" and label is not None:
+            guard = joined(guard, index_guard(X, label))
+        return without_label(result, guard)
+
+    return guarded

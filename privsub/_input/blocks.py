@@ -10,7 +10,7 @@ from sklearn.utils import assert_all_finite, check_array
 from privsub._input import containers
 from privsub._input.containers import kind_of, namespace, to_host
 from privsub._input.text_columns import naming_text_columns
-from privsub._input.types import Array, Block, Data, Index
+from privsub._input.types import Array, Block, Data, Index, Sparse
 from privsub._system.memory import check_memory
 
 _BLOCK_VALUES = 2**21
@@ -35,13 +35,19 @@ class RowBlocks:
         self.template = self.block(slice(0, 1))
 
     @property
+    def sparse(self) -> Sparse:
+        """The whole table, which must be sparse."""
+        assert self.is_sparse
+        return containers.native(self.data)
+
+    @property
     def eps(self) -> float:
         """The precision of the blocks."""
         return float(np.finfo(to_host(self.template).dtype).eps)
 
     def block(self, rows: Index | slice) -> Block:
         """Some of the rows. Never write to the result: it may be the user's own memory."""
-        block = containers.take_rows(self.data, rows)
+        block = containers.native(containers.take_rows(self.data, rows))
         if self.is_frame:
             block = self._checked(block)
         if kind_of(block) == "sparse":
@@ -61,10 +67,10 @@ class RowBlocks:
         """NaN and infinity in the rows reach their squares, so looking there saves a pass."""
         if not np.isfinite(squares).all():
             for part in self.slices():
-                self.check_finite(self.data[part, :] if self.is_sparse else self.block(part))
+                self.check_finite(self.sparse[part, :] if self.is_sparse else self.block(part))
             raise ValueError("X has values so large that their squares overflow. Rescale it.")
 
-    def check_finite(self, block: Block) -> None:
+    def check_finite(self, block: Block | Sparse) -> None:
         """Raise scikit-learn's error for NaN or infinity."""
         name = None if self._estimator is None else type(self._estimator).__name__
         assert_all_finite(block, estimator_name=name, input_name="X")

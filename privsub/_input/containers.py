@@ -4,9 +4,9 @@ No other module tells arrays, frames, tensors, sparse tables, images and Dask ap
 """
 
 import sys
-from collections.abc import Hashable
+from collections.abc import Hashable, Sized
 from types import ModuleType
-from typing import Literal, cast
+from typing import Any, Literal, TypeVar, cast
 
 import array_api_compat
 import narwhals.stable.v2 as nw
@@ -23,8 +23,11 @@ Kind = Literal["array", "sparse", "pandas", "frame", "tensor", "dask", "list", "
 
 _PANDAS = (pd.DataFrame, pd.Series, pd.Index, pd.api.extensions.ExtensionArray)
 
+_Rows = TypeVar("_Rows", bound=Data | None)
+_Block = TypeVar("_Block", bound=Block)
 
-def kind_of(data: Data) -> Kind:
+
+def kind_of(data: object) -> Kind:
     """Which family of containers ``data`` belongs to."""
     if isinstance(data, np.ndarray):
         return "array"
@@ -41,14 +44,25 @@ def kind_of(data: Data) -> Kind:
     return "other" if _wrapped(data) is None else "frame"
 
 
-def _wrapped(data: Data) -> nw.DataFrame | nw.Series | None:
+def native(data: object) -> Any:
+    """``data`` for the methods of its own library, once ``kind_of`` has said which that is."""
+    return data
+
+
+def _frame(data: object) -> nw.DataFrame | nw.Series:
+    wrapped = _wrapped(data)
+    assert wrapped is not None
+    return wrapped
+
+
+def _wrapped(data: object) -> nw.DataFrame | nw.Series | None:
     """A frame or a series behind narwhals's one interface. pandas may repeat names, so not it."""
     arrow = nw.dependencies.get_pyarrow()
     if arrow is not None and isinstance(data, arrow.Array):
         data = arrow.chunked_array([data])
     elif arrow is not None and isinstance(data, arrow.RecordBatch):
         data = arrow.Table.from_batches([data])
-    wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    wrapped = nw.from_native(native(data), allow_series=True, pass_through=True)
     if isinstance(wrapped, nw.LazyFrame):
         raise TypeError(
             f"A {type(data).__name__} is a query that has not been run, so it has no rows yet. "
@@ -57,21 +71,21 @@ def _wrapped(data: Data) -> nw.DataFrame | nw.Series | None:
     return wrapped if isinstance(wrapped, nw.DataFrame | nw.Series) else None
 
 
-def shape_of(data: Data) -> tuple[int, ...]:
+def shape_of(data: object) -> tuple[int, ...]:
     """The shape, without reading a lazy container. A list counts as one-dimensional."""
     if kind_of(data) == "frame":
-        data = _wrapped(data)
+        data = _frame(data)
     if hasattr(data, "shape"):
         return tuple(data.shape)
-    return (len(data),) if hasattr(data, "__len__") else np.asarray(data).shape
+    return (len(data),) if isinstance(data, Sized) else np.asarray(data).shape
 
 
-def count_rows(data: Data) -> int:
+def count_rows(data: Data | None) -> int:
     """The number of rows. A Dask frame is read to count them."""
     shape = shape_of(data)
     if not shape:
         raise TypeError(f"Expected one row for each sample; got a single {type(data).__name__}.")
-    return int(in_memory(shape[0]))
+    return int(native(shape[0]).compute() if kind_of(shape[0]) == "dask" else shape[0])
 
 
 def is_images(data: Data) -> bool:
@@ -79,17 +93,17 @@ def is_images(data: Data) -> bool:
     return kind_of(data) != "list" and len(shape_of(data)) > 2
 
 
-def column_names(data: Data) -> list[Hashable] | None:
+def column_names(data: object) -> list[Hashable] | None:
     """The names of a frame's columns, or None for anything else."""
     kind = kind_of(data)
     if kind == "frame":
-        data = _wrapped(data)
+        data = _frame(data)
     if kind in ("frame", "pandas", "dask") and hasattr(data, "columns"):
         return list(data.columns)
     return None
 
 
-def row_index(data: Data) -> pd.Index | None:
+def row_index(data: object) -> pd.Index | None:
     """The keys of the rows, which only pandas has."""
     return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
 
@@ -104,62 +118,64 @@ def header(data: Data) -> Data:
 def is_single_precision(data: Data) -> bool:
     """Whether every column is float32, or bfloat16, which is read as float32."""
     if kind_of(data) == "frame":
-        data = _wrapped(data)
+        data = _frame(data)
     if isinstance(data, nw.DataFrame):
         dtypes: list[object] = list(data.schema.dtypes())
     elif column_names(data) is not None:
-        dtypes = list(data.dtypes)
+        dtypes = list(native(data).dtypes)
     else:
         dtypes = [getattr(data, "dtype", None)]
     return all(str(dtype).lower().endswith(("float32", "bfloat16")) for dtype in dtypes)
 
 
-def in_memory(data: Data) -> Data:
+def in_memory(data: _Rows) -> _Rows:
     """A Dask collection's values; anything else as it is."""
-    return data.compute() if kind_of(data) == "dask" else data
+    return native(data).compute() if kind_of(data) == "dask" else data
 
 
-def take_rows(data: Data, rows: Index | slice) -> Data:
-    """Some rows by position, in the same kind of container. None stays None."""
+def take_rows(data: _Rows, rows: Index | slice) -> _Rows:
+    """Some rows by position, in memory and in the same kind of container. None stays None."""
+    held = native(data)
     if data is None:
-        return None
+        return data
     match kind_of(data):
         case "pandas":
-            return data.iloc[rows] if hasattr(data, "iloc") else data[rows]
+            return held.iloc[rows] if hasattr(held, "iloc") else held[rows]
         case "frame":
             if isinstance(rows, slice) and rows.step is not None:  # which Arrow cannot take
                 rows = np.arange(count_rows(data))[rows]
-            return _wrapped(data)[rows].to_native()  # type: ignore[index]
+            return _frame(data)[rows].to_native()
         case "sparse":
-            return data.tocsr()[rows, :]
+            return held.tocsr()[rows, :]
         case "list":
-            return [data[row] for row in np.arange(len(data))[rows]]
-        case "dask" if array_api_compat.is_dask_array(data) and not np.isnan(data.shape[0]):
-            return data[rows].compute()
+            return cast(_Rows, [held[row] for row in np.arange(len(held))[rows]])
+        case "dask" if array_api_compat.is_dask_array(data) and not np.isnan(held.shape[0]):
+            return held[rows].compute()
         case "dask":  # Without known lengths, a position cannot be traced to its partition.
-            return take_rows(data.compute(), rows)
-    return data[rows] if hasattr(data, "__getitem__") else np.asarray(data)[rows]
+            return take_rows(held.compute(), rows)
+    return (held if hasattr(held, "__getitem__") else native(np.asarray(held)))[rows]
 
 
 def take_cells(data: Data, rows: Index) -> Data:
     """A table whose column ``j`` holds that column's values at ``rows[:, j]``."""
+    held = native(data)
     match kind_of(data):
         case "pandas":
-            own = [data.iloc[picks, j].reset_index(drop=True) for j, picks in enumerate(rows.T)]
+            own = [held.iloc[picks, j].reset_index(drop=True) for j, picks in enumerate(rows.T)]
             return pd.concat(own, axis=1)
         case "frame":
-            frame = _wrapped(data)
+            frame = _frame(data)
             assert isinstance(frame, nw.DataFrame)
             own = [frame[:, j][picks] for j, picks in enumerate(rows.T)]
             return frame[rows[:, 0]].with_columns(own).to_native()
         case "sparse":
-            return sparse.csr_array(take_cells(data.toarray(), rows))
+            return sparse.csr_array(take_cells(held.toarray(), rows))
         case "list":
-            return [[data[row][j] for j, row in enumerate(picks)] for picks in rows]
-    return data[rows, np.arange(rows.shape[1])]
+            return [[held[row][j] for j, row in enumerate(picks)] for picks in rows]
+    return held[rows, np.arange(rows.shape[1])]
 
 
-def split_columns(data: Data, argument: str = "X") -> list[pd.Series]:
+def split_columns(data: Data | None, argument: str = "X") -> list[pd.Series]:
     """Each column of a dense container of one or two dimensions, with its name if it has one."""
     data = off_device(in_memory(data))
     if isinstance(data, pd.MultiIndex):
@@ -170,8 +186,7 @@ def split_columns(data: Data, argument: str = "X") -> list[pd.Series]:
     if kind == "pandas":
         return [pd.Series(data)]
     if kind == "frame":
-        wrapped = _wrapped(data)
-        assert wrapped is not None
+        wrapped = _frame(data)
         columns = wrapped.iter_columns() if isinstance(wrapped, nw.DataFrame) else [wrapped]
         return [_as_pandas(cast(nw.Series, column)) for column in columns]
     # As objects, a list keeps its NaN among strings and the type of each column.
@@ -196,33 +211,33 @@ def _as_pandas(column: nw.Series) -> pd.Series:
 def to_numeric_array(data: Data) -> Data:
     """Dense rows in a form that scikit-learn's ``check_array`` converts rightly."""
     if kind_of(data) == "frame":
-        return _wrapped(data).to_numpy()  # type: ignore[union-attr]
+        return _frame(data).to_numpy()
     return off_device(data)
 
 
-def on_device(data: Data) -> bool:
+def on_device(data: object) -> bool:
     """Whether ``data`` is a tensor that scikit-learn's array API dispatch leaves where it is."""
     return kind_of(data) == "tensor" and get_config()["array_api_dispatch"]
 
 
-def detached(tensor: Block) -> Block:
+def detached(tensor: _Rows) -> _Rows:
     """A tensor outside autograd, and in a dtype that NumPy has."""
     if not array_api_compat.is_torch_array(tensor):
         return tensor
-    tensor = tensor.detach()
-    return tensor.float() if str(tensor.dtype).endswith("bfloat16") else tensor
+    plain = native(tensor).detach()
+    return plain.float() if str(plain.dtype).endswith("bfloat16") else plain
 
 
-def to_host(array: Block) -> Array:
+def to_host(array: object) -> Array:
     """The values as a NumPy array."""
     if array_api_compat.is_torch_array(array):
-        array = detached(array).cpu()
+        array = detached(native(array)).cpu()
     elif array_api_compat.is_cupy_array(array):
-        array = array.get()
+        array = native(array).get()
     return array if isinstance(array, np.ma.MaskedArray) else np.asarray(array)
 
 
-def off_device(data: Data) -> Data:
+def off_device(data: _Rows) -> _Rows | Array:
     """The values of a tensor, or of a list of them, as a NumPy array; anything else as it is."""
     if isinstance(data, list | tuple) and data and array_api_compat.is_torch_array(data[0]):
         return np.array([to_host(item) for item in data])
@@ -234,10 +249,10 @@ def namespace(block: Block) -> ModuleType:
     return array_api_compat.array_namespace(block)
 
 
-def like(values: Array, block: Block) -> Block:
+def like(values: Array, block: _Block) -> _Block:
     """``values`` with the library, device and dtype of ``block``."""
     if isinstance(block, np.ndarray):
-        return values.astype(block.dtype, copy=False)
+        return cast(_Block, values.astype(block.dtype, copy=False))
     # The copy is for torch, which warns of arrays that are read-only.
     device = array_api_compat.device(block)
     return namespace(block).asarray(np.array(values), dtype=block.dtype, device=device)

@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
 from privsub._input.types import Array, Index
 
 PRIVATE = "sensitive_features"
+# Up to this many whole numbers are classes. Up to the next, they may also be a quantity.
+SURELY_CLASSES = 10
+MOST_GUESSED_CLASSES = 30
 
 
 @dataclass(frozen=True)
@@ -16,12 +20,24 @@ class Label:
 
     Where a private label is unknown, the code is -1 and the float is NaN. ``weights`` are the
     user's ``sample_weight``, which travels with each label so that no split can lose it.
+    ``guessed`` says that the classes are whole numbers, and that nobody said they are classes.
     """
 
     name: str
     values: Array
     classes: Array | None = None
     weights: Array | None = None
+    guessed: bool = False
+
+    @property
+    def kind(self) -> Literal["categorical", "continuous"]:
+        """How the label was read, as ``sensitive_type`` or ``utility_type`` would say it."""
+        return "continuous" if self.classes is None else "categorical"
+
+    @property
+    def may_be_quantity(self) -> bool:
+        """Whether the classes may as well be ages or scores, and so need attacking both ways."""
+        return self.guessed and self.n_classes > SURELY_CLASSES
 
     @property
     def continuous(self) -> bool:
@@ -50,7 +66,7 @@ class Label:
     def take(self, rows: Index | slice) -> "Label":
         """The same label on some of the rows, with its codes unchanged."""
         weights = None if self.weights is None else self.weights[rows]
-        return Label(self.name, self.values[rows], self.classes, weights)
+        return replace(self, values=self.values[rows], weights=weights)
 
     def weighted(self, weights: Array | None) -> "Label":
         """The same label with these weights. A class that has no weight becomes unknown."""
@@ -58,11 +74,23 @@ class Label:
             return replace(self, weights=weights)
         kept = np.unique(self.values[self.known & (weights > 0)])
         codes = np.where(np.isin(self.values, kept), np.searchsorted(kept, self.values), -1)
-        return Label(self.name, codes, self.classes[kept], weights)
+        return replace(self, values=codes, classes=self.classes[kept], weights=weights)
 
     def decoded(self) -> Array:
         """The values as the user gave them. Every row must be known."""
         return self.values if self.classes is None else self.classes[self.values]
+
+
+def as_quantity(label: Label) -> Label:
+    """Classes that are numbers, read as those numbers."""
+    assert label.classes is not None
+    numbers = np.append(label.classes.astype(float), np.nan)  # where the code -1 points
+    return Label(label.name, numbers[label.values], None, label.weights)
+
+
+def quantity_reading(label: Label) -> Label | None:
+    """The same label as a quantity, if it was read as classes and may be one."""
+    return as_quantity(label) if label.may_be_quantity else None
 
 
 def intersect(labels: Sequence[Label]) -> Label:

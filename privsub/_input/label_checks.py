@@ -1,18 +1,17 @@
 """What can be wrong with a label that was read without fault, or with its place beside X."""
 
 import warnings
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from privsub._input.containers import column_names, count_rows, row_index, split_columns
-from privsub._input.label import PRIVATE, Label, describe
+from privsub._input.containers import column_names, count_rows, native, row_index, split_columns
+from privsub._input.label import MOST_GUESSED_CLASSES, PRIVATE, Label, describe
 from privsub._input.types import Column, Data
+from privsub._system.errors import Setting, SettingError
 
-# More whole numbers than this are seldom the codes of classes.
-_MANY = 30
+_NEARLY_ALL = 0.95
 
 
 class UnknownLabelWarning(UserWarning):
@@ -41,13 +40,33 @@ def check_hideable(name: str, n_rows: int, n_distinct: int, continuous: bool) ->
             "cross-validation, shuffle the folds."
         )
     if not continuous and n_distinct == n_rows:
-        raise ValueError(
+        raise SettingError(
             f"{what} has a different class in each of its {n_rows} rows, like a row id. "
-            "If it is a quantity, pass sensitive_type='continuous'; otherwise merge its classes."
+            "If it is a quantity, pass ",
+            _kind_setting(name, PRIVATE, "continuous"),
+            "; otherwise merge its classes.",
         )
 
 
-def check_not_in_features(sensitive_features: Column, X: Data) -> None:
+def check_few_enough(name: str, n_classes: int, guessed: bool, argument: str) -> None:
+    """Many whole numbers may be ages or ids. Either guess can leak, so ask."""
+    if guessed and n_classes > MOST_GUESSED_CLASSES:
+        raise SettingError(
+            f"{describe(name, argument)} holds {n_classes:,} different whole numbers, which may "
+            "be a quantity or classes. For a quantity, such as an age, pass ",
+            _kind_setting(name, argument, "continuous"),
+            ". For classes, such as numbered people, pass ",
+            _kind_setting(name, argument, "categorical"),
+            ".",
+        )
+
+
+def _kind_setting(name: str, argument: str, kind: str) -> Setting:
+    parameter = "sensitive_type" if argument == PRIVATE else "utility_type"
+    return Setting(parameter, kind, None if name.startswith(PRIVATE) else name)
+
+
+def check_not_in_features(sensitive_features: Column, X: Data | None) -> None:
     """Refuse an ``X`` that still has a column named as the private label is."""
     names = column_names(X)
     if names is None:
@@ -58,7 +77,7 @@ def check_not_in_features(sensitive_features: Column, X: Data) -> None:
         if isinstance(column.name, str):
             found = column.name in unprefixed or column.name in names
         else:  # Numbered columns share their names by accident, so the values must agree too.
-            found = column.name in names and np.array_equal(X[column.name], column)
+            found = column.name in names and np.array_equal(native(X)[column.name], column)
         if found:
             raise ValueError(
                 f"The private column {column.name!r} of sensitive_features is still a column of "
@@ -67,7 +86,7 @@ def check_not_in_features(sensitive_features: Column, X: Data) -> None:
             )
 
 
-def check_rows_match(data: Data, n_rows: int, X: Data, argument: str) -> None:
+def check_rows_match(data: Column, n_rows: int, X: Data | None, argument: str) -> None:
     """Refuse ``data`` if its rows do not line up with those of ``X``."""
     if X is None:
         return
@@ -79,17 +98,47 @@ def check_rows_match(data: Data, n_rows: int, X: Data, argument: str) -> None:
     theirs, own = row_index(X), row_index(data)
     if theirs is None or own is None or theirs.equals(own):
         return
-    if theirs.isin(own).all() and own.isin(theirs).all():
-        raise ValueError(
-            f"X and {argument} have the same index in a different order, so their rows would be "
-            f"mismatched. Align them with {argument}.loc[X.index], or pass "
-            f"{argument}.to_numpy() if they already match by position."
-        )
-    warnings.warn(
-        f"X and {argument} have different indexes, and their rows are paired by position. If that "
-        f"is right, pass {argument}.to_numpy(); if not, align them with {argument}.loc[X.index].",
-        UserWarning,
-        stacklevel=5,
+    # Plain row numbers say nothing of which row is which: a Pipeline's earlier step gives them to
+    # X whatever the label has. Nearly the same keys, though, are one table shuffled or shifted.
+    if not (_is_plain(theirs) or _is_plain(own)) or _shared(theirs, own) >= _NEARLY_ALL:
+        _refuse_indexes(theirs, own, argument)
+    if _is_plain(own):
+        check_no_rows_lost(data, X, argument)
+
+
+def check_no_rows_lost(data: Column, X: Data | None, argument: str) -> None:
+    """Refuse two indexes that look like one table's, from which each side lost other rows."""
+    theirs, own = row_index(X), row_index(data)
+    if theirs is None or own is None or theirs.equals(own):
+        return
+    if (
+        theirs.is_monotonic_increasing
+        and own.is_monotonic_increasing
+        and _shared(theirs, own) > 0.5
+    ):
+        _refuse_indexes(theirs, own, argument)
+
+
+def _is_plain(index: pd.Index) -> bool:
+    return index.name is None and index.equals(pd.RangeIndex(len(index)))
+
+
+def _shared(theirs: pd.Index, own: pd.Index) -> float:
+    """The least share of one's keys that the other has too."""
+    theirs, own = theirs.to_flat_index(), own.to_flat_index()
+    return min(theirs.isin(own).mean(), own.isin(theirs).mean())
+
+
+def _refuse_indexes(theirs: pd.Index, own: pd.Index, argument: str) -> None:
+    if _shared(theirs, own) == 1:
+        fault = "the same index in a different order"
+        remedy = f"Align them with {argument}.loc[X.index]"
+    else:
+        fault = "different indexes"
+        remedy = f"Keep the rows that both have, with X.align({argument}, join='inner', axis=0)"
+    raise ValueError(
+        f"X and {argument} have {fault}, so their rows may be mismatched. {remedy}, or pass "
+        f"{argument}.to_numpy() if they already match by position."
     )
 
 
@@ -105,58 +154,5 @@ def warn_of_unknown_rows(labels: Sequence[Label]) -> None:
             f"{'; '.join(counts)}. The label is learnt and measured on the known rows alone, so "
             "those must be typical of the rest.",
             UnknownLabelWarning,
-            stacklevel=4,
-        )
-
-
-def warn_if_a_quantity(label: Label) -> None:
-    """Ages and incomes are often whole numbers, which are read as classes."""
-    if label.classes is not None and label.classes.dtype.kind in "iuf" and label.n_classes > _MANY:
-        warnings.warn(
-            f"{describe(label.name, PRIVATE)} holds {label.n_classes:,} different whole numbers, "
-            "each of which is read as a class. If it is a quantity, such as an age, pass "
-            "sensitive_type='continuous'. If they are ids, sensitive_type='categorical' says so.",
-            UserWarning,
-            stacklevel=5,
-        )
-
-
-def warn_if_in_index(label: Label, X: Data) -> None:
-    """A frame's index goes wherever its rows go, past any desensitizer."""
-    index = row_index(X)
-    if index is None or isinstance(index, pd.RangeIndex):
-        return
-    for level in split_columns(index):
-        if level.name == label.name or _determine_each_other(level, label):
-            warnings.warn(
-                f"The index of X holds the private label {label.name!r}, and pandas output would "
-                "ship it beside the desensitized columns. Drop it first: X.reset_index(drop=True).",
-                UserWarning,
-                stacklevel=4,
-            )
-            return
-
-
-def _determine_each_other(level: pd.Series, label: Label) -> bool:
-    keys, values = level[label.known].to_numpy(), label.values[label.known]
-    if label.continuous:  # Any two columns of distinct values would determine each other.
-        return keys.dtype.kind in "iuf" and np.array_equal(keys, values)
-    codes, distinct = pd.factorize(keys)
-    pairs = np.unique(codes * label.n_classes + values)
-    return len(pairs) == len(distinct) == label.n_classes < len(values)
-
-
-def warn_of_misspelt_classes(label: Label) -> None:
-    """Name the classes that differ only in case or in the spaces around them."""
-    if label.classes is None or label.classes.dtype.kind not in "OU":
-        return
-    spellings = defaultdict(list)
-    for name in label.classes:
-        spellings[str(name).strip().casefold()].append(name)
-    if alike := [names for names in spellings.values() if len(names) > 1]:
-        warnings.warn(
-            f"{describe(label.name, PRIVATE)} has classes that differ only in case or spaces: "
-            f"{alike[:5]}. They count as different classes; clean the label if they are one.",
-            UserWarning,
-            stacklevel=4,
+            stacklevel=6,
         )

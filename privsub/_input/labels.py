@@ -1,6 +1,7 @@
 """The one place that reads and encodes a label, be it the private or the utility one."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Real
 from typing import get_args
 
@@ -8,9 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from privsub._cells import spelling_key
 from privsub._input import label_checks
 from privsub._input.containers import count_rows, in_memory, kind_of, split_columns
-from privsub._input.label import PRIVATE, Label, describe, intersect
+from privsub._input.copies import check_no_copy
+from privsub._input.label import PRIVATE, Label, as_quantity, describe, intersect
 from privsub._input.types import Array, Column, Data, Index, LabelKind, LabelKinds
 
 ROUTING_FIX = (
@@ -21,16 +24,19 @@ ROUTING_FIX = (
 
 def read_private(
     sensitive_features: Column,
-    X: Data = None,
+    X: Data | None = None,
     *,
     sensitive_type: LabelKinds = "auto",
     sample_weight: Column = None,
     chunk: bool = False,
+    allow_copies: bool = False,
 ) -> list[Label]:
     """Read the private label, one ``Label`` a column, and check it against the user's ``X``.
 
     Pass ``X`` as the user gave it, since its index and column names are checked. A ``chunk``
-    is only part of the rows, so it may hold one class, or a different class in each row.
+    is only part of the rows, so it may hold one class, or a different class in each row, and its
+    caller must ``check_few_enough`` for all chunks together. ``allow_copies`` is for a model that
+    deals with a column that restates the label, or that leaves the check to an inner one.
     """
     if sensitive_features is None:
         raise ValueError(
@@ -39,38 +45,46 @@ def read_private(
             f"In a Pipeline or a search: {ROUTING_FIX}"
         )
     sensitive_features = in_memory(sensitive_features)
-    labels = read_attacked(sensitive_features, X, sensitive_type, sample_weight, chunk=chunk)
+    labels = _weighted_private(sensitive_features, X, sensitive_type, sample_weight, chunk)
     label_checks.check_not_in_features(sensitive_features, X)
-    for label in labels:
-        label_checks.warn_of_misspelt_classes(label)
-        label_checks.warn_if_in_index(label, X)
+    if X is not None and not allow_copies:
+        for label in labels:
+            check_no_copy(label, X, chunk=chunk)
     return labels
 
 
 def read_attacked(
     sensitive_features: Column,
-    X: Data,
+    X: Data | None,
     sensitive_type: LabelKinds = "auto",
     sample_weight: Column = None,
-    *,
-    chunk: bool = False,
 ) -> list[Label]:
     """Read the private label to measure its leakage, for which ``X`` may well contain it."""
-    labels = read_labels(sensitive_features, X, label_type=sensitive_type, allow_unknown=True)
+    sensitive_features = in_memory(sensitive_features)
+    labels = _weighted_private(sensitive_features, X, sensitive_type, sample_weight, False)
+    label_checks.check_no_rows_lost(sensitive_features, X, PRIVATE)
+    return labels
+
+
+def _weighted_private(
+    data: Column, X: Data | None, kinds: LabelKinds, sample_weight: Column, chunk: bool
+) -> list[Label]:
+    labels = [merge_spellings(x) for x in _encode_columns(data, X, PRIVATE, kinds, True)]
     weights = read_weights(sample_weight, X)
     weighted = [label.weighted(weights) for label in labels]
     for label in [] if chunk else weighted:
         label_checks.check_varies(label)
+        label_checks.check_few_enough(label.name, label.n_classes, label.guessed, PRIVATE)
     label_checks.warn_of_unknown_rows(labels)
     return weighted
 
 
-def read_weights(sample_weight: Column, X: Data) -> Array | None:
+def read_weights(sample_weight: Column, X: Data | None) -> Array | None:
     """One finite weight of at least 0 for each row, or None. One number stands for all."""
     if sample_weight is None:
         return None
     if isinstance(sample_weight, Real):
-        sample_weight = np.full(count_rows(X), sample_weight)
+        sample_weight = np.full(count_rows(X), float(sample_weight))
     column, *others = _matching_columns(sample_weight, X, "sample_weight")
     column = _with_natural_dtype(column)
     if others or column.dtype.kind not in "biuf":
@@ -93,28 +107,86 @@ def require_y(estimator: BaseEstimator, y: Column) -> None:
 
 
 def read_utility(
-    y: Column, X: Data = None, utility_type: LabelKinds = "auto", *, argument: str = "y"
+    y: Column,
+    X: Data | None = None,
+    utility_type: LabelKinds = "auto",
+    *,
+    argument: str = "y",
+    allow_unknown: bool = False,
 ) -> list[Label]:
     """Read the utility label. Numbers that seldom repeat are a quantity, even if they are whole."""
-    labels = read_labels(y, X, argument=argument, label_type=utility_type)
-    kinds = _kind_of_each(utility_type, len(labels), argument)
-    for position, (label, kind) in enumerate(zip(labels, kinds, strict=True)):
-        if kind != "auto" or label.classes is None or label.classes.dtype.kind not in "iuf":
-            continue
-        if label.n_classes > max(20, len(label.values) / 10):
-            labels[position] = Label(label.name, label.classes[label.values].astype(float))
+    labels = _encode_columns(y, X, argument, utility_type, allow_unknown)
+    for position, kind in enumerate(_kind_of_each(utility_type, len(labels), argument)):
+        # A task may well be to tell "a" from "A", and "categorical" says so.
+        label = merge_spellings(labels[position]) if kind == "auto" else labels[position]
+        if label.guessed and label.n_classes > max(20, np.count_nonzero(label.known) / 10):
+            label = as_quantity(label)
+        if argument == "y":  # No parameter says what other tasks are, and they hide nothing.
+            label_checks.check_few_enough(label.name, label.n_classes, label.guessed, argument)
+        labels[position] = label
     return labels
 
 
 def read_labels(
     data: Column,
-    X: Data = None,
+    X: Data | None = None,
     *,
     argument: str = PRIVATE,
     label_type: LabelKinds = "auto",
     allow_unknown: bool = False,
 ) -> list[Label]:
-    """Encode each column of ``data``; ``argument`` is its name in error messages."""
+    """Encode each column of ``data``; ``argument`` is its name in error messages.
+
+    A private label follows its own rules. In any other, such as a classifier's ``y``, each whole
+    number and each spelling is a class.
+    """
+    labels = _encode_columns(data, X, argument, label_type, allow_unknown)
+    if not argument.startswith(PRIVATE):
+        return labels
+    labels = [merge_spellings(label) for label in labels]
+    for label in labels:
+        label_checks.check_few_enough(label.name, label.n_classes, label.guessed, PRIVATE)
+    return labels
+
+
+def read_groups(groups: Column, X: Data | None) -> Index | None:
+    """Encode ``groups`` as codes from 0, or pass None through."""
+    if groups is None:
+        return None
+    columns = _matching_columns(groups, X, "groups")
+    labels = [encode(column, "groups", "categorical", "groups") for column in columns]
+    return intersect([merge_spellings(label) for label in labels]).values
+
+
+def class_key(name: object) -> str:
+    """What two classes share if they are one, whatever their spelling or type of number."""
+    if isinstance(name, bytes):
+        name = name.decode(errors="replace")
+    if isinstance(name, np.generic):
+        name = name.item()
+    if isinstance(name, bool) or (isinstance(name, float) and name.is_integer()):
+        name = int(name)
+    return spelling_key(str(name))
+
+
+def merge_spellings(label: Label) -> Label:
+    """One class, under its commonest spelling, for those that differ in case, width or spaces."""
+    if label.classes is None or label.classes.dtype.kind not in "OSUT":
+        return label
+    merged, keys = pd.factorize(np.array([class_key(name) for name in label.classes], object))
+    if len(keys) == label.n_classes:
+        return label
+    sizes = np.bincount(label.values[label.known], minlength=label.n_classes)
+    by_size = np.argsort(-sizes, kind="stable")
+    commonest = by_size[np.unique(merged[by_size], return_index=True)[1]]
+    kept = np.sort(commonest)
+    codes = np.append(np.searchsorted(kept, commonest)[merged], -1)
+    return replace(label, values=codes[label.values], classes=label.classes[kept])
+
+
+def _encode_columns(
+    data: Column, X: Data | None, argument: str, label_type: LabelKinds, allow_unknown: bool
+) -> list[Label]:
     columns = _matching_columns(data, X, argument)
     kinds = _kind_of_each(label_type, len(columns), argument)
     labels: list[Label] = []
@@ -125,19 +197,8 @@ def read_labels(
             name = argument if len(columns) == 1 else f"{argument}[{position}]"
         if any(name == label.name for label in labels):
             name = f"{name}[{position}]"
-        label = _encode(column, name, kind, argument, allow_unknown)
-        if allow_unknown and kind == "auto" and not isinstance(column.dtype, pd.CategoricalDtype):
-            label_checks.warn_if_a_quantity(label)
-        labels.append(label)
+        labels.append(encode(column, name, kind, argument, allow_unknown))
     return labels
-
-
-def read_groups(groups: Column, X: Data) -> Index | None:
-    """Encode ``groups`` as codes from 0, or pass None through."""
-    if groups is None:
-        return None
-    columns = _matching_columns(groups, X, "groups")
-    return intersect([_encode(c, "groups", "categorical", "groups") for c in columns]).values
 
 
 def _kind_of_each(label_type: LabelKinds, n_columns: int, argument: str) -> Sequence[LabelKind]:
@@ -152,7 +213,7 @@ def _kind_of_each(label_type: LabelKinds, n_columns: int, argument: str) -> Sequ
     )
 
 
-def _matching_columns(data: Column, X: Data, argument: str) -> list[pd.Series]:
+def _matching_columns(data: Column, X: Data | None, argument: str) -> list[pd.Series]:
     """The columns of ``data``, once it is known to have a value for each row of ``X``."""
     if isinstance(data, str | bytes | dict | set) or np.isscalar(data):
         raise TypeError(
@@ -169,9 +230,10 @@ def _matching_columns(data: Column, X: Data, argument: str) -> list[pd.Series]:
     return columns
 
 
-def _encode(
+def encode(
     column: pd.Series, name: str, kind: LabelKind, argument: str, allow_unknown: bool = False
 ) -> Label:
+    """One column as a label. Under ``"auto"``, whole numbers are classes that are ``guessed``."""
     what = describe(name, argument)
     missing = column.isna().to_numpy()
     if not allow_unknown:
@@ -181,7 +243,7 @@ def _encode(
     label = _encode_known(column[~missing], name, kind, what)
     values = np.full(len(column), np.nan if label.continuous else -1, dtype=label.values.dtype)
     values[~missing] = label.values
-    return Label(name, values, label.classes)
+    return replace(label, values=values)
 
 
 def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> Label:
@@ -203,7 +265,7 @@ def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> L
     if kind == "continuous":
         if len(column) and column.dtype.kind not in "biuf":
             raise ValueError(
-                f"{what} cannot be continuous, as it holds values such as {column.iloc[0]!r}. "
+                f"{what} cannot be continuous, as it holds other things than numbers. "
                 "Convert it to numbers, or treat it as 'categorical'."
             )
         return Label(name, column.to_numpy(dtype=float))
@@ -213,7 +275,8 @@ def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> L
         raise TypeError(
             f"{what} holds values that cannot be classes ({error}); use strings or numbers."
         ) from error
-    return Label(name, codes.astype(np.intp), np.asarray(classes))
+    guessed = kind == "auto" and column.dtype.kind in "iuf"
+    return Label(name, codes.astype(np.intp), np.asarray(classes), guessed=guessed)
 
 
 def _with_natural_dtype(column: pd.Series) -> pd.Series:

@@ -64,7 +64,8 @@ class FeatureTable:
 class DaskTable(FeatureTable):
     """A Dask array or frame. Only labels and summaries ever reach the calling process."""
 
-    def __init__(self, X: Data) -> None:
+    def __init__(self, data: Data) -> None:
+        X = containers.native(data)
         if X.ndim != 2:
             raise ValueError(f"Expected a 2D Dask array or frame for X; got {X.ndim} dimension(s).")
         self._is_frame = containers.column_names(X) is not None
@@ -82,7 +83,7 @@ class DaskTable(FeatureTable):
         # One value stands in for every cell, so this takes no memory.
         blank = np.broadcast_to(np.nan, (self.n_rows, self.n_columns))
         if self._is_frame:
-            return pd.DataFrame(blank, self._index, self.header.columns, copy=False)
+            return pd.DataFrame(blank, self._index, self._X.columns, copy=False)
         return blank
 
     def summarise(
@@ -150,8 +151,8 @@ class _PartMapper:
 
     def __call__(self, part: Data) -> Data:
         values = self.empty.to_numpy()
-        if part.shape[0]:
-            values = self.function(RowBlocks(part)).astype(values.dtype, copy=False)
+        if containers.count_rows(part):
+            values = np.asarray(self.function(RowBlocks(part)), values.dtype)
         if isinstance(part, pd.DataFrame):
             return pd.DataFrame(values, index=part.index, columns=self.empty.columns)
         return values

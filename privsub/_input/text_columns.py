@@ -20,9 +20,7 @@ def naming_text_columns(X: Data) -> Iterator[None]:
             raise
         raise ValueError(
             f"X has text or dates in the column(s) {names}, and a desensitizer takes numbers. "
-            "Encode them first, in a Pipeline that begins with make_column_transformer("
-            f"(OneHotEncoder(handle_unknown='ignore', sparse_output=False), {names}), "
-            "remainder=StandardScaler())."
+            "Encode them first, in a Pipeline that begins with privsub.TableEncoder()."
         ) from error
 
 

@@ -1,7 +1,7 @@
 """Names for the things that privsub passes around.
 
-The first three span libraries that share no base class, so a type checker cannot check them.
-``containers.py`` is where they are told apart.
+Users' containers come from libraries that share no base class, so they are typed by what they can
+do. ``containers.py`` is where they are told apart.
 """
 
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ from typing import Any, Literal, Protocol, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
 
 
 class Shaped(Protocol):
@@ -24,13 +26,26 @@ class Block(Shaped, Protocol):
     @property
     def dtype(self) -> Any: ...
     @property
+    def ndim(self) -> int: ...
+    @property
     def T(self) -> Self: ...
     def __getitem__(self, key: Any, /) -> Any: ...
     def __setitem__(self, key: Any, value: Any, /) -> None: ...
     def __add__(self, other: Any, /) -> Any: ...
     def __sub__(self, other: Any, /) -> Any: ...
     def __mul__(self, other: Any, /) -> Any: ...
+    def __neg__(self) -> Any: ...
     def __matmul__(self, other: Any, /) -> Any: ...
+
+
+class Sparse(Shaped, Protocol):
+    """One of SciPy's sparse matrices or arrays."""
+
+    @property
+    def T(self) -> "Sparse": ...
+    def astype(self, dtype: type, copy: bool = ...) -> Self: ...
+    def __getitem__(self, key: Any, /) -> Any: ...
+    def __matmul__(self, other: Array, /) -> Array: ...
 
 
 # Rows as the user holds them.
@@ -38,7 +53,6 @@ Data: TypeAlias = Shaped | Sequence[object]
 # One value for each row, in one column or several, if it was given: a label, groups or weights.
 Column: TypeAlias = Data | None
 
-Array: TypeAlias = NDArray[Any]
 Index: TypeAlias = NDArray[np.intp]
 Seed: TypeAlias = int | np.random.RandomState | None
 LabelKind: TypeAlias = Literal["auto", "categorical", "continuous"]

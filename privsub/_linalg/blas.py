@@ -4,6 +4,8 @@ NumPy and SciPy each bring a BLAS with its own threads, which spin for a while a
 needs SciPy's LAPACK, and can take twice as long if it switches between the two.
 """
 
+from typing import overload
+
 import numpy as np
 from scipy.linalg import get_blas_funcs
 
@@ -13,9 +15,13 @@ from privsub._input.types import Array, Block
 _TILE = 256
 
 
+@overload
+def dot(a: Array, b: Array) -> Array: ...
+@overload
+def dot(a: Block, b: Block) -> Block: ...
 def dot(a: Block, b: Block) -> Block:
     """``a @ b`` for matrices."""
-    if not isinstance(a, np.ndarray) or not (a.size and b.size):
+    if not (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and a.size and b.size):
         return a @ b
     # BLAS reads columns, so this computes the transpose, and copies neither order.
     first, flip_first = _by_columns(b.T)

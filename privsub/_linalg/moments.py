@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
@@ -209,7 +210,7 @@ def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
     centred = block - origin
     sums = design.sums(everything, centred)
     centred -= sums[0] / (design.total or 1)
-    centred = design.scaled(everything, centred)
+    centred = to_host(design.scaled(everything, centred))
     squares = np.einsum("ij,ij->j", centred, centred)
     rows.check_squares(squares)
     # Turning the rows onto their principal axes keeps the scatter and none of the rows.
@@ -221,13 +222,12 @@ def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
 
 def _read_diagonal(rows: RowBlocks, design: Design) -> _Sums:
     n_columns = rows.n_columns
-    sums = sum(design.sums(part, rows.data[part, :]) for part in rows.slices(65536))
-    assert isinstance(sums, np.ndarray)
+    sums = reduce(np.add, (design.sums(part, rows.sparse[part, :]) for part in rows.slices(65536)))
     mean = sums[0] / design.total
     squares = np.zeros(n_columns)
     stored = np.zeros(n_columns)
     for part in rows.slices(65536):
-        block = rows.data[part, :].astype(float)
+        block = rows.sparse[part, :].astype(float)
         block.sum_duplicates()
         weights = np.repeat(design.labels[0].take(part).row_weights, np.diff(block.indptr))
         distances = (block.data - mean[block.indices]) ** 2

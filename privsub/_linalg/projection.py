@@ -32,8 +32,8 @@ def project(rows: RowBlocks, mean: Array, weights: Array) -> Block:
         f"A dense result of {rows.n_rows:,} x {weights.shape[1]:,}",
         "Transform fewer rows at a time, or lower n_components.",
     )
-    rows.check_finite(rows.data)
-    scores = rows.data @ weights
+    rows.check_finite(rows.sparse)
+    scores = rows.sparse @ weights
     scores -= mean @ weights
     return scores.astype(rows.template.dtype, copy=False)
 
@@ -58,10 +58,11 @@ def _subtract(rows: RowBlocks, mean: Array, directions: Array, filters: Array) -
     centre = bool((np.einsum("i,ij->j", np.abs(mean), np.abs(filters)) > 100).any())
     # A last filter of ones shows NaN and infinity without a pass of its own.
     filters = np.hstack([filters, np.ones((len(filters), 1))])
-    origin = like(mean if centre else 0 * mean, rows.template)
+    template = to_host(rows.template)
+    origin = like(mean if centre else 0 * mean, template)
     rest = np.einsum("i,ij->j", mean - origin, filters)
-    weights, rest, back = (like(x, rows.template) for x in (filters, rest, -directions.T))
-    result = rows.empty(rows.n_columns)
+    weights, rest, back = (like(x, template) for x in (filters, rest, -directions.T))
+    result = to_host(rows.empty(rows.n_columns))
     for part in rows.slices():
         result[part] = rows.block(part)
         block = result[part]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
-from privsub._input.types import Array, Data
+from privsub._input.types import Array, Sparse
 from privsub._linalg.blas import dot
 from privsub._linalg.moments import Moments
 
@@ -77,7 +77,7 @@ def reduce_wide(moments: Moments) -> Reduction:
 
 
 def reduce_sparse(
-    X: Data,
+    X: Sparse,
     moments: Moments,
     signal: Array,
     n_components: int,

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import linalg
 from scipy.linalg import lapack
 
-from privsub._input.types import Array, Data
+from privsub._input.types import Array, Sparse
 from privsub._linalg.blas import dot
 from privsub._linalg.moments import Moments
 from privsub._linalg.reduction import (
@@ -41,7 +41,7 @@ class Subspaces:
         self.n_signal = self._span.shape[1]
 
     def restrict_to_sparse(
-        self, X: Data, n_components: int, weights: Array | None, *, with_signal: bool
+        self, X: Sparse, n_components: int, weights: Array | None, *, with_signal: bool
     ) -> None:
         """Solve for the largest noise axes only, through products with the sparse ``X``."""
         rho = self.rho if with_signal else None
@@ -54,6 +54,7 @@ class Subspaces:
         if moments.factor is not None:
             inside = np.sum(dot(moments.factor, scaled) ** 2)
         else:
+            assert moments.scatter is not None
             inside = np.sum(scaled * dot(moments.scatter, scaled))
         n_varying = np.count_nonzero(moments.squares)
         return bool(n_varying - inside / moments.weight > self._floor * max(1, self.n_signal))

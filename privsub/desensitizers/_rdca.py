@@ -54,7 +54,7 @@ def _subspaces(
         assert estimator.n_components is not None
         with_signal = isinstance(estimator, RDCA)
         subspaces.restrict_to_sparse(
-            table.rows.data, estimator.n_components, weights, with_signal=with_signal
+            table.rows.sparse, estimator.n_components, weights, with_signal=with_signal
         )
     return subspaces
 

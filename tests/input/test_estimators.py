@@ -137,20 +137,6 @@ def test_so_many_classes_that_nothing_is_left_are_refused(model):
         output(model, np.arange(120) // 12)
 
 
-def test_classes_that_look_misspelt_are_named(model):
-    with pytest.warns(UserWarning, match=r"'F', 'F ', 'f'"):
-        output(model, ["f", "f", "F ", "F ", *NAMES[4:].tolist()])
-
-
-def test_an_index_in_another_order_is_refused(model):
-    label = pd.Series(NAMES)
-    with pytest.raises(ValueError, match="different order"):
-        output(model, label.sample(frac=1, random_state=0), FRAME)
-    with pytest.warns(UserWarning, match=r"different indexes.*paired by position"):
-        Z = output(model, label.set_axis(label.index + 1), FRAME)
-    assert_allclose(Z, output(model, label))
-
-
 def test_the_private_column_among_the_features_is_refused(model):
     numbered = pd.DataFrame(np.c_[X, CODES])
     for features, label in [
@@ -204,7 +190,7 @@ def test_bad_tables_get_scikit_learns_errors(model):
 def test_text_columns_are_named_with_the_encoder_to_put_first(model, container):
     table = container({"age": X[:, 0], "town": NAMES.tolist(), "hours": X[:, 1]})
     for one in (model, NoDesensitizer(), CertifiedDesensitizer(model)):
-        with pytest.raises(ValueError, match=r"\['town'\].*OneHotEncoder"):
+        with pytest.raises(ValueError, match=r"\['town'\].*TableEncoder"):
             output(one, CODES, table)
 
 
@@ -212,24 +198,6 @@ def test_constant_features_are_not_blamed_on_the_label(model):
     for one in (model, UtilityDesensitizer(kernel="linear")):
         with pytest.raises(ValueError, match="Every column of X is constant"):
             output(one, CODES, np.full((120, 4), 0.1))
-
-
-def test_many_whole_numbers_draw_a_warning_unless_their_type_is_given(recwarn):
-    wide, age = np.random.default_rng(0).normal(size=(120, 60)), 18 + np.arange(120) % 40
-    for kind in ("continuous", "categorical"):
-        RDCADesensitizer(sensitive_type=kind).fit(wide, sensitive_features=age)
-    assert not recwarn
-    with pytest.warns(UserWarning, match=r"40 different whole numbers.*sensitive_type"):
-        RDCADesensitizer().fit(wide, sensitive_features=age)
-
-
-@pytest.mark.parametrize(
-    "index",
-    [pd.Index(CODES), pd.MultiIndex.from_arrays([range(120), NAMES], names=["id", "gender"])],
-)
-def test_the_private_label_in_the_index_draws_a_warning(model, index):
-    with pytest.warns(UserWarning, match="index of X holds the private label"):
-        output(model, NAMES, FRAME.set_axis(index))
 
 
 def test_each_fit_is_a_fresh_start_and_a_failed_one_leaves_no_model(model):

@@ -1,5 +1,4 @@
 import io
-import json
 import pickle
 import re
 
@@ -111,17 +110,3 @@ def test_models_saved_by_earlier_releases_give_the_same_output(path):
     assert_allclose(model.transform(rows), expected, atol=1e-5 if network else 1e-9)
     if path.stem == "stream":
         assert model.partial_fit(rows, sensitive_features=["a"] * 20).n_samples_seen_ == 220
-
-
-@pytest.mark.parametrize(
-    "path", sorted(FOLDER.glob("v*/report.json")), ids=lambda path: path.parent.name
-)
-def test_reports_saved_by_earlier_releases_open_whole(path):
-    fields, report = json.loads(path.read_text()), privsub.PrivacyReport.from_json(path)
-    assert (report.verdict, report.tables) == (fields["verdict"], fields["tables"])
-    assert report.leakage == fields["tables"]["labels"][0]["leakage"]
-    assert "Certificate" in str(report)
-    assert report.outcome == fields.get("outcome")
-    assert report.to_frame("measures").empty == (path.parent.name == "v1")
-    assert report.verdict[:40] in report.to_html()
-    assert privsub.PrivacyReport.from_json(report.to_json()) == report

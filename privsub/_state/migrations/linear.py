@@ -1,6 +1,14 @@
-"""Migrations of RDCA and UtilityDesensitizer."""
+"""Migrations of RDCA, UtilityDesensitizer, and what every desensitizer holds."""
 
 from privsub._state.migrations.types import Migrations, State
+
+
+def gets_private_columns(state: State) -> State:
+    """Formats 1 and 2 kept no names of private columns, and nothing to know them by in an index."""
+    if not any(name.endswith("_") for name in state):
+        return state
+    guard: State = {"held": [], "cleared": [], "labels": []}
+    return {**state, "private_columns_": [], "_index_guard_": guard}
 
 
 def _moments_get_weights(state: State) -> State:
@@ -22,6 +30,8 @@ def _utility_gets_no_adaptation(state: State) -> State:
 
 
 MIGRATIONS: Migrations = {
-    "RDCADesensitizer": {1: _moments_get_weights},
-    "UtilityDesensitizer": {1: _utility_gets_no_adaptation},
+    "RDCADesensitizer": {1: _moments_get_weights, 2: gets_private_columns},
+    "UtilityDesensitizer": {1: _utility_gets_no_adaptation, 2: gets_private_columns},
+    "NoDesensitizer": {2: gets_private_columns},
+    "BaseDesensitizer": {2: gets_private_columns},
 }
