@@ -12,12 +12,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._input.containers import off_device
 from privsub._input.sampling import balanced_sample
-from privsub._input.types import Array, Column, Data, Seed
+from privsub._input.types import Array, Column, Data, Index, Seed
 from privsub._state.fitting import fresh_fit
 from privsub._state.versions import Versioned
 
 # What an attack chose by tuning, which a fit on a like sample of rows can take over.
-Tuning = tuple[float | None, float]
+Tuning = tuple[float | None, *tuple[float, ...]]
 
 
 class BaseAttack(Versioned, BaseEstimator):
@@ -35,36 +35,47 @@ class BaseAttack(Versioned, BaseEstimator):
         return output if self._continuous else self.classes_[output.argmax(axis=1)]
 
     def _train(
-        self, X: Data, y: Column, weights: Array | None = None, tuning: Tuning | None = None
+        self,
+        X: Data,
+        y: Column,
+        weights: Array | None = None,
+        tuning: Tuning | None = None,
+        groups: Index | None = None,
     ) -> Self:
         with fresh_fit(self):
-            X, y = validate_data(
-                self, off_device(X), off_device(y), ensure_min_samples=2, **self._input_options()
-            )
-            if self._continuous:
-                self._y_mean_ = y.mean()
-                self._y_scale_ = y.std() or 1.0
-                target = (y - self._y_mean_) / self._y_scale_
-            else:
-                self.classes_, target = np.unique(y, return_inverse=True)
-                with warnings.catch_warnings():
-                    warnings.filterwarnings("ignore", "The number of unique classes")
-                    check_classification_targets(y)
-                if len(self.classes_) < 2:
-                    raise ValueError("y holds one class; an attack needs at least two.")
-            self._tuning_ = tuning
-            self._learn_scaling(X)
+            rows, target = self._prepare(X, y)
+            weights = np.ones(len(target)) if weights is None else weights
             seed = check_random_state(self.random_state).randint(2**31 - 1)
-            self._fit(
-                self._scaled(X), target, np.ones(len(y)) if weights is None else weights, seed
-            )
+            self._tuning_ = tuning or self._choose(rows, target, weights, groups, seed)
+            self._fit(rows, target, weights, seed)
         return self
+
+    def _prepare(self, X: Data, y: Column) -> tuple[Array, Array]:
+        """Learn the scale of the rows and the coding of the label, and apply them."""
+        rows, values = validate_data(
+            self, off_device(X), off_device(y), ensure_min_samples=2, **self._input_options()
+        )
+        if self._continuous:
+            self._y_mean_ = values.mean()
+            self._y_scale_ = values.std() or 1.0
+            target = (values - self._y_mean_) / self._y_scale_
+        else:
+            self.classes_, target = np.unique(values, return_inverse=True)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The number of unique classes")
+                check_classification_targets(values)
+            if len(self.classes_) < 2:
+                raise ValueError("y holds one class; an attack needs at least two.")
+        self._learn_scaling(rows)
+        return self._scaled(rows), target
 
     def _output(self, X: Data) -> Array:
         """The probability of each class, or the predicted quantity."""
         check_is_fitted(self)
-        X = validate_data(self, off_device(X), reset=False, **self._input_options())
-        output = self._score_rows(self._scaled(X))
+        rows = validate_data(self, off_device(X), reset=False, **self._input_options())
+        return self._unscaled(self._score_rows(self._scaled(rows)))
+
+    def _unscaled(self, output: Array) -> Array:
         return output * self._y_scale_ + self._y_mean_ if self._continuous else output
 
     def _input_options(self) -> dict[str, object]:
@@ -80,6 +91,12 @@ class BaseAttack(Versioned, BaseEstimator):
     @property
     def _continuous(self) -> bool:
         return bool(is_regressor(self))
+
+    def _choose(
+        self, X: Array, y: Array, weights: Array, groups: Index | None, seed: int
+    ) -> Tuning | None:
+        """Tune, if the attack has anything that a later fit could take over."""
+        return None
 
     def _fit(self, X: Array, y: Array, weights: Array, seed: int) -> None:
         raise NotImplementedError

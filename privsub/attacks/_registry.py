@@ -10,12 +10,12 @@ from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
 from privsub._input.label import Label
-from privsub._input.types import Array, Data
+from privsub._input.types import Array, Data, Index
 from privsub._state.fitting import seeded_clone
-from privsub.attacks import _dbscan, _linear, _mlp, _neighbours, _svm, _trees
+from privsub.attacks import _dbscan, _kernel, _linear, _mlp, _neighbours, _svm, _trees
 from privsub.attacks._base import BaseAttack, Tuning
 
-AttackName = Literal["linear", "svm", "mlp", "dbscan", "knn", "trees"]
+AttackName = Literal["kernel", "linear", "svm", "mlp", "dbscan", "knn", "trees"]
 OneAttack: TypeAlias = AttackName | Literal["auto"] | BaseEstimator
 Attacks: TypeAlias = OneAttack | Sequence[OneAttack]
 ALL_ATTACKS: tuple[AttackName, ...] = get_args(AttackName)
@@ -29,6 +29,7 @@ class _Family(NamedTuple):
 
 
 _REGISTRY: dict[AttackName, _Family] = {
+    "kernel": _Family(_kernel.KernelAttack, _kernel.KernelRegression, True, [(False,), (True,)]),
     "linear": _Family(_linear.LinearAttack, _linear.LinearRegression, True),
     "svm": _Family(_svm.SVMAttack, _svm.SVMRegression, False),
     "mlp": _Family(_mlp.MLPAttack, _mlp.MLPRegression, True, [((300,),), ((600, 300),)]),
@@ -37,6 +38,7 @@ _REGISTRY: dict[AttackName, _Family] = {
     "trees": _Family(_trees.TreesAttack, _trees.TreesRegression, True),
 }
 _UNREDUCED = _Family(_linear.UnreducedAttack, _linear.UnreducedRegression, True)
+_SCOUT = _Family(_trees.ScoutAttack, _trees.ScoutRegression, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,16 +59,33 @@ class Attacker:
         return isinstance(self.estimator, _trees.TreesAttack)
 
     @property
+    def picks_columns(self) -> bool:
+        """Whether it looks for a few telling columns, which a rotation would spread over all."""
+        return self.ignores_scale or (self.is_closed_form and self.estimator.focus)
+
+    @property
     def ignores_rotation(self) -> bool:
         """Whether it sees no more than the distances between rows."""
-        return self._family is not None and not self.ignores_scale
+        return self._family is not None and not self.picks_columns
+
+    @property
+    def is_closed_form(self) -> bool:
+        """Whether it is the kernel attack, which is cheap to tune and can leave rows out."""
+        return isinstance(self.estimator, _kernel.KernelAttack)
 
     def suits(self, label: Label) -> bool:
         """Whether it can predict this kind of label."""
         wrong_kind = is_classifier if label.continuous else is_regressor
         return self._family is not None or not wrong_kind(self.estimator)
 
-    def train(self, X: Data, label: Label, seed: int, tuning: Tuning | None = None) -> "Trained":
+    def train(
+        self,
+        X: Data,
+        label: Label,
+        seed: int,
+        tuning: Tuning | None = None,
+        groups: Index | None = None,
+    ) -> "Trained":
         """A fresh, seeded and class-balanced copy of the estimator, fitted to the rows."""
         if not self.suits(label):
             raise ValueError(
@@ -80,11 +99,12 @@ class Attacker:
             return Trained(_fit_balanced(model, X, label, seed), label.n_classes)
         if label.continuous:
             model = self._family.regressor(**model.get_params())
-        return Trained(model._train(X, label.values, label.weights, tuning), label.n_classes)
+        model._train(X, label.values, label.weights, tuning, groups)
+        return Trained(model, label.n_classes)
 
     @property
     def _family(self) -> _Family | None:
-        families = (*_REGISTRY.values(), _UNREDUCED)
+        families = (*_REGISTRY.values(), _UNREDUCED, _SCOUT)
         return next((one for one in families if type(self.estimator) is one.classifier), None)
 
 
@@ -143,7 +163,7 @@ def attackers(attack: Attacks) -> list[Attacker]:
     if isinstance(attack, list | tuple) and attack:
         return [attacker for one in attack for attacker in attackers(one)]
     if isinstance(attack, str) and attack == "auto":
-        return attackers(["svm", "trees"])
+        return attackers(["kernel", "trees"])
     for name, family in _REGISTRY.items():
         if isinstance(attack, str) and attack == name:
             return [Attacker(name, family.classifier(*options)) for options in family.variants]
@@ -158,3 +178,23 @@ def attackers(attack: Attacks) -> list[Attacker]:
 def unreduced_attacker() -> Attacker:
     """The linear attack in the form that takes a sparse table, or every pixel of images."""
     return Attacker("linear", _UNREDUCED.classifier())
+
+
+def scout() -> Attacker:
+    """A cheap stand-in for the tree attack."""
+    return Attacker("trees", _SCOUT.classifier())
+
+
+def left_out_output(
+    X: Array, label: Label, groups: Index | None, n_last: int, tuning: Tuning | None
+) -> Array:
+    """The kernel attack's output for each of the last rows, if it learns from all other groups."""
+    model = _kernel.KernelRegression() if label.continuous else _kernel.KernelAttack()
+    rows, target = model._prepare(X, label.values)
+    model._tuning_ = tuning
+    output = model._unscaled(model._leave_out(rows, target, label.row_weights, groups, n_last))
+    if label.continuous:
+        return output
+    scores = np.zeros((n_last, label.n_classes))
+    scores[:, model.classes_] = output
+    return scores

@@ -24,7 +24,9 @@ class _Trees(BaseAttack):
     def _fit(self, X: Array, y: Array, weights: Array, seed: int) -> None:
         # Ranks keep every order that a tree can use, whatever the scale, and spare boosting
         # its slow search for weighted quantiles.
-        self._edges_ = [_bin_edges(column) for column in np.sort(X, axis=0).T]
+        # Boosting's time goes with its columns times their bins, and few rows fill few bins.
+        n_cuts = int(np.clip(len(y) / X.shape[1], 31, 254)) if X.shape[1] > 12 else 254
+        self._edges_ = [_bin_edges(column, n_cuts) for column in np.sort(X, axis=0).T]
         X = self._binned(X)
         self._fit_forest(X, y, weights, seed)
         n_trees = 1 if self._continuous or len(self.classes_) == 2 else len(self.classes_)
@@ -38,7 +40,7 @@ class _Trees(BaseAttack):
         boosted = self._of_kind("HistGradientBoosting")(
             max_iter=n_rounds,
             learning_rate=float(np.clip(9 / n_rounds, 0.1, 0.2)),
-            max_leaf_nodes=31 if n_trees <= 6 else 15,
+            max_leaf_nodes=31 if n_trees <= 6 and len(y) > 2500 else 15,
             min_samples_leaf=int(np.clip(len(y) // 100, 2, 20)),
             l2_regularization=1.0,
             early_stopping=False,
@@ -53,7 +55,7 @@ class _Trees(BaseAttack):
         strata = np.zeros(len(y), dtype=np.intp) if self._continuous else y
         rows = balanced_sample(strata, _FOREST_ROWS, rng)
         forest = self._of_kind("RandomForest")(
-            min(50, 12 * X.shape[1]), max_features="sqrt", min_samples_leaf=2, random_state=seed
+            min(40, 12 * X.shape[1]), max_features="sqrt", min_samples_leaf=2, random_state=seed
         )
         # The classes are balanced afterwards, by dividing by their shares.
         own = weights[rows] if np.ptp(weights) else None
@@ -78,12 +80,36 @@ class _Trees(BaseAttack):
         return (scores + self._boosted_.predict_proba(X[:, self._columns_])) / 2
 
 
-def _bin_edges(ordered: Array) -> Array:
-    """At most 254 cuts between the distinct values of a sorted column."""
+def _bin_edges(ordered: Array, n_cuts: int) -> Array:
+    """At most ``n_cuts`` cuts between the distinct values of a sorted column."""
     last = np.flatnonzero(np.diff(ordered))
-    if len(last) > 254:
-        last = last[np.linspace(0, len(last) - 1, 254).astype(int)]
+    if len(last) > n_cuts:
+        last = last[np.linspace(0, len(last) - 1, n_cuts).astype(int)]
     return (ordered[last] + ordered[last + 1]) / 2
+
+
+class _Scout(BaseAttack):
+    """A small forest, which shows at a tenth of the cost whether trees have anything to find."""
+
+    def __init__(self, *, random_state: Seed = None) -> None:
+        self.random_state = random_state
+
+    def _fit(self, X: Array, y: Array, weights: Array, seed: int) -> None:
+        forest = ensemble.ExtraTreesRegressor if self._continuous else ensemble.ExtraTreesClassifier
+        n_columns = min(-(-X.shape[1] // 2), max(40, int(np.sqrt(X.shape[1]))))
+        model = forest(10, max_features=n_columns, min_samples_leaf=4, random_state=seed)
+        self._forest_ = model.fit(X, y, sample_weight=self._balanced(y, weights))
+
+    def _score_rows(self, X: Array) -> Array:
+        return self._forest_.predict(X) if self._continuous else self._forest_.predict_proba(X)
+
+
+class ScoutAttack(AttackClassifier, _Scout):
+    """A few trees that vote on a class."""
+
+
+class ScoutRegression(RegressorMixin, _Scout):
+    """A few trees that estimate a quantity."""
 
 
 class TreesAttack(AttackClassifier, _Trees):

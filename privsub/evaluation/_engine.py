@@ -1,7 +1,8 @@
 """The one attack protocol. The scorer, ``audit`` and the benchmarks all run their attacks here."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn import config_context
@@ -15,7 +16,8 @@ from privsub._input.types import Array, Index
 from privsub._measures.estimate import Avoidance, Estimate
 from privsub._measures.measures import leakage_measure
 from privsub.attacks._base import Tuning
-from privsub.attacks._registry import Attacker
+from privsub.attacks._kernel import MOST_LANDMARKS
+from privsub.attacks._registry import Attacker, left_out_output, scout
 from privsub.evaluation._splits import Fold
 from privsub.evaluation._views import Matrix, Trial, Views
 
@@ -26,6 +28,11 @@ _SCREENING_ROWS = 600
 # The most pixels that an attack trains on, and that it scores at once.
 _MOST_PIXELS = 2.5e8
 _BLOCK_VALUES = 2e7
+# In standard errors above chance: a score worth following up, and one that luck does not explain.
+_PROMISING = 1.5
+_SURE = 3.0
+# A few trees reach about this share of what the tree attack would.
+_SCOUT_SHARE = 0.7
 _NOTHING_YET = Estimate(value=0.0, chance=0.0, error=1.0, degrees=1.0)
 
 
@@ -39,10 +46,14 @@ class Target:
     def take(self, rows: Index) -> "Target":
         return Target(self.label.take(rows), take_rows(self.groups, rows))
 
-    def leakage(self, output: Array) -> Estimate:
+    def leakage(self, output: Array, may_avoid: bool = True) -> Estimate:
         """The leakage of an attack that gave ``output`` for these rows."""
+        if self.label.continuous:
+            return leakage_measure(self.label).estimate(self.label, output, self.groups)
+        if not np.ptp(self.label.values):  # Whole groups can leave a fold with one class.
+            return _NOTHING_YET
         estimate = leakage_measure(self.label).estimate(self.label, output, self.groups)
-        return estimate if self.label.continuous else Avoidance.if_better(estimate)
+        return Avoidance.if_better(estimate) if may_avoid else estimate
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,10 +76,28 @@ class Result:
         chance = self.leakage.chance
         return self.leakage.interval(5e-7)[0] > chance + 0.1 * (1 - chance)
 
+    def after(self, earlier: Array, truth: Target) -> "Result":
+        """Together with the ``earlier`` output of the same trial. ``truth`` has the rows of both."""
+        output = np.concatenate([earlier, self.output])
+        return replace(self, output=output, leakage=truth.leakage(output))
+
 
 def worst(results: Sequence[Result]) -> Result:
     """The result that leaks most."""
     return max(results, key=lambda result: result.leakage.excess)
+
+
+def fair_output(results: Sequence[Result]) -> Array:
+    """The output of the worst result, without the luck of being the best of many.
+
+    Where that is too near chance to tell from luck, it gives way to the mean output of the trials
+    that would have run whatever they scored.
+    """
+    best = worst(results)
+    trust = float(np.clip(_lead(best) - _SURE + 1, 0, 1))
+    if trust == 1 or isinstance(best.leakage, Avoidance):
+        return best.output
+    return trust * best.output + (1 - trust) * np.mean([x.output for x in _steady(results)], axis=0)
 
 
 @dataclass
@@ -103,33 +132,75 @@ class Engine:
         target: Target,
         folds: Sequence[Fold],
     ) -> list[Result]:
-        """Results on the test rows of all folds together. The first fold does the tuning."""
+        """Results on the test rows of all folds together. The first fold narrows the field."""
         results: list[Result] = []
         tested = np.arange(0)
+        passed: list[tuple[Fold, Views, list[Result]]] = []
         for fold in folds:
             views = views_for(fold)
-            earlier = {result.trial: result for result in results}
-            trials = _shortlist(results) if results else views.trials(attackers)
-            tunings = {trial: result.tuning for trial, result in earlier.items()}
             tested = np.concatenate([tested, fold.test])
-            outputs = self._outputs(trials, views, target, fold, tunings)
-            truth = target.take(tested)
-            # Whole groups can leave the first folds with one class, which shows nothing yet.
-            scorable = target.label.continuous or len(np.unique(truth.label.values)) > 1
-            results = []
-            for trial, (n_train, output, tuning) in zip(trials, outputs, strict=True):
-                if trial in earlier:
-                    output = np.concatenate([earlier[trial].output, output])
-                leakage = truth.leakage(output) if scorable else _NOTHING_YET
-                results.append(Result(trial, n_train, output, leakage, tuning))
+            if results:
+                # The kernel attack tunes afresh: an earlier fold's tuning saw these test rows.
+                tunings = {x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form}
+                found = self.run(_contenders(results), views, target, fold, tunings)
+                earlier = {result.trial: result.output for result in results}
+                truth = target.take(tested)
+                results = [one.after(earlier[one.trial], truth) for one in found]
+            else:
+                results = found = self._scouted(views.trials(attackers), views, target, fold)
+            if len(fold.train) < min(MOST_LANDMARKS, self.max_rows):
+                passed.append((fold, views, found))
+        kernels = [result for result in results if result.trial.attacker.is_closed_form]
+        # Where nothing leaks, the rest of a class leans away from a row that is left out, and the
+        # score would fall below chance.
+        if kernels and len(passed) == len(folds) and _lead(best := worst(kernels)) > _SURE:
+            output = np.concatenate([self._leave_out(best.trial, target, *one) for one in passed])
+            results.append(
+                replace(best, output=output, leakage=target.take(tested).leakage(output, False))
+            )
         return results
 
-    def run(
+    def _scouted(
         self, trials: Sequence[Trial], views: Views, target: Target, fold: Fold
+    ) -> list[Result]:
+        """Beside the kernel attack, trees run only where a few of them come close to it."""
+        if not any(trial.attacker.is_closed_form for trial in trials):
+            return self.run(trials, views, target, fold)
+        trees = [trial for trial in trials if trial.attacker.ignores_scale]
+        results = self.run([trial for trial in trials if trial not in trees], views, target, fold)
+        stand_ins = {Trial(scout(), trial.view): trial for trial in trees}
+        scouts = self.run(list(stand_ins), views, target, fold)
+        bar = _SCOUT_SHARE * worst(results).leakage.excess
+        scouts = [one for one in scouts if one.leakage.excess > bar and _lead(one) > _PROMISING]
+        chosen = [stand_ins[trial] for trial in _shortlist(scouts)]
+        return results + self.run(chosen, views, target, fold)
+
+    def _leave_out(
+        self, trial: Trial, target: Target, fold: Fold, views: Views, found: Sequence[Result]
+    ) -> Array:
+        """Each test row's output if the other groups of test rows are learnt from as well.
+
+        The view and the tuning still come from the fold's training rows alone.
+        """
+        tuning = next(result.tuning for result in found if result.trial is trial)
+        room = min(MOST_LANDMARKS, self.max_rows) - len(fold.test)
+        rows = np.concatenate([fold.train[: max(room, len(fold.train) // 2)], fold.test])
+        own = target.take(rows)
+        with _plain_settings():
+            view = views.dense(trial.view)[rows]
+            return left_out_output(view, own.label, own.groups, len(fold.test), tuning)
+
+    def run(
+        self,
+        trials: Sequence[Trial],
+        views: Views,
+        target: Target,
+        fold: Fold,
+        tunings: Mapping[Trial, Tuning | None] | None = None,
     ) -> list[Result]:
         """Exactly these trials."""
         truth = target.take(fold.test)
-        outputs = self._outputs(trials, views, target, fold, {})
+        outputs = self._outputs(trials, views, target, fold, tunings or {})
         return [
             Result(trial, n_train, output, truth.leakage(output), tuning)
             for trial, (n_train, output, tuning) in zip(trials, outputs, strict=True)
@@ -159,7 +230,7 @@ class Engine:
             delayed(_train_and_test)(
                 trial.attacker,
                 views.matrices[trial.view],
-                target.label,
+                target,
                 Fold(fold.train[: self._n_rows(trial, views, target, fold)], fold.test),
                 self.seed,
                 tunings.get(trial),
@@ -183,12 +254,17 @@ class Engine:
         return min(len(fold.train), max(most, target.label.n_classes))
 
 
+def _plain_settings() -> AbstractContextManager[None]:
+    """Views are finite, and the user's global settings are no business of an attack's."""
+    return config_context(assume_finite=True, transform_output="default", array_api_dispatch=False)
+
+
 def _train_and_test(
-    attacker: Attacker, view: Matrix, label: Label, fold: Fold, seed: int, tuning: Tuning | None
+    attacker: Attacker, view: Matrix, target: Target, fold: Fold, seed: int, tuning: Tuning | None
 ) -> tuple[int, Array, Tuning | None]:
-    # Views are finite, and the user's global settings are no business of an attack's.
-    with config_context(assume_finite=True, transform_output="default", array_api_dispatch=False):
-        model = attacker.train(view[fold.train], label.take(fold.train), seed, tuning)
+    with _plain_settings():
+        known = target.take(fold.train)
+        model = attacker.train(view[fold.train], known.label, seed, tuning, known.groups)
         n_values = len(fold.test) * view.shape[1] if isinstance(view, Pixels) else 1
         blocks = np.array_split(
             fold.test, min(len(fold.test), int(np.ceil(n_values / _BLOCK_VALUES)))
@@ -206,3 +282,32 @@ def _shortlist(results: Sequence[Result]) -> list[Trial]:
         for result in results
         if result is best[result.attack] or not best[result.attack].is_clear_leak
     ]
+
+
+def _contenders(results: Sequence[Result]) -> list[Trial]:
+    """The shortlist, less the trials that pick columns and have gained nothing by it."""
+    best = worst(results).leakage
+    steady = _steady(results)
+    listed = _shortlist(results)
+    return [
+        one.trial
+        for one in results
+        if one.trial in listed
+        and (
+            one in steady
+            or best is _NOTHING_YET
+            or (_lead(one) > _PROMISING and one.leakage.value >= best.value - best.error)
+        )
+    ]
+
+
+def _steady(results: Sequence[Result]) -> list[Result]:
+    """The results that no poor score can drop: all, unless a plain kernel attack is among them."""
+    plain = [one for one in results if not one.trial.attacker.picks_columns]
+    return plain if any(one.trial.attacker.is_closed_form for one in plain) else list(results)
+
+
+def _lead(result: Result) -> float:
+    """How many standard errors a result lies above chance."""
+    leakage = result.leakage
+    return (leakage.value - leakage.chance) / max(leakage.error, 1e-12)

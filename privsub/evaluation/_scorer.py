@@ -18,7 +18,7 @@ from privsub._measures.estimate import Avoidance
 from privsub._measures.measures import privacy_of
 from privsub._state.naming import public
 from privsub.attacks._registry import Attacks, attackers
-from privsub.evaluation._engine import Engine, Result, Target, worst
+from privsub.evaluation._engine import Engine, Result, Target, fair_output
 from privsub.evaluation._release import release_rows
 from privsub.evaluation._splits import cross_folds, rows_of, too_few_rows
 from privsub.evaluation._views import make_views
@@ -48,8 +48,8 @@ class PrivacyAttackScorer(BaseEstimator):
     Parameters
     ----------
     attack : str, estimator or list of them, default="auto"
-        ``"linear"``, ``"svm"``, ``"mlp"``, ``"dbscan"``, ``"knn"`` or ``"trees"``. ``"auto"`` is
-        ``["svm", "trees"]``.
+        ``"kernel"``, ``"linear"``, ``"svm"``, ``"mlp"``, ``"dbscan"``, ``"knn"`` or ``"trees"``.
+        ``"auto"`` is ``["kernel", "trees"]``.
     metric : {"privacy", "neg_balanced_accuracy", "neg_accuracy"}, default="privacy"
         Privacy is ``1 - (leakage - chance) / (1 - chance)``, clipped to [0, 1]. Leakage is
         balanced accuracy, or R squared for a continuous label.
@@ -174,9 +174,10 @@ class PrivacyAttackScorer(BaseEstimator):
         )
         truth = target.take(np.concatenate([fold.test for fold in folds]))
         _warn_if_unreliable(truth, results)
+        output = fair_output(results)
         if self.metric == "neg_accuracy":
-            return -max(_accuracy(truth.label, result.output, target.label) for result in results)
-        leakage = worst(results).leakage
+            return -_accuracy(truth.label, output, target.label)
+        leakage = truth.leakage(output)
         if self.metric == "neg_balanced_accuracy":
             return -leakage.value
         return privacy_of(leakage.value, leakage.chance)

@@ -52,7 +52,8 @@ class Views:
             for attacker in attackers
             for view in (CENTRED, STANDARDISED, MAPPED_BACK)
             if view in self.matrices
-            and not (attacker.ignores_scale and view == CENTRED)
+            and not (attacker.picks_columns and view == CENTRED)
+            and not (attacker.is_closed_form and attacker.picks_columns and self._is_narrow(view))
             and not (attacker.ignores_rotation and view in self.repeats)
         ]
         # These views are a few coded columns, which trees read best.
@@ -61,6 +62,10 @@ class Views:
         if UNREDUCED in self.matrices:
             trials.append(Trial(unreduced_attacker(), UNREDUCED))
         return trials
+
+    def _is_narrow(self, view: str) -> bool:
+        """Whether it has too few columns for a telling one to be lost among the others."""
+        return self.matrices[view].shape[1] < 4
 
 
 def make_views(release: Release, known: Index) -> Views:
