@@ -19,7 +19,7 @@ from privsub.attacks._base import AttackClassifier, BaseAttack, Tuning
 MOST_LANDMARKS = 3000
 # Pairs of width and ridge, from a smooth and noisy boundary to a sharp and clean one. Widths are
 # multiples of 1 / total variance.
-_SETTINGS = ((0.5, 1.0), (0.15, 0.03), (0.15, 3.0), (0.5, 0.01), (2.0, 0.3), (12.0, 1.0))
+_SETTINGS = ((0.5, 1.0), (0.15, 0.03), (0.15, 3.0), (1.0, 0.02), (3.5, 0.7), (16.0, 1.0))
 # Every setting is tried on few rows, and the best three again if there are many more.
 _FEW_ROWS = 600
 _MORE_ROWS = 1800
