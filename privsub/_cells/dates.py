@@ -19,6 +19,7 @@ _FORMS = [
         rf"{_MONTH}[ -]{_DAY},?[ -]{_YEAR}",
     )
 ]
+_ISO = re.compile(r"\d{4}-\d\d-\d\d")
 # How far ahead a two-digit year may lie, in a column of recent dates.
 _YEARS_AHEAD = 20
 
@@ -28,6 +29,15 @@ Parts = dict[str, str]
 def date_parts(cell: str) -> Parts:
     """The year, month, day and time as written; ``first`` and ``second`` if the order is open."""
     return next((found.groupdict() for form in _FORMS if (found := form.fullmatch(cell))), {})
+
+
+def plain_dates(cells: pd.Series) -> pd.Series | None:
+    """The quick way, for cells that are all in the form of ISO 8601 or empty."""
+    filled = list(filter(None, cells.tolist()))
+    if not filled or not all(map(_ISO.match, filled)):
+        return None
+    found = pd.to_datetime(cells, errors="coerce", utc=True, format="ISO8601").dt.as_unit("us")
+    return found if found.count() == len(filled) else None
 
 
 def shown_orders(dates: Iterable[Parts]) -> set[bool]:

@@ -81,6 +81,11 @@ class CellReader:
             else:
                 found[column.name] = values
         filled = {name: c.mask(c.isin(self.number_gaps), "") for name, c in written.items()}
+        for name, cells in list(filled.items()):
+            if (values := dates.plain_dates(cells)) is not None:
+                self._reading(name, "dates")
+                found[name] = values
+                del filled[name]
         dated = {name: _date_parts(cells) for name, cells in filled.items() if _holds_dates(cells)}
         self.learn_marks(cells for name, cells in filled.items() if name not in dated)
         orders = dates.shown_orders(p for parts in dated.values() for p in parts.values())
@@ -146,15 +151,15 @@ class CellReader:
 
     def _typed(self, column: pd.Series) -> pd.Series | None:
         """The values of a column that needs no grammar of numbers or dates."""
-        if (values := typed(column)) is not None:
-            kind: Kind = "dates" if values.dtype.kind == "M" else "numbers"
-            if kind == "numbers":
-                values = values.mask(values.isin(self.fills))
-        elif (matrix := as_matrix(column, self.gaps)) is not None and matrix.size:
-            kind, values = "vectors", pd.Series(list(matrix), column.index, object, column.name)
-        else:
-            return None
-        self._reading(column.name, kind)
+        if (values := typed(column)) is None:
+            if (matrix := as_matrix(column, self.gaps)) is None or not matrix.size:
+                return None
+            self._reading(column.name, "vectors")
+            return pd.Series(list(matrix), column.index, object, column.name)
+        reading = self._reading(column.name, "dates" if values.dtype.kind == "M" else "numbers")
+        if reading["kind"] == "numbers":
+            values = values.mask(values.isin(self.fills))
+            reading["decimal"] = "." if (values % 1 > 0).any() else reading["decimal"]
         return values
 
     def _reading(self, name: Hashable, kind: Kind) -> Reading:

@@ -47,7 +47,9 @@ def as_cell(value: object, decimal: str = ".") -> str:
 def as_text(column: pd.Series, *, strip: bool = True) -> pd.Series:
     """Every cell as a ``str``, with the empty one for a gap."""
     cells = column.astype(object).to_numpy()
-    if pd.api.types.infer_dtype(cells, skipna=False) != "string":
+    if pd.api.types.infer_dtype(cells) == "string":
+        cells = np.where(pd.isna(cells), "", cells)
+    else:
         cells = list(map(as_cell, cells))
     cells = list(map(str.strip, cells)) if strip else cells
     return pd.Series(cells, column.index, object, column.name)

@@ -45,7 +45,7 @@ Credit: Barry Becker and Ronny Kohavi, 1996; UCI Machine Learning Repository.
 
 
 def _read_part(name: str, content: bytes) -> pd.DataFrame:
-    text, _ = decode(content)
+    text = decode(content)
     # A bar starts a comment, such as the first line of adult.test.
     text = re.sub(r'(?m)^[ \t"]*\|[^\r\n]*', "", text)
     table = parse_table(name, text, [*_COLUMNS, "income"], headerless=True)

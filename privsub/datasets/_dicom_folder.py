@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
+from privsub._cells.numbers import as_number
 from privsub._input.types import Array
 from privsub._io.home import StrPath
 from privsub._io.images.dicom import is_keyword
@@ -15,7 +16,6 @@ from privsub._io.images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_
 from privsub._io.images.pixels import Size
 from privsub._io.images.scans import Scans
 from privsub._io.tables.labels import frame_table, read_table
-from privsub._io.tables.numbers import as_number
 from privsub.datasets._bunch import private_columns
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."

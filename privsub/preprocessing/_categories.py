@@ -56,8 +56,10 @@ def category_codes(column: pd.Series, gaps: set[str], known: Sequence[str]) -> I
         forms = (form("" if cell in gaps else cell) for form in (str, spelling_key, as_number))
         return next((positions[form] for form in forms if form in positions and form == form), -1)
 
-    codes, distinct = pd.factorize(as_text(column, strip=False).to_numpy())
-    return np.array([position(cell.strip()) for cell in distinct], dtype=np.intp)[codes]
+    cells = as_text(column) if pd.api.types.infer_dtype(column) != "string" else column
+    codes, distinct = pd.factorize(cells)
+    # The code of a gap is -1.
+    return np.array([position(cell.strip()) for cell in (*distinct, "")], dtype=np.intp)[codes]
 
 
 def _commonest(cells: pd.Series) -> pd.Series:

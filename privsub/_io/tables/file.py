@@ -2,24 +2,21 @@
 
 import io
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
 import pandas as pd
 
+from privsub._cells.reader import CellReader
 from privsub._input.parameters import check_choice, check_count, check_that
 from privsub._io.home import StrPath
+from privsub._io.problems import warn
 from privsub._io.tables import parquet
-from privsub._io.tables.cell_types import MISSING, CellReader
-from privsub._io.tables.formats import (
-    as_cell,
-    file_lines,
-    format_of,
-    open_text,
-    open_workbook,
-)
-from privsub._io.tables.sheet import Sheet, require_column
+from privsub._io.tables.delimited import Lines, file_lines, open_text
+from privsub._io.tables.sheet import Empty, Sheet, require_column
+from privsub._io.tables.workbook import Workbook, is_workbook, open_workbook
 from privsub._state.naming import public
 from privsub._system.progress import progress_bar
 
@@ -31,8 +28,9 @@ class TableFile:
     """A table in a CSV, Parquet or Excel file, read as people really save them.
 
     The separator, the encoding, the header's line and the decimal mark are worked out. Where they
-    are ambiguous, an error names the parameter that settles it. A row of units under the header
-    and a last row of totals are left out, with a warning. Parquet and Excel need the ``cli`` extra.
+    are ambiguous, an error names the parameter that settles it. A row of units under the header,
+    a last row of totals and empty rows between others are left out, with a warning. Parquet and
+    Excel need the ``cli`` extra.
 
     Parameters
     ----------
@@ -88,20 +86,25 @@ class TableFile:
             "a known encoding, such as 'cp1252'",
         )
         self._sheet: Sheet | None = None
-        self._format = format_of(self._path)
-        if self._format == "workbook":
-            self._sheet = open_workbook(self._path, columns, sheet, decimal or ".")
-        elif self._format == "text":
-            lines = file_lines(self._path, encoding)
-            self._sheet = open_text(str(path), lines, columns, separator=separator)
+        self._book: Workbook | None = None
+        self._lines: Lines | None = None
+        if is_workbook(self._path):
+            self._book = open_workbook(self._path, columns, sheet, decimal or ".")
+            self._sheet = self._book.sheet
+        elif not parquet.is_parquet(self._path):
+            self._lines = file_lines(self._path, encoding)
+            self._sheet = open_text(str(path), self._lines, columns, separator=separator)
         header = parquet.header(self._path) if self._sheet is None else self._sheet.header
-        named = [name for name in header if name]
+        named = [name for name in header if name or self._sheet is None]
         self._spellings = _spellings(str(path), named, columns)
         self.columns = [self._spellings.get(name, name) for name in named]
-        marks = MISSING if missing is None else [missing] if isinstance(missing, str) else missing
         # A file that commas separate, or that holds typed numbers, hardly has decimal commas.
         point = self._sheet is None or self._sheet.separator == ","
-        self._reader = CellReader(str(path), marks, decimal, day_first, point_is_likely=point)
+        self._reader = CellReader(str(path), warn, missing, decimal, day_first, point)
+        for at, name in enumerate(header if self._book else ()):
+            values = (row[at] for row in self._book.stored.values()) if self._book else ()
+            if any(isinstance(value, float) and value % 1 for value in values):
+                self._reader.marks[self._spellings.get(name, name)] = decimal or "."
 
     def read(
         self,
@@ -111,7 +114,7 @@ class TableFile:
         text: Collection[str] = (),
         strict: bool = True,
     ) -> pd.DataFrame:
-        """The whole table. A column holds floats, dates in UTC, or text; a gap is NaN.
+        """The whole table. A column holds floats, dates in UTC, arrays or text; a gap is NaN.
 
         Parameters
         ----------
@@ -123,8 +126,7 @@ class TableFile:
             Refuse a column of numbers with a few other cells. Otherwise it is read as text, with a
             warning.
         """
-        cells = pd.concat(self._raw(None))
-        return self._typed(cells, self.columns, verbatim, numbers, text, strict)
+        return self._typed(self._whole(), self.columns, verbatim, numbers, text, strict)
 
     def chunks(
         self,
@@ -142,29 +144,52 @@ class TableFile:
         With ``progress``, a terminal or a notebook shows a bar.
         """
         check_count("n_rows", n_rows, also=[None])
+        for cells in self._counted(self._raw(n_rows or self._chunk_rows(), columns), progress):
+            yield self._typed(cells, columns, verbatim, numbers, text, strict=False)
+
+    def _counted(self, chunks: Iterable[pd.DataFrame], progress: bool) -> Iterator[pd.DataFrame]:
         hidden = None if progress else True
         with progress_bar(unit=" rows", unit_scale=True, disable=hidden) as bar:
             if not bar.disable:
                 bar.reset(total=self._last_line())
-            for cells in self._raw(n_rows):
-                yield self._typed(cells, columns, verbatim, numbers, text, strict=False)
+            for cells in chunks:
+                yield cells
                 bar.update(cells.index[-1] - bar.n)
 
     def _last_line(self) -> int:
         """Roughly, and in far less time than it takes to read the table."""
         if self._sheet is None:
-            return parquet.n_rows(self._path)
-        if self._format == "workbook":
-            return max(number for number, _ in self._sheet.rows())
+            return parquet.shape(self._path)[0]
+        if self._book:
+            return len(self._book.stored)
         with self._path.open("rb") as file:
             return sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
 
-    def _raw(self, n_rows: int | None) -> Iterator[pd.DataFrame]:
-        size = n_rows or max(1, _CHUNK_CELLS // len(self.columns))
-        sheet = self._sheet
-        for frame in parquet.chunks(self._path, size) if sheet is None else sheet.chunks(size):
+    def _chunk_rows(self) -> int:
+        if self._sheet is None:
+            return _CHUNK_CELLS // parquet.shape(self._path)[1] + 1
+        # A cell of long text counts as several.
+        top = [cells for _, cells in islice(self._sheet.rows(), self._sheet.after + 100)]
+        width = sum(len(cell) for cells in top for cell in cells) // (20 * len(top))
+        return _CHUNK_CELLS // max(len(self.columns), width) + 1
+
+    def _whole(self) -> pd.DataFrame:
+        return pd.concat(self._raw(self._chunk_rows(), self.columns))
+
+    def _raw(
+        self, size: int, columns: Sequence[str], empty: Empty = "warn"
+    ) -> Iterator[pd.DataFrame]:
+        """Chunks that hold ``columns``, and perhaps others."""
+        if self._sheet is not None:
+            return self._named(self._sheet.chunks(size, empty=empty))
+        own = {asked: name for name, asked in self._spellings.items()}
+        names = [own.get(name, name) for name in dict.fromkeys(columns)]
+        return self._named(parquet.chunks(self._path, size, names))
+
+    def _named(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        for frame in chunks:
             # To pass over such cells would be to call a table safe without having seen all of it.
-            unnamed = frame.loc[:, frame.columns == ""]
+            unnamed = frame.loc[:, (frame.columns == "") & bool(self._sheet)]
             if len(lines := frame.index[(unnamed != "").any(axis=1)]):
                 raise ValueError(
                     f"Line {lines[0]} of {self._path} has a value in a column without a name. Name "
@@ -181,20 +206,13 @@ class TableFile:
         text: Collection[str],
         strict: bool,
     ) -> pd.DataFrame:
-        typed, open_cells = {}, {}
-        for name in columns:
-            column = cells[name]
-            if name in verbatim:
-                typed[name] = column
-            elif column.dtype.kind in "biuf" and name not in text:
-                typed[name] = pd.Series(column.to_numpy(float, na_value=float("nan")), column.index)
-            elif self._sheet is None:
-                open_cells[name] = column.astype(object).map(as_cell).astype(object)
-            else:
-                open_cells[name] = column
-        typed |= {n: self._reader.text(open_cells.pop(n)) for n in text if n in open_cells}
-        typed |= self._reader.read(pd.DataFrame(open_cells, dtype=object), numbers, strict=strict)
-        return pd.DataFrame({name: typed[name] for name in columns}).reset_index(drop=True)
+        typed = {name: self._reader.text(cells[name]) for name in text if name in columns}
+        typed |= {name: cells[name] for name in verbatim if name in columns}
+        found = self._reader.read(
+            (cells[n] for n in columns if n not in typed), numbers, strict=strict
+        )
+        table = {name: typed[name] if name in typed else found[name] for name in columns}
+        return pd.DataFrame(table, cells.index).reset_index(drop=True)
 
 
 def _spellings(table: str, names: list[str], columns: Sequence[str]) -> dict[str, str]:

@@ -8,21 +8,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from privsub._cells import as_text
+from privsub._cells.numbers import MARKS, as_number, plain_numbers, twin_codes
+from privsub._cells.reader import CellReader, UnclearMark
+from privsub._cells.spelling import FLAGS, MISSING, na_is_a_code
 from privsub._input.types import Array
 from privsub._io.problems import warn
-from privsub._io.tables.cell_types import MISSING, na_is_a_code
-from privsub._io.tables.formats import (
-    as_cell,
-    format_of,
-    open_text,
-    open_workbook,
-    text_lines,
-)
-from privsub._io.tables.numbers import MARKS, NumberReader, UnclearMark, as_number, twin_codes
+from privsub._io.tables.delimited import open_text, text_lines
 from privsub._io.tables.sheet import Sheet, find_column, fold, require_column
 from privsub._io.tables.text import decode
+from privsub._io.tables.workbook import is_workbook, open_workbook
 
-_BOOLEANS = {"true": "1", "false": "0"}
 _CHUNK_ROWS = 10_000
 _UNCLEAR_REMEDY = "Write it without a thousands mark, or with more or fewer decimals."
 
@@ -56,16 +52,18 @@ class LabelTable:
     def numbers(self, column: str) -> pd.Series:
         """The number in each cell, or NaN."""
         cells = self.text(column).mask(self.gaps(column), "")
-        reader = NumberReader(self.name, self.point_is_likely, _UNCLEAR_REMEDY)
-        reader.learn(other for _, other in self.cells.items())
+        reader = CellReader(self.name, warn, point_is_likely=self.point_is_likely, place=self.unit)
+        reader.learn_marks(other for _, other in self.cells.items())
         try:
-            return reader.read(cells)
+            return _numbers(cells, reader.mark_of(cells))
         except UnclearMark as unclear:
             # A loader has no decimal=, and any program that rounds to three decimals writes this.
-            if not cells.str.fullmatch(r"(-?\d{1,3}\.\d{3})?").all():
-                raise
-            warn(f"{unclear} For now, it is read with three decimals.")
-            return cells.map(as_number)
+            problem, numbers = unclear.args[0] + _UNCLEAR_REMEDY, _numbers(cells, ".")
+            if cells.str.fullmatch(r"(-?\d{1,3}\.\d{3})?").all():
+                warn(f"{problem} For now, it is read with three decimals.")
+            elif numbers.count() >= (cells != "").sum() / 2:
+                raise ValueError(problem) from None
+            return numbers
 
     def codes(
         self, column: str, meanings: Mapping[float, int], *, required: bool = True
@@ -76,7 +74,7 @@ class LabelTable:
         """
         text = self.text(column)
         positions, distinct = pd.factorize(text)
-        numerals = [_BOOLEANS.get(cell.casefold(), cell).replace(",", ".") for cell in distinct]
+        numerals = [FLAGS.get(cell.casefold(), cell).replace(",", ".") for cell in distinct]
         found = np.array([meanings.get(as_number(cell), np.nan) for cell in numerals])
         codes = pd.Series(found[positions], text.index)
         bad = text[codes.isna()]
@@ -88,7 +86,7 @@ class LabelTable:
     def whole_numbers(self, column: str) -> pd.Series:
         """A column of whole numbers."""
         text = self.text(column)
-        readings = (NumberReader(self.name, decimal=mark).read(text) for mark in MARKS)
+        readings = (_numbers(text, mark) for mark in MARKS)
         whole = [numbers for numbers in readings if _is_whole(numbers).all()]
         # 77,516 is whole under one mark only, and 12 is the same under both.
         numbers = whole[0] if whole and whole[0].equals(whole[-1]) else self.numbers(column)
@@ -161,10 +159,9 @@ def read_table(path: Path, columns: Sequence[str], *, headerless: bool = False) 
     A first column without a name is called ``id``. A ``headerless``
     file may also hold just ``columns``, in that order, under no header or an unknown one.
     """
-    if format_of(path) == "workbook":
-        return _table_of(open_workbook(path, columns))
-    text, _ = decode(path.read_bytes())
-    return parse_table(str(path), text, columns, headerless=headerless)
+    if is_workbook(path):
+        return _table_of(open_workbook(path, columns).sheet)
+    return parse_table(str(path), decode(path.read_bytes()), columns, headerless=headerless)
 
 
 def parse_table(name: str, text: str, columns: Sequence[str], *, headerless: bool) -> LabelTable:
@@ -182,7 +179,7 @@ def frame_table(frame: pd.DataFrame, name: str) -> LabelTable:
     """Turn a user's frame into a table. A named index counts as a column."""
     if any(level is not None and level not in frame for level in frame.index.names):
         frame = frame.reset_index()
-    cells = frame.astype(object).map(as_cell).astype(object).reset_index(drop=True)
+    cells = frame.reset_index(drop=True).apply(as_text).astype(object)
     return LabelTable(name, cells.rename(columns=str), unit="row")
 
 
@@ -196,6 +193,12 @@ def _table_of(sheet: Sheet, least: int | None = None) -> LabelTable:
     cells = pd.concat(parts)
     named = cells.loc[:, cells.columns != ""]
     return LabelTable(sheet.name, named, sheet.title, point_is_likely=sheet.separator == ",")
+
+
+def _numbers(cells: pd.Series, decimal: str) -> pd.Series:
+    if (values := plain_numbers(cells.tolist(), decimal)) is not None:
+        return pd.Series(values, cells.index)
+    return cells.map({cell: as_number(cell, decimal) for cell in cells.unique()}).astype(float)
 
 
 def _is_whole(numbers: pd.Series) -> pd.Series:

@@ -3,18 +3,21 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
+from privsub._cells.spelling import MISSING
 from privsub._io.problems import warn
-from privsub._io.tables.cell_types import MISSING
 
-# A row that is not blank: its line number, and its cells without the spaces around them.
+# Its line number, and its cells without the spaces around them.
 Row = tuple[int, list[str]]
+# What becomes of a row whose cells are all empty.
+Empty = Literal["skip", "warn", "keep"]
 
 TOP_ROWS = 30  # The header is among them.
 _NUMERIC = re.compile(r"\W{0,3}\d")
@@ -49,59 +52,97 @@ def require_column(table: str, names: Sequence[str], column: str) -> str:
 
 @dataclass(frozen=True)
 class Sheet:
-    """Rows that can be read again and again. The body begins with row number ``start``."""
+    """Rows that can be read again and again. ``above`` is line ``after``, just above the body."""
 
     name: str
     rows: Callable[[], Iterator[Row]]
     separator: str | None
     title: str
     header: list[str]
-    start: int
+    above: list[str]
+    after: int
     # Of several ways to read a file, the highest wins. It begins with the wanted columns found.
     score: tuple[int, ...]
 
-    def chunks(self, size: int, least: int | None = None) -> Iterator[pd.DataFrame]:
+    def chunks(
+        self,
+        size: int,
+        least: int | None = None,
+        *,
+        empty: Empty = "skip",
+        rows: Iterable[Row | pd.DataFrame] | None = None,
+    ) -> Iterator[pd.DataFrame]:
         """Frames of at most ``size`` rows, indexed by line number. A column's name may be empty.
 
         A row may end after ``least`` cells; by default, after the last column that has a name.
+        ``rows`` replaces the sheet's own, and a frame among them is passed on as it is.
         """
+        waiting: list[Row] = []
+        row = None
+        for row in self._body(iter(rows or self.rows()), empty):
+            if isinstance(row, tuple):
+                waiting.append(row)
+            if waiting and (len(waiting) == size or not isinstance(row, tuple)):
+                yield self._frame(waiting, least)
+                waiting = []
+            if not isinstance(row, tuple):
+                yield row
+        if row is None:
+            raise ValueError(f"{self.name} has no rows under its header. Get the file again.")
+        if waiting:
+            yield self._frame(waiting, least)
+
+    def _frame(self, rows: list[Row], least: int | None) -> pd.DataFrame:
         width = len(self.header)
         n_named = max(position for position, name in enumerate(self.header, 1) if name)
-        body = self._body()
-        if not (rows := list(islice(body, size))):
-            raise ValueError(f"{self.name} has no rows under its header. Get the file again.")
-        while rows:
-            for number, cells in rows:
-                if len(cells) < (least or n_named) or any(cells[width:]):
-                    raise ValueError(
-                        f"Line {number} of {self.name} has {len(cells)} fields in place of "
-                        f"{n_named}: {cells[0][:60]!r}... Mend or remove that line; if the file is "
-                        "truncated, get it again."
-                    )
-            even = [c if len(c) == width else (c + [""] * width)[:width] for _, c in rows]
-            lines = [number for number, _ in rows]
-            yield pd.DataFrame(np.array(even, dtype=object), lines, self.header, dtype=object)
-            rows = list(islice(body, size))
+        for number, cells in rows:
+            if (len(cells) < (least or n_named) and any(cells)) or any(cells[width:]):
+                raise ValueError(
+                    f"Line {number} of {self.name} has {len(cells)} fields in place of "
+                    f"{n_named}: {cells[0][:60]!r}... Mend or remove that line; if the file is "
+                    "truncated, get it again."
+                )
+        even = [c if len(c) == width else (c + [""] * width)[:width] for _, c in rows]
+        lines = [number for number, _ in rows]
+        return pd.DataFrame(np.array(even, dtype=object), lines, self.header, dtype=object)
 
-    def _body(self) -> Iterator[Row]:
-        rows = self.rows()
-        above = [cells for _, cells in islice(rows, self.start)]
-        headers = [self.header, *above[-1:]]  # Joined files repeat theirs.
-        rows = (row for row in rows if row[1] not in headers)
-        top = list(islice(rows, TOP_ROWS))
+    def _body(
+        self, rows: Iterator[Row | pd.DataFrame], empty: Empty
+    ) -> Iterator[Row | pd.DataFrame]:
+        rows = (row for row in rows if not isinstance(row, tuple) or self._is_in_body(*row))
+        first = list(islice(rows, TOP_ROWS))
+        top = [row for row in first if isinstance(row, tuple) and any(row[1])]
         if len(top) > 1 and _is_units(top[0][1], [cells for _, cells in top[1:]]):
-            warn(f"Line {top.pop(0)[0]} of {self.name} is taken for a row of units, and left out.")
-        rows = chain(top, rows)
-        if (last := next(rows, None)) is None:
-            return
-        for row in rows:
-            yield last
-            last = row
+            warn(f"Line {top[0][0]} of {self.name} is taken for a row of units, and left out.")
+            first = [row for row in first if row is not top[0]]
+        # The last row that has a value waits, with the empty ones before and after it.
+        last: list[Row | pd.DataFrame] = []
+        gaps: list[Row] = []
+        left_out: list[int] = []
+        for row in chain(first, rows):
+            if isinstance(row, tuple) and not any(row[1]):
+                gaps.append(row)
+                continue
+            yield from last
+            left_out += [number for number, _ in gaps if empty == "warn"]
+            last, gaps = [*gaps, row] if empty == "keep" else [row], []
         # Where other rows are called Total too, that is a class.
-        if _is_total(last[1]) and not any(_is_total(row[1]) for row in top if row is not last):
-            warn(f"Line {last[0]} of {self.name} is taken for a row of totals, and left out.")
+        final = last[-1] if last and isinstance(last[-1], tuple) else (0, [""])
+        if _is_total(final[1]) and not any(_is_total(row[1]) for row in top if row is not final):
+            warn(f"Line {final[0]} of {self.name} is taken for a row of totals, and left out.")
         else:
-            yield last
+            yield from last
+        # Spreadsheets pad a table's end, which matters only where every row is wanted.
+        if left_out := left_out or [number for number, _ in gaps if empty == "keep"]:
+            warn(
+                f"{len(left_out):,} row(s) of {self.name} have no value at all, and are left out. "
+                f"The first is on line {left_out[0]}."
+            )
+
+    def _is_in_body(self, number: int, cells: list[str]) -> bool:
+        is_blank = len(cells) < 2 <= len(self.header) and not any(cells)
+        # Joined files repeat their header.
+        return number > self.after and not is_blank and cells not in (self.header, self.above)
 
 
 def find_table(
@@ -139,7 +180,8 @@ def find_table(
     is_separated = separator is not None and n_filled[at] > 1
     score = (n_matched[at], is_separated, 2 * n_fit >= len(cells[start:]), n_filled[at])
     title = " ".join(cell for row in cells[:at] for cell in row if cell)
-    return Sheet(name, rows, separator, title, header, start, score)
+    after, above = top[start - 1] if start and top else (0, header)
+    return Sheet(name, rows, separator, title, header, above, after, score)
 
 
 def _is_units(row: list[str], below: list[list[str]]) -> bool:
@@ -154,6 +196,6 @@ def _is_units(row: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_total(row: list[str]) -> bool:
-    label, *others = filter(None, row)
+    label, *others = dict.fromkeys(filter(None, row)) or [""]
     are_sums = (_NUMERIC.match(cell) or cell == "-" for cell in others)
     return bool(_TOTAL.fullmatch(label)) and bool(others) and all(are_sums)

@@ -1,24 +1,43 @@
 """From bytes to text, and from text to a matrix."""
 
+import codecs
+
 import numpy as np
-from bs4 import UnicodeDammit
 
 from privsub._input.types import Array
 
+# What spreadsheets and databases save. Among all that chardet knows, a few accents fit too many.
+_ENCODINGS = (
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac-roman", "cp850", "koi8-r"),
+    *(f"cp{page}" for page in (*range(1250, 1257), 874, 932, 949)),
+    *("gb18030", "big5", "euc-jp"),
+)
 
-def decode(content: bytes) -> tuple[str, str | None]:
-    """The text and its encoding: that of a byte order mark, or else the first here that fits."""
-    if not content:
-        return "", None
-    # Detectors that go by statistics take short UTF-8 files for Windows-1252.
-    found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
-    return found.unicode_markup or "", found.original_encoding
+
+def encoding_of(content: bytes) -> str:
+    """The likeliest encoding. Windows-1252 is by far the commonest, so it wins a close call."""
+    if content.isascii():
+        return "utf-8"
+    import chardet  # Loading its models would add a tenth to the time that the command takes.
+
+    found = chardet.detect_all(
+        content, True, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+    )
+    scores = {guess["encoding"] or "latin-1": guess["confidence"] for guess in found}
+    if "cp1252" in scores:
+        scores["cp1252"] = 1.5 * scores["cp1252"] + 0.002
+    return max(scores, key=scores.__getitem__)
+
+
+def decode(content: bytes) -> str:
+    """The text of a file in any usual encoding."""
+    content = content.removeprefix(codecs.BOM_UTF8)
+    return content.decode(encoding_of(content), errors="replace")
 
 
 def numbered_lines(content: bytes) -> list[tuple[int, str]]:
     """The lines that are not blank, stripped, each with its number from 1."""
-    text, _ = decode(content)
-    lines = enumerate(map(str.strip, text.splitlines()), start=1)
+    lines = enumerate(map(str.strip, decode(content).splitlines()), start=1)
     return [(number, line) for number, line in lines if line]
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from privsub._io.tables import formats
+from privsub._io.tables import delimited
 from privsub.datasets import TableFile
 from tests.datasets.tables import damaged
 
@@ -117,12 +117,12 @@ def test_a_short_file_is_decoded_right(tmp_path, encoding):
 def test_the_sample_of_a_long_file_never_ends_inside_a_character(tmp_path, monkeypatch, encoding):
     content = ("\ufeff" * ("16" in encoding) + "sex\r" + "😀é\r" * 20).encode(encoding)
     for size in range(30, 40):
-        monkeypatch.setattr(formats, "_SAMPLE_BYTES", size)
+        monkeypatch.setattr(delimited, "_SAMPLE_BYTES", size)
         assert set(read(tmp_path, content).sex) == {"😀é"}
 
 
 def test_a_late_change_of_encoding_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr(formats, "_SAMPLE_BYTES", 100)
+    monkeypatch.setattr(delimited, "_SAMPLE_BYTES", 100)
     text = b"sex,town\n" + b"F,Paris\n" * 20 + "M,Köln\n".encode("cp1252")
     with pytest.raises(ValueError, match="encoding='cp1252'"):
         read(tmp_path, text)
@@ -261,10 +261,38 @@ def test_a_damaged_binary_file_gives_a_table_or_an_error_that_names_it(tmp_path,
 
 
 def test_a_very_long_cell_is_text(tmp_path):
-    cell = "1" * 100_000 + ".x"
+    cell = "1" * 200_000 + ".x"
     assert read(tmp_path, f"sex,a\nF,{cell}\n").a[0] == cell
 
 
 def test_a_misspelt_column_lists_the_near_one(tmp_path):
     with pytest.raises(ValueError, match="Did you mean 'sex'"):
         read(tmp_path, CONTINENTAL, ["sexe"])
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [
+        ("cp1251", ["Москва", "Казань"]),
+        ("cp1250", ["Łódź", "Wrocław"]),
+        ("shift_jis", ["東京", "大阪"]),
+        ("mac_roman", ["Zürich", "Genève"]),
+        ("cp1252", ["Tromsø", "Århus"]),
+        ("cp1252", ["in £", "in °C"]),
+    ],
+)
+def test_a_code_page_is_recognised(tmp_path, encoding, words):
+    text = "sex,town\n" + "".join(f"F,{word}\n" for word in words) * 50
+    assert read(tmp_path, text.encode(encoding)).town[:2].tolist() == words
+
+
+def test_two_digit_years_are_in_the_past_unless_all_are_recent(tmp_path):
+    def years(*full):
+        text = "sex,a\n" + "".join(f"F,13-Feb-{year % 100:02}\n" for year in full)
+        return read(tmp_path, text).a.dt.year.tolist()
+
+    now = pd.Timestamp.now().year
+    assert years(now - 95, now - 60, now - 1) == [now - 95, now - 60, now - 1]
+    for doubtful in ([now - 1, now + 4], [now - 95, now - 90]):
+        with pytest.warns(UserWarning, match="two-digit years"):
+            assert years(*doubtful) == doubtful

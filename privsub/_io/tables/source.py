@@ -1,0 +1,202 @@
+"""A table as the command needs it: as written for an audit, and streamed for a fitted model."""
+
+import io
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypedDict
+
+import numpy as np
+import pandas as pd
+
+from privsub._cells import as_cell, as_text
+from privsub._cells.numbers import Mark, plain_numbers
+from privsub._cells.reader import Reading, reading_of
+from privsub._io.tables import delimited
+from privsub._io.tables.file import TableFile
+from privsub._system.optional import require
+
+
+class Conventions(TypedDict):
+    """The keywords of TableEncoder that say how a file was written."""
+
+    decimal: Mark | None
+    day_first: bool | None
+    missing: Collection[str] | None
+
+
+class SourceTable(TableFile):
+    """A TableFile with the readings that only the command needs."""
+
+    def cells(self, columns: Sequence[str]) -> pd.DataFrame:
+        """The rows of ``read`` with nothing parsed, as whoever is sent the file sees them.
+
+        Where the styles of a workbook's cells or the endings of the lines vary, each gets a column.
+        """
+        table = self._whole()
+        found = {name: table[name].array for name in columns}
+        at = {name: table.columns.get_loc(name) for name in columns}
+        extra = {}
+        if self._book:
+            for name in columns:
+                values = [self._book.stored[line][at[name]] for line in table.index]
+                found[name] = [as_cell(value) for value in values]
+                # Digits that are stored as text look different, too.
+                styles = (self._book.styles[line][at[name]] for line in table.index)
+                kinds = (isinstance(value, str) and value != "" for value in values)
+                extra[f"{name} (format)"] = [
+                    f"style {a} {b}" for a, b in zip(styles, kinds, strict=True)
+                ]
+        elif self._sheet and self._lines:
+            written = dict(delimited.as_written(self._sheet, self._lines))
+            rows = [written[line] for line in table.index]
+            found = {name: [row[at[name]] for row in rows] for name in columns}
+            extra["(line ending)"] = [repr(row[-1] or rows[0][-1]) for row in rows]
+        varying = {name: cells for name, cells in extra.items() if len(set(cells)) > 1}
+        kind = None if self._sheet is None else object
+        return pd.DataFrame(varying | found, dtype=kind)[[*found, *varying]]
+
+    def conventions(self, cells: pd.DataFrame, text: Collection[str] = ()) -> Conventions:
+        """What the whole file shows of how these columns are written, or why it is unclear."""
+        reader = replace(self._reader, warn=lambda _: None)  # The encoder will say the same.
+        reader.marks.update(self._reader.marks)
+        reader.readings.update(self._reader.readings)
+        table = self._whole()
+        reader.read((table[name] for name in cells if name not in text), strict=False)
+        marks = {reader.marks.get(name) for name in cells} - {None}
+        orders = {reading["day_first"] for reading in reader.readings.values()} - {None}
+        return Conventions(
+            decimal=marks.pop() if len(marks) == 1 else reader.decimal,
+            day_first=orders.pop() if len(orders) == 1 else reader.day_first,
+            missing=reader.missing,
+        )
+
+    def read_as(
+        self,
+        fitted: Mapping[str, Reading],
+        *,
+        verbatim: Collection[str] = (),
+        numbers: Collection[str] = (),
+        text: Collection[str] = (),
+    ) -> pd.DataFrame:
+        """As ``read``, with each ``fitted`` column in the meaning that a model gave it."""
+        self._reader.fitted = dict(fitted.items())
+        known = [name for name, reading in fitted.items() if reading["kind"] == "text"]
+        verbatim = [name for name in verbatim if name not in fitted]
+        return self.read(verbatim=verbatim, numbers=numbers, text=[*text, *known], strict=False)
+
+    def stream(
+        self,
+        columns: Sequence[str],
+        *,
+        fitted: Mapping[str, Reading] | None = None,
+        verbatim: Collection[str] = (),
+        numbers: Collection[str] = (),
+        text: Collection[str] = (),
+        progress: bool = False,
+    ) -> Iterator[pd.DataFrame]:
+        """Chunks for a model, with a row for each of the file's, even one that is all gaps.
+
+        A column that is not ``fitted`` keeps the kind that it first shows.
+        """
+        known: dict[Hashable, Reading] = {name: reading_of("text") for name in text}
+        self._reader.fitted = known
+        known.update((fitted or {}).items())
+        typed = [name for name in columns if name not in verbatim]
+        size, sheet = self._chunk_rows(), self._sheet
+        if sheet and self._lines and sheet.separator and all(sheet.header):
+            parse = partial(self._parse_block, columns, typed)
+            blocks = delimited.rows_or_blocks(sheet, self._lines, size, parse)
+            raw = self._named(sheet.chunks(size // 16 + 1, empty="keep", rows=blocks))
+        else:
+            raw = self._raw(size, columns, empty="keep")
+        for cells in self._counted(raw, progress):
+            ready = self._bare_numbers(cells, typed)
+            others = [name for name in columns if name not in ready]
+            words = [name for name, reading in known.items() if reading["kind"] == "text"]
+            rest = self._typed(cells, others, verbatim, numbers, words, strict=False)
+            for name in rest:
+                if name not in verbatim and name not in known and rest[name].count():
+                    known[name] = self._reader.readings[name].copy()
+                elif name in verbatim and pd.api.types.is_object_dtype(rest[name]):
+                    rest[name] = as_text(rest[name])
+            yield pd.concat([ready, rest], axis=1)[list(columns)]
+
+    def _whole(self) -> pd.DataFrame:
+        return self._cached
+
+    @cached_property
+    def _cached(self) -> pd.DataFrame:
+        return super()._whole()
+
+    def _marks(self, columns: Sequence[str]) -> dict[str, str]:
+        """The mark of each column that is known to hold numbers; empty if it has shown none."""
+        reader = self._reader
+        marks = {
+            name: reader.decimal or reader.marks.get(name) or reader.fitted[name]["decimal"] or ""
+            for name in columns
+            if name in reader.fitted and reader.fitted[name]["kind"] == "numbers"
+        }
+        # Beside a decimal comma, the point in 1.250 is for the reader to judge.
+        return {n: mark for n, mark in marks.items() if mark != "." or "," not in marks.values()}
+
+    def _bare_numbers(self, cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+        """The columns of numbers that need no grammar, in one step: a wide file has thousands."""
+        marks = self._marks(columns)
+        parsed = [
+            name for name, dtype in cells.dtypes.items() if dtype.kind in "iuf" and name in marks
+        ]
+        written = [
+            name for name, dtype in cells.dtypes.items() if dtype.kind == "O" and name in marks
+        ]
+        texts = zip(written, cells[written].to_numpy().T, strict=True) if self._sheet else ()
+        read = {name: plain_numbers(column.tolist(), marks[name]) for name, column in texts}
+        bare = {name: values for name, values in read.items() if values is not None}
+        if len(bare) < len(read) and any("," in "".join(cells[n]) for n in read if n not in bare):
+            bare = {name: values for name, values in bare.items() if marks[name] != "."}
+        block = np.column_stack([cells[parsed].to_numpy(float, na_value=np.nan), *bare.values()])
+        block[np.isin(block, self._reader.fills)] = np.nan
+        return pd.DataFrame(block, columns=[*parsed, *bare], copy=False)
+
+    def _parse_block(
+        self, columns: Sequence[str], typed: Sequence[str], lines: list[str]
+    ) -> pd.DataFrame | None:
+        """Arrow's reading of some lines, unless it could differ from that of the rows."""
+        arrow, csv = require("pyarrow", extra="cli"), require("pyarrow.csv", extra="cli")
+        assert self._sheet is not None
+        header, separator = self._sheet.header, self._sheet.separator
+        content = "".join(lines)
+        odd = ("\ufeff", "\0", f'{separator} "')
+        is_open = lines[-1].count('"') % 2 or not lines[-1].strip(f'{separator}" \r\n')
+        if is_open or any(mark in content for mark in odd):
+            return None
+        reader = self._reader
+        bare = [name for name in typed if name in reader.bare or name not in reader.readings]
+        marks = self._marks(bare)
+        types = dict.fromkeys(columns, arrow.string())
+        types |= {name: arrow.float64() if mark else arrow.int64() for name, mark in marks.items()}
+        try:
+            table = csv.read_csv(
+                io.BytesIO(content.encode()),
+                csv.ReadOptions(
+                    column_names=[self._spellings.get(name, name) for name in header],
+                    use_threads=False,
+                    block_size=2**30,
+                ),
+                csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                csv.ConvertOptions(
+                    column_types=types,
+                    include_columns=list(columns),
+                    null_values=list(reader.number_gaps),
+                    decimal_point="," if "," in marks.values() else ".",
+                ),
+            )
+        except arrow.ArrowInvalid:
+            return None
+        frame = table.to_pandas(use_threads=False)
+        words = {name: as_text(frame[name]) for name in columns if name not in marks}
+        # Joined files repeat their header, which only a column of numbers would have refused.
+        names = {*self._sheet.header, *self._sheet.above}
+        if len(frame) != len(lines) or (not marks and words[columns[0]].isin(names).any()):
+            return None
+        return pd.concat([frame[list(marks)], pd.DataFrame(words, dtype=object)], axis=1)
