@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -13,11 +14,14 @@ from sklearn.impute import MissingIndicator, SimpleImputer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from privsub._compose.steps import Steps
 from privsub._input.types import Array
 from privsub._state.onnx_hooks import transform_owner
 
-Kind: TypeAlias = Literal["number", "text", "boolean", "date"]
+Kind: TypeAlias = Literal["number", "text", "boolean", "date", "vector"]
 Selection: TypeAlias = str | int | slice | Sequence[str] | Sequence[int] | Array
+# Where steps keep a value from amid those of each column.
+_CENTRES = ("statistics_", "center_", "mean_", "data_min_", "quantiles_", "cluster_centers_")
 
 
 @dataclass
@@ -26,31 +30,40 @@ class InputColumn:
 
     ``kind`` is None if the column is dropped, or goes to code that could take anything. ``gap`` is
     the value that the model takes for an empty cell. ``readers`` are the steps that see the column
-    as it came, each with its position among that step's inputs.
+    as it came, each with its position among that step's inputs. ``in_days`` says that the model
+    takes this date as its days since 1970. ``typical`` is a value amid the training values, and
+    ``typicals`` has one for each number of a vector.
     """
 
     name: str
     kind: Kind | None = None
     categories: list[object] = field(default_factory=list)
     gap: object = np.nan
+    in_days: bool = False
+    unit: str = ""
+    typical: float | None = None
+    typicals: Sequence[float] = ()
     readers: list[tuple[BaseEstimator, int]] = field(default_factory=list)
 
 
-def input_columns(model: BaseEstimator) -> list[InputColumn]:
-    """In the order of the fit. Columns without names are ``x0``, ``x1`` and so on."""
-    first = model
+def input_columns(model: BaseEstimator, steps: Steps | None = None) -> list[InputColumn]:
+    """In the order of the fit, and as far as ``steps`` show them, if those are given.
+
+    Columns without names are ``x0``, ``x1`` and so on.
+    """
+    chain = model if steps is None else Pipeline(list(steps.named))
+    first = chain
     while isinstance(first, Pipeline):
         first = next(step for _, step in first.steps if step not in (None, "passthrough"))
     names = getattr(first, "feature_names_in_", None)
     if names is None:
         names = [f"x{j}" for j in range(getattr(first, "n_features_in_", 0))]
     columns = [InputColumn(str(name)) for name in names]
-    _follow(model, columns)
+    _follow(chain, columns)
     for column in columns:
         _settle(column)
-        # The command's older models take their dates as days since 1970.
         if column.name in getattr(model, "date_columns_", ()):
-            column.kind = "date"
+            column.kind, column.in_days = "date", True
     return columns
 
 
@@ -116,6 +129,11 @@ def _settle(column: InputColumn) -> None:
     seen: list[object] = []
     gaps: list[object] = []
     for step, position in column.readers:
+        if transform_owner(type(step)) == "privsub.TableEncoder":
+            _ask_table_encoder(step, position, column)
+            continue
+        if column.typical is None:
+            column.typical = _centre(step, position)
         if isinstance(step, SimpleImputer | MissingIndicator):
             gaps.append(step.missing_values)
             if isinstance(step, SimpleImputer) and step.statistics_.dtype == object:
@@ -136,3 +154,29 @@ def _settle(column: InputColumn) -> None:
         column.kind = "boolean"
     elif known or gaps:
         column.kind = column.kind or "number"
+
+
+def _centre(step: BaseEstimator, position: int) -> float | None:
+    for values in map(vars(step).get, _CENTRES):
+        if isinstance(values, np.ndarray) and values.shape[-1:] == (step.n_features_in_,):
+            value = values[len(values) // 2, position] if values.ndim > 1 else values[position]
+            if not isinstance(value, str) and pd.notna(value):
+                return float(value)
+    return None
+
+
+def _ask_table_encoder(encoder: BaseEstimator, position: int, column: InputColumn) -> None:
+    names = getattr(encoder, "feature_names_in_", None)
+    name = f"x{position}" if names is None else names[position]
+    if name in encoder.categories_:
+        column.kind = "text"
+        column.categories += encoder.categories_[name]
+    elif name in encoder.widths_:
+        reading = encoder.readings_[name]
+        start = sum(encoder.widths_[one] for one in takewhile(name.__ne__, encoder.widths_))
+        column.typicals = encoder.fill_[start : start + encoder.widths_[name]].tolist()
+        column.typical, column.unit = column.typicals[0], reading["unit"]
+        kinds: dict[str, Kind] = {"numbers": "number", "dates": "date", "vectors": "vector"}
+        column.kind = (
+            "boolean" if name in getattr(encoder, "booleans_", ()) else kinds[reading["kind"]]
+        )

@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 
+from privsub._cells import looks_like_person
 from privsub._compose.routing import nested_parts
 
 _ANOTHER_MODEL = "Use a linear model or HistGradientBoosting"
@@ -70,14 +72,17 @@ def _reasons(part: BaseEstimator, n_rows: int | None) -> Iterator[str]:
         yield "has a bin for nearly every training value. Use fewer bins"
     if _longest([state.get("X_thresholds_", [])]) > max(most, _MOST_VALUES_UNCOUNTED):
         yield "lists nearly every training value. Use a smooth function"
-    names = state.get("feature_names_in_")
-    for j, categories in enumerate(state.get("categories_", [])):
-        if len(categories) > most and isinstance(state.get("categories", "auto"), str):
-            yield (
-                f"lists {len(categories):,} values of column {j if names is None else names[j]!r}, "
-                "as many as a column of identifiers has. Drop that column, or if they are no "
-                "one's own, name them in categories="
-            )
+    # TableEncoder has no such parameter: it leaves identifiers out by itself.
+    if isinstance(state.get("categories"), str):
+        for j, categories in enumerate(part.categories_):
+            name = state["feature_names_in_"][j] if "feature_names_in_" in state else j
+            repeated = pd.Series(np.tile(categories, 2), name=name)
+            if len(categories) > most or (len(categories) > 10 and looks_like_person(repeated)):
+                yield (
+                    f"lists {len(categories):,} values of column {name!r}, which look like "
+                    "identifiers. Drop that column, or if they are no one's own, name them in "
+                    "categories="
+                )
     vocabulary = state.get("vocabulary_")
     is_learnt = state.get("vocabulary") is None and state.get("min_df", 1) == 1
     if isinstance(vocabulary, Mapping) and is_learnt and len(vocabulary) > most:

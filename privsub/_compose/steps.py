@@ -1,8 +1,10 @@
 """Finding, fitting and running the steps of an estimator whose output would be released."""
 
+import inspect
 from dataclasses import dataclass, replace
 
 import pandas as pd
+from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -33,9 +35,21 @@ class Steps:
         """A sampler acts in ``fit`` only, and lets other rows pass."""
         return [step for _, step in self.named if not _is_sampler(step)]
 
-    def transform(self, X: Data) -> Data:
+    @property
+    def needs_label(self) -> bool:
+        """Whether a step has to be told each row's private label to transform it."""
+        return any(map(_needs_label, self.transformers))
+
+    def transform(self, X: Data, private: Column | None = None) -> Data:
         for step in self.transformers:
-            X = step.transform(X)
+            if isinstance(step, SideBySide):
+                X = step.transform(X, private)
+            elif _needs_label(step):
+                # Only routing takes the label to a step inside another.
+                with config_context(enable_metadata_routing=True):
+                    X = step.transform(X, sensitive_features=private)
+            else:
+                X = step.transform(X)
         return X
 
     def describe(self) -> str:
@@ -93,7 +107,7 @@ def _last_position(pipeline: Pipeline, step: StepName, guess: bool) -> tuple[int
     if step is not None:
         raise ValueError(f"step={step!r} is not in the Pipeline, whose steps are {names}.")
     for position in reversed(range(len(names))):
-        if _holds_a_desensitizer(pipeline.steps[position][1]):
+        if holds_a_desensitizer(pipeline.steps[position][1]):
             return position, False
     if not guess:
         raise ValueError(
@@ -112,7 +126,7 @@ def _wrapped(estimator: BaseEstimator, fitted: bool) -> list[BaseEstimator]:
     # Fitted copies are in attributes that end in an underscore, and their templates in the others.
     held = [value for name, value in vars(estimator).items() if name.endswith("_") == fitted]
     inner = outermost(held)
-    chosen = [one for one in inner if _holds_a_desensitizer(one)]
+    chosen = [one for one in inner if holds_a_desensitizer(one)]
     return chosen or [one for one in inner if isinstance(one, Pipeline)]
 
 
@@ -126,7 +140,7 @@ def _is_desensitizer(part: BaseEstimator) -> bool:
     )
 
 
-def _holds_a_desensitizer(estimator: BaseEstimator) -> bool:
+def holds_a_desensitizer(estimator: BaseEstimator) -> bool:
     return any(map(_is_desensitizer, nested_parts(estimator)))
 
 
@@ -136,6 +150,13 @@ def _holds_a_model(step: BaseEstimator) -> bool:
         return False
     goes_on = hasattr(step, "predict") and len(nested_parts(step)) > 1
     return goes_on or not hasattr(step, "transform")
+
+
+def _needs_label(step: BaseEstimator) -> bool:
+    if isinstance(step, SideBySide):
+        return any(copy.needs_label for copy in step.copies)
+    methods = (part.transform for part in nested_parts(step) if hasattr(part, "transform"))
+    return any("sensitive_features" in inspect.signature(one).parameters for one in methods)
 
 
 def _is_sampler(step: BaseEstimator) -> bool:
@@ -152,8 +173,9 @@ class SideBySide:
     def __init__(self, copies: list[Steps]) -> None:
         self.copies = copies
 
-    def transform(self, X: Data) -> Data:
-        outputs = (read_features(steps.transform(X), with_details=False) for steps in self.copies)
+    def transform(self, X: Data, private: Column | None = None) -> Data:
+        released = (steps.transform(X, private) for steps in self.copies)
+        outputs = (read_features(one, with_details=False) for one in released)
         return pd.concat([pd.DataFrame(output.values) for output in outputs], axis=1)
 
 
@@ -179,7 +201,8 @@ def _fit_steps(steps: Steps, X: Data, y: Column, seed: int, metadata: dict[str, 
     *before, (name, last) = steps.named
     if isinstance(last, SideBySide):
         head = _fit_steps(replace(steps, named=tuple(before)), X, y, seed, metadata)
-        copies = [_fit_steps(one, head.transform(X), y, seed, metadata) for one in last.copies]
+        rows = head.transform(X, metadata.get("sensitive_features"))
+        copies = [_fit_steps(one, rows, y, seed, metadata) for one in last.copies]
         return replace(steps, named=(*head.named, (name, SideBySide(copies))))
     if not before:
         return replace(steps, named=((name, fit_clone(last, X, y, seed, metadata)),))

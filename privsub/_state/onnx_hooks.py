@@ -26,7 +26,7 @@ class OnnxHooks:
 
     # The converters import every estimator, so no estimator may import them: the top of the package
     # names them here. Only skl2onnx asks for them, so importing privsub loads nothing of ONNX.
-    _onnx_converters: ClassVar[str] = "privsub.export._skl2onnx"
+    _onnx_converters: ClassVar[str]
 
     @available_if(_is_ours)
     def onnx_parser(self) -> Callable[..., object]:

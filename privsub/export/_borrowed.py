@@ -1,8 +1,7 @@
 """Steps that privsub has no converter for, which it hands to skl2onnx one at a time."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -11,16 +10,12 @@ import skl2onnx
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 from sklearn.base import BaseEstimator
-from sklearn.impute import KNNImputer
 
-from privsub._compose.routing import nested_parts
 from privsub.export._graph import ML_DOMAIN, ML_OPSET, OPSET, TEXT, Tensor, side_by_side
-from privsub.export._runtime import run
+from privsub.export._runtime import quiet, run
 from privsub.export._table import Table, Unsupported
 
 _TYPES = {"float32": FloatTensorType, "float64": DoubleTensorType, "object": StringTensorType}
-# The marks of support vector machines, neighbours, KernelPCA, Nystroem and Gaussian processes.
-_KEEPS_ROWS = ("support_vectors_", "n_samples_fit_", "X_fit_", "component_indices_", "X_train_")
 
 
 def transformer(step: BaseEstimator, table: Table) -> Table:
@@ -44,23 +39,31 @@ def outputs(step: BaseEstimator, table: Table) -> list[Tensor]:
             raise
         # Many of ONNX's operators for machine learning take float32 only.
         results = _include(step, [x if x.dtype == TEXT else x.astype(np.float32) for x in inputs])
-    for part in nested_parts(step):
-        if isinstance(part, KNNImputer) or any(hasattr(part, name) for name in _KEEPS_ROWS):
-            warnings.warn(
-                f"{type(part).__name__} keeps some of its training rows, so the ONNX file may "
-                "hold them too. Use a step that keeps none before you share the file.",
-                UserWarning,
-                stacklevel=2,
-            )
+    if not table.has_text:
+        _refuse_alike(step, inputs[0])
     return results
 
 
-@contextmanager
-def quiet() -> Iterator[None]:
-    """For calls on made-up rows, whose warnings say nothing of the user's data."""
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
-        yield
+def _refuse_alike(step: BaseEstimator, x: Tensor) -> None:
+    """skl2onnx checks no input, so the step is tried on the values that steps refuse."""
+    method = step.predict if hasattr(step, "predict") else step.transform
+
+    def takes(value: float) -> bool:
+        try:
+            with quiet():
+                method(np.full((2, *x.shape), value, x.dtype))
+        except ValueError:
+            return False
+        return True
+
+    if not takes(1):
+        return
+    if not takes(np.nan):
+        x.graph.refuse(x.apply("IsNaN"))
+    if not takes(np.inf):
+        x.finite(allow_nan=True)
+    if not takes(-1):
+        x.graph.refuse(x.apply("Less" if takes(0) else "LessOrEqual", 0.0))
 
 
 def _include(step: BaseEstimator, inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -81,7 +84,14 @@ def _include(step: BaseEstimator, inputs: Sequence[Tensor]) -> list[Tensor]:
     except Exception as error:  # The two libraries raise many classes, with no other common base.
         reason = str(error).strip().partition("\n")[0][:300].rstrip(".")
         raise Unsupported(f"skl2onnx could not convert it: {reason}") from error
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    if any(map(_is_single, [*graph.input, *graph.value_info, *graph.output])):
+        inputs[0].graph.rounding_steps.append(type(step).__name__)
     return inputs[0].graph.include(model, [named[x.name] for x in model.graph.input], examples)
+
+
+def _is_single(value: onnx.ValueInfoProto) -> bool:
+    return value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT
 
 
 def _convert(step: BaseEstimator, inputs: dict[str, Tensor]) -> onnx.ModelProto:

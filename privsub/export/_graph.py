@@ -17,11 +17,12 @@ from privsub._input.types import Array
 OPSET = 18
 ML_DOMAIN = "ai.onnx.ml"
 ML_OPSET = 3
-_IR_VERSION = 8
+# Matching text came later, so only a file that does it asks for more.
+_REGEX_OPSET = 20
 TEXT = np.dtype(object)
 
 Operand: TypeAlias = "Tensor | Array | float"
-Attribute: TypeAlias = int | Sequence[int] | Sequence[str]
+Attribute: TypeAlias = int | str | Sequence[int] | Sequence[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +96,11 @@ class Tensor:
         """``table[self]``, for a tensor of positions."""
         return self.graph.node("Gather", [table, self])
 
+    def matches(self, pattern: str) -> "Tensor":
+        """Whether the whole of each text matches a regular expression."""
+        self.graph.opsets[""] = _REGEX_OPSET
+        return self.apply("RegexFullMatch", pattern=pattern)
+
     def finite(self, *, allow_nan: bool = False) -> "Tensor":
         """This tensor, with its rows refused where ``check_array`` would raise."""
         if allow_nan:
@@ -124,7 +130,9 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._known: dict[Hashable, onnx.TensorProto] = {}
-        self._opsets = {"": OPSET, ML_DOMAIN: ML_OPSET}
+        self.opsets = {"": OPSET, ML_DOMAIN: ML_OPSET}
+        # The steps that skl2onnx computes partly in float32.
+        self.rounding_steps: list[str] = []
         self._refusals: list[Tensor] = []
 
     def refuse(self, where: Tensor) -> None:
@@ -158,7 +166,7 @@ class Graph:
             if operand.dtype == np.int64:  # It may be an axis or a size, on which shapes depend.
                 values[constant.name] = constant
         domain = "" if onnx.defs.has(operator) else ML_DOMAIN
-        schema = onnx.defs.get_schema(operator, self._opsets[domain], domain)
+        schema = onnx.defs.get_schema(operator, self.opsets[domain], domain)
         outputs = [self._new_name(operator) for _ in range(schema.min_output)]
         node = helper.make_node(operator, names, outputs, domain=domain)
         node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())
@@ -179,7 +187,7 @@ class Graph:
         self._nodes.extend(graph.node)
         self._constants.extend(graph.initializer)
         for opset in model.opset_import:
-            self._opsets.setdefault(opset.domain, opset.version)
+            self.opsets.setdefault(opset.domain, opset.version)
         return [
             Tensor(self, port.name, example.dtype, example.shape[1:])
             for port, example in zip(graph.output, examples, strict=True)
@@ -206,8 +214,9 @@ class Graph:
             [constant for constant in self._constants if constant.name in needed],
         )
         domains = {part.domain for node in nodes for part in _with_inner_nodes(node)}
-        opsets = [helper.make_opsetid(domain, self._opsets[domain]) for domain in sorted(domains)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+        opsets = [helper.make_opsetid(domain, self.opsets[domain]) for domain in sorted(domains)]
+        version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
+        return helper.make_model(graph, opset_imports=opsets, ir_version=version)
 
     def _constant(self, values: Array) -> onnx.TensorProto:
         """Equal constants are stored once, as a tree's tables are read at each of its levels."""

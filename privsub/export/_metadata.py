@@ -4,21 +4,27 @@ import json
 from dataclasses import asdict
 
 import onnx
+import pandas as pd
 
+from privsub._compose.columns import InputColumn
 from privsub._compose.steps import Steps
 from privsub._state.versions import LIBRARY_VERSION
-from privsub.export._inputs import Sample
+from privsub.export._inputs import Inputs
 from privsub.report._certificate import Certificate
 
 
 def describe(
-    model: onnx.ModelProto, steps: Steps, sample: Sample, certificate: Certificate | None
+    model: onnx.ModelProto, steps: Steps, inputs: Inputs, certificate: Certificate | None
 ) -> None:
     """Write the column names, the version and any certificate into ``model``."""
+    read = {port.name for port in model.graph.input}
+    by_name = {column.name: column for column in inputs.columns}
+    columns = [one for name, one in by_name.items() if inputs.shape is not None or name in read]
     properties = {
         "privsub_version": LIBRARY_VERSION,
         "steps": steps.describe(),
-        "input_columns": json.dumps(_input_columns(model, steps, sample)),
+        "input_columns": json.dumps([column.name for column in columns]),
+        "input_fields": json.dumps([_field(column) for column in columns]),
         "output_columns": json.dumps(_output_columns(model, steps)),
     }
     if certificate is not None:
@@ -29,11 +35,20 @@ def describe(
     onnx.helper.set_model_props(model, properties)
 
 
-def _input_columns(model: onnx.ModelProto, steps: Steps, sample: Sample) -> list[str]:
-    if sample.is_frame or len(sample.feeds) > 1:
-        return [port.name for port in model.graph.input]
-    names = getattr(steps.transformers[0], "feature_names_in_", None)
-    return _numbered("x", model.graph.input[0]) if names is None else list(names)
+def _field(column: InputColumn) -> dict[str, object]:
+    """What a form needs to ask for a column. All of it comes from the model, and none from X."""
+    field: dict[str, object] = {"kind": column.kind or "number"}
+    known = [one for one in column.categories if pd.notna(one) and one != ""]
+    if known and column.kind != "boolean":
+        as_json = str if column.kind == "text" else float
+        field["choices"] = list(dict.fromkeys(map(as_json, known)))
+    elif column.kind == "vector":
+        field["length"] = len(column.typicals)
+    elif column.kind != "text" and column.typical is not None:
+        field["typical"] = float(f"{column.typical:.5g}")
+    if column.unit:
+        field["unit"] = column.unit
+    return field
 
 
 def _output_columns(model: onnx.ModelProto, steps: Steps) -> list[str]:

@@ -7,9 +7,12 @@ from sklearn import ensemble, tree
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils import get_tags
 
+from privsub._compose.routing import nested_parts
+from privsub._input.types import Array
 from privsub.export import _borrowed
+from privsub.export._categories import look_up
 from privsub.export._graph import Tensor, side_by_side
-from privsub.export._preprocessing import look_up
+from privsub.export._runtime import quiet
 from privsub.export._table import Table, Unsupported
 from privsub.export._trees import Tree, add_up
 
@@ -63,6 +66,21 @@ def softmax(scores: Tensor) -> Tensor:
     return powers / powers.row_sum()
 
 
+def thresholds(step: BaseEstimator, position: int) -> Array:
+    """The values of one input at which the output of a step, or of a tree inside it, may jump."""
+    found = [np.empty(0)]
+    if hasattr(step, "bin_edges_"):
+        found.append(step.bin_edges_[position])
+    # A few trees show enough thresholds, and a forest has many.
+    for part in nested_parts(step)[:8]:
+        if type(part) in _HISTOGRAMS and hasattr(part, "n_iter_"):
+            trees = _histogram_trees(part, 0)[:8]
+        else:
+            trees = [_read(part)] if hasattr(vars(part).get("tree_"), "threshold") else []
+        found += [one.thresholds[(one.features == position) & (one.left > 0)] for one in trees]
+    return np.concatenate(found)
+
+
 def _tree_scores(model: BaseEstimator, x: Tensor) -> Tensor | None:
     """The trees' mean, or if they are boosted their sum. None for any other model."""
     if type(model) in _HISTOGRAMS:
@@ -92,7 +110,7 @@ def _read(model: BaseEstimator, weight: float = 1.0) -> Tree:
 
 def _boosted_scores(model: BaseEstimator, x: Tensor) -> Tensor:
     origin = np.zeros((1, *x.shape))
-    with _borrowed.quiet():
+    with quiet():
         totals = model.decision_function(origin) if is_classifier(model) else model.predict(origin)
     columns = []
     for total, stages in zip(totals.ravel(), model.estimators_.T, strict=True):
@@ -102,13 +120,14 @@ def _boosted_scores(model: BaseEstimator, x: Tensor) -> Tensor:
 
 
 def _histogram_scores(model: BaseEstimator, x: Tensor) -> Tensor:
-    """scikit-learn shows these trees in no public attribute, so this reads what skl2onnx reads."""
     if model.is_categorical_ is not None:
         raise Unsupported("it splits on categories. One-hot encode them in a step before it")
+    starts = enumerate(model._baseline_prediction.ravel())
+    return side_by_side([add_up(x, _histogram_trees(model, k), start) for k, start in starts])
+
+
+def _histogram_trees(model: BaseEstimator, output: int) -> list[Tree]:
+    """scikit-learn shows these in no public attribute, so this reads what skl2onnx reads."""
     fields = ["feature_idx", "num_threshold", "missing_go_to_left", "left", "right"]
-    columns = []
-    for k, start in enumerate(model._baseline_prediction.ravel()):
-        stages = [stage[k].nodes for stage in model._predictors]
-        trees = [Tree._make([*(one[f] for f in fields), one["value"][:, None]]) for one in stages]
-        columns.append(add_up(x, trees, start))
-    return side_by_side(columns)
+    stages = [stage[output].nodes for stage in model._predictors]
+    return [Tree._make([*(one[name] for name in fields), one["value"][:, None]]) for one in stages]

@@ -1,32 +1,34 @@
-"""The scikit-learn steps that skl2onnx converts only in part.
+"""The scikit-learn steps on numbers that skl2onnx converts only in part.
 
-Its scalers may round their offsets to float32, its imputer has no indicator columns, and its
-encoder takes no missing category.
+It may round their offsets to float32, and its imputer has no indicator columns.
 """
 
-from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 import pandas as pd
+from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import (
+    Binarizer,
     FunctionTransformer,
+    MaxAbsScaler,
     MinMaxScaler,
-    OneHotEncoder,
+    Normalizer,
+    PolynomialFeatures,
     RobustScaler,
     StandardScaler,
 )
 
-from privsub._input.types import Array
-from privsub.export._graph import TEXT, Tensor
+from privsub.export._categories import look_up
+from privsub.export._graph import TEXT, Tensor, side_by_side
 from privsub.export._table import Table, Unsupported, joined
 
-_UNKNOWN = -1
 _UFUNCS = {np.log: "Log", np.exp: "Exp", np.sqrt: "Sqrt", np.abs: "Abs", np.tanh: "Tanh"}
 
 
 def standard_scaler(scaler: StandardScaler, table: Table) -> Table:
-    x = table.numbers()
+    x = table.numbers().finite(allow_nan=True)
     if scaler.with_mean:
         x = x - scaler.mean_
     if scaler.with_std:
@@ -35,7 +37,7 @@ def standard_scaler(scaler: StandardScaler, table: Table) -> Table:
 
 
 def robust_scaler(scaler: RobustScaler, table: Table) -> Table:
-    x = table.numbers()
+    x = table.numbers().finite(allow_nan=True)
     if scaler.with_centering:
         x = x - scaler.center_
     if scaler.with_scaling:
@@ -44,18 +46,59 @@ def robust_scaler(scaler: RobustScaler, table: Table) -> Table:
 
 
 def min_max_scaler(scaler: MinMaxScaler, table: Table) -> Table:
-    x = table.numbers() * scaler.scale_ + scaler.min_
-    if scaler.clip:  # Runtimes differ on whether clipping keeps a NaN.
-        x = x.clip(*scaler.feature_range).replace(x.apply("IsNaN"), np.nan)
+    x = table.numbers().finite(allow_nan=True) * scaler.scale_ + scaler.min_
+    return Table([_clipped(x, *scaler.feature_range) if scaler.clip else x])
+
+
+def max_abs_scaler(scaler: MaxAbsScaler, table: Table) -> Table:
+    x = table.numbers().finite(allow_nan=True) / scaler.scale_
+    return Table([_clipped(x, -1, 1) if getattr(scaler, "clip", False) else x])
+
+
+def _clipped(x: Tensor, low: float, high: float) -> Tensor:
+    """Runtimes differ on whether clipping keeps a NaN."""
+    return x.clip(low, high).replace(x.apply("IsNaN"), np.nan)
+
+
+def normalizer(step: Normalizer, table: Table) -> Table:
+    x = table.numbers().finite()
+    if step.norm == "l2":
+        norm = (x * x).row_sum().apply("Sqrt")
+    else:
+        norm = x.apply("Abs").row_sum() if step.norm == "l1" else x.apply("Abs").row_max()
+    return Table([x / norm.replace(norm.apply("Less", 10 * np.finfo(x.dtype).eps), 1.0)])
+
+
+def binarizer(step: Binarizer, table: Table) -> Table:
+    x = table.numbers().finite()
+    return Table([x.apply("Greater", step.threshold).astype(x.dtype)])
+
+
+def polynomial_features(step: PolynomialFeatures, table: Table) -> Table:
+    x = table.numbers().finite()
+    # Each output is a product of equally many factors, some of which are this column of ones.
+    padded = side_by_side([x, x.columns([0]) * 0.0 + 1.0])
+    factors = np.full((len(step.powers_), max(1, step.powers_.sum(axis=1).max())), x.shape[0])
+    for row, powers in zip(factors, step.powers_, strict=True):
+        row[: powers.sum()] = np.repeat(np.arange(len(powers)), powers)
+    return Table([reduce(Tensor.__mul__, map(padded.columns, factors.T))])
+
+
+def pca(step: PCA, table: Table) -> Table:
+    x = (table.numbers().finite() - step.mean_) @ step.components_.T
+    if step.whiten:
+        x = x / np.maximum(np.sqrt(step.explained_variance_), np.finfo(step.mean_.dtype).eps)
     return Table([x])
 
 
 def function_transformer(transformer: FunctionTransformer, table: Table) -> Table:
     """A fitted ColumnTransformer holds ``"passthrough"`` as one of these, with no function."""
+    if transformer.validate:
+        table.numbers().finite()
     if transformer.func is None:
         return table
     if transformer.func is np.log1p:
-        return Table([(table.numbers() + 1.0).apply("Log")])
+        return Table([_log1p(table.numbers())])
     for function, operator in _UFUNCS.items():
         if transformer.func is function:
             return Table([table.numbers().apply(operator)])
@@ -66,8 +109,18 @@ def function_transformer(transformer: FunctionTransformer, table: Table) -> Tabl
     )
 
 
+def _log1p(x: Tensor) -> Tensor:
+    """Adding one rounds a small value off, so the logarithm is scaled by what was lost."""
+    rounded = x + 1.0
+    plain = rounded.apply("Log")
+    small = (plain * (x / (rounded - 1.0))).replace(rounded.apply("Equal", 1.0), x)
+    return small.replace(x.apply("Greater", 1.0), plain)
+
+
 def simple_imputer(imputer: SimpleImputer, table: Table) -> Table:
     parts = table.each_column() if table.has_text else [table.numbers()]
+    if not table.has_text:
+        parts[0].finite(allow_nan=pd.isna(imputer.missing_values))
     fills = np.split(imputer.statistics_, len(parts))
     gaps = [_is_missing(part, imputer.missing_values) for part in parts]
     filled = Table([x.replace(gap, fill) for x, gap, fill in zip(parts, gaps, fills, strict=True)])
@@ -78,65 +131,6 @@ def simple_imputer(imputer: SimpleImputer, table: Table) -> Table:
     dtype = np.float64 if table.has_text else parts[0].dtype
     indicators = Table([gap.astype(dtype) for gap in gaps])
     return joined([filled, indicators.select(imputer.indicator_.features_.tolist())])
-
-
-def one_hot_encoder(encoder: OneHotEncoder, table: Table) -> Table:
-    dtype = np.float32 if encoder.dtype == np.float32 else np.float64
-    blocks = []
-    for j, column in enumerate(table.each_column()):
-        categories = encoder.categories_[j]
-        slots, unknown_slot = _slots(encoder, j)
-        kept = np.unique(slots)
-        if encoder.drop_idx_ is not None and encoder.drop_idx_[j] is not None:
-            kept = kept[kept != slots[encoder.drop_idx_[j]]]
-        if not len(kept):
-            continue
-        if (column.dtype == TEXT) != any(isinstance(one, str) for one in categories):
-            name = j if table.names is None else table.names[j]
-            raise Unsupported(
-                f"column {name!r} of X is not of the same type as its categories. They must be "
-                "text or numbers, and X needs a row in which that column is filled"
-            )
-        slot = look_up(column, categories, slots, unknown_slot)
-        hot = slot.apply("Equal", kept).astype(dtype)
-        if encoder.handle_unknown == "error":  # A graph cannot raise.
-            hot = hot.replace(slot.apply("Equal", _UNKNOWN), np.nan)
-        blocks.append(hot)
-    return Table(blocks)
-
-
-def _slots(encoder: OneHotEncoder, j: int) -> tuple[Array, int]:
-    """The output column of each category and of an unknown one. Rare ones share the last."""
-    categories = pd.Index(encoder.categories_[j])
-    rare = getattr(encoder, "infrequent_categories_", None)
-    if rare is None or rare[j] is None:
-        return np.arange(len(categories)), _UNKNOWN
-    common = ~categories.isin(rare[j])
-    last = int(common.sum())
-    slots = np.where(common, np.cumsum(common) - 1, last)
-    return slots, last if encoder.handle_unknown in ("infrequent_if_exist", "warn") else _UNKNOWN
-
-
-def look_up(column: Tensor, keys: Sequence[object] | Array, codes: Array, default: int) -> Tensor:
-    """The code of each value's key. A missing key stands for NaN, or for the empty string."""
-    missing = pd.isna(np.asarray(keys, dtype=object))
-    pairs = list(zip(keys, codes.tolist(), missing, strict=True))
-    known = {key: code for key, code, is_missing in pairs if not is_missing}
-    gap = next((code for _, code, is_missing in pairs if is_missing), default)
-    if column.dtype == TEXT:
-        by_text = {"": gap} | {str(key): code for key, code in known.items()}
-        return column.graph.node(
-            "LabelEncoder",
-            [column],
-            keys_strings=list(by_text),
-            values_int64s=list(by_text.values()),
-            default_int64=default,
-        )
-    # LabelEncoder would round its keys to float32, so numbers are compared with each key in turn.
-    column = column if column.dtype.kind == "f" else column.astype(np.float64)
-    matches = column.apply("Equal", np.array(list(known))).astype(np.float32)
-    found = matches @ (np.array(list(known.values()))[:, None] - default) + default
-    return found.replace(column.apply("IsNaN"), gap).astype(np.int64)
 
 
 def _is_missing(x: Tensor, marker: str | float | None) -> Tensor:

@@ -1,7 +1,10 @@
-"""Running a model in ONNX Runtime."""
+"""Running a model on made-up rows."""
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
+import numpy as np
 import onnx
 import onnxruntime
 
@@ -19,3 +22,11 @@ def run(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> list[Array]:
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
     return session.run(None, {port.name: feeds[port.name] for port in session.get_inputs()})
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For calls on made-up rows, whose warnings say nothing of the user's data."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield

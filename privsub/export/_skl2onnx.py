@@ -8,7 +8,8 @@ from onnx import helper, numpy_helper
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, guess_numpy_type
 from sklearn.utils.validation import check_is_fitted
 
-from privsub.export._graph import OPSET, TEXT, Graph, Tensor
+from privsub._compose.rows import check_holds_no_rows
+from privsub.export._graph import TEXT, Graph, Tensor
 from privsub.export._steps import convert
 from privsub.export._table import Table
 
@@ -26,6 +27,7 @@ def shape_calculator(operator: "Operator") -> None:
     """The shape is known once the model is written, so that is done here, for ``converter``."""
     step = operator.raw_operator
     check_is_fitted(step)
+    check_holds_no_rows(step)
     graph = Graph(prefix=f"{operator.outputs[0].full_name}/")
     columns = [_declare(graph, variable, step.n_features_in_) for variable in operator.inputs]
     result = convert(step, Table(columns), (type(step).__name__,)).numbers()
@@ -36,13 +38,13 @@ def shape_calculator(operator: "Operator") -> None:
 
 def converter(scope: "Scope", operator: "Operator", container: "ModelComponentContainer") -> None:
     """Copy the model's constants and nodes into skl2onnx's graph."""
-    if container.target_opset < OPSET:
-        raise ValueError(
-            f"{type(operator.raw_operator).__name__} needs target_opset={OPSET} or later; got "
-            f"{container.target_opset}."
-        )
     model: onnx.ModelProto = operator.privsub_model
     versions = {opset.domain: opset.version for opset in model.opset_import}
+    if container.target_opset < versions[""]:
+        raise ValueError(
+            f"{type(operator.raw_operator).__name__} needs target_opset={versions['']} or later; "
+            f"got {container.target_opset}."
+        )
     for constant in model.graph.initializer:
         values = numpy_helper.to_array(constant)
         # skl2onnx copies only a tensor's raw bytes, which text does not have.

@@ -5,23 +5,22 @@ from dataclasses import replace
 from functools import partial
 from typing import TypeAlias, TypeVar
 
-import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.compose import ColumnTransformer
+from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
 
+from privsub._compose.columns import Selection, selected
 from privsub._compose.steps import SideBySide, Steps
-from privsub._input.types import Array
 from privsub._state.onnx_hooks import transform_owner
-from privsub.export import _borrowed, _general, _maps, _networks, _preprocessing
+from privsub.export import _borrowed, _categories, _general, _maps, _networks, _preprocessing
 from privsub.export._certified import certified
 from privsub.export._graph import Tensor
 from privsub.export._table import Path, Table, joined, naming
+from privsub.export._table_encoder import table_encoder
 
 Converter: TypeAlias = Callable[[BaseEstimator, Table, Path], Table]
-Selection: TypeAlias = str | int | slice | Sequence[str] | Sequence[int] | Array
 _Step = TypeVar("_Step")
 
 
@@ -35,7 +34,9 @@ def convert_steps(steps: Steps, table: Table, path: Path = ()) -> Table:
 
 def convert(step: BaseEstimator, table: Table, path: Path) -> Table:
     """Write ``step.transform`` into the table's graph."""
-    converter = _CONVERTERS.get(transform_owner(type(step)), _plain(_borrowed.transformer))
+    # PCA has its transform from a private class.
+    owner = "sklearn.PCA" if type(step) is PCA else transform_owner(type(step))
+    converter = _CONVERTERS.get(owner, _plain(_borrowed.transformer))
     with naming(step, path):
         result = converter(step, table, path)
     # Whatever is computed from a certified cell alone stays within its bound.
@@ -88,15 +89,10 @@ def _column_transformer(transformer: ColumnTransformer, table: Table, path: Path
 def _positions(transformer: ColumnTransformer, selection: Selection, table: Table) -> list[int]:
     """Where the chosen columns are. A frame need not have them in the order of the fit."""
     names = getattr(transformer, "feature_names_in_", None)
-    places = pd.Series(np.arange(transformer.n_features_in_), index=names)
-    keys = [selection.start, selection.stop] if isinstance(selection, slice) else selection
-    by_name = any(isinstance(key, str) for key in np.array(keys, dtype=object, ndmin=1))
-    if not isinstance(selection, slice):
-        selection = list(np.atleast_1d(selection))
-    chosen = places.loc[selection] if by_name else places.iloc[selection]
+    positions = selected(transformer, selection)
     if names is None or table.names is None:
-        return chosen.tolist()
-    return [table.names.index(name) for name in chosen.index]
+        return positions
+    return [at for name in names[positions] for at in table.places[name]]
 
 
 def _branches(
@@ -123,16 +119,25 @@ _CONVERTERS: dict[str, Converter] = {
     "privsub.RDCA": _numeric(_maps.rdca),
     "privsub.RDCADesensitizer": _numeric(_maps.rdca),
     "privsub.SideBySide": _ensemble,
+    "privsub.TableEncoder": _plain(table_encoder),
     "privsub.UtilityDesensitizer": _numeric(_maps.utility),
     "imblearn.Pipeline": _pipeline,
+    "sklearn.Binarizer": _plain(_preprocessing.binarizer),
     "sklearn.ColumnTransformer": _column_transformer,
     "sklearn.FeatureUnion": _feature_union,
     "sklearn.FrozenEstimator": _frozen,
     "sklearn.FunctionTransformer": _plain(_preprocessing.function_transformer),
+    "sklearn.KBinsDiscretizer": _plain(_categories.k_bins_discretizer),
+    "sklearn.MaxAbsScaler": _plain(_preprocessing.max_abs_scaler),
     "sklearn.MinMaxScaler": _plain(_preprocessing.min_max_scaler),
-    "sklearn.OneHotEncoder": _plain(_preprocessing.one_hot_encoder),
+    "sklearn.Normalizer": _plain(_preprocessing.normalizer),
+    "sklearn.OneHotEncoder": _plain(_categories.one_hot_encoder),
+    "sklearn.OrdinalEncoder": _plain(_categories.ordinal_encoder),
+    "sklearn.PCA": _plain(_preprocessing.pca),
     "sklearn.Pipeline": _pipeline,
+    "sklearn.PolynomialFeatures": _plain(_preprocessing.polynomial_features),
     "sklearn.RobustScaler": _plain(_preprocessing.robust_scaler),
     "sklearn.SimpleImputer": _plain(_preprocessing.simple_imputer),
     "sklearn.StandardScaler": _plain(_preprocessing.standard_scaler),
+    "sklearn.TargetEncoder": _plain(_categories.target_encoder),
 }

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import TypeAlias
@@ -51,6 +52,14 @@ class Table:
     @property
     def has_text(self) -> bool:
         return any(block.dtype == TEXT for block in self.blocks)
+
+    @cached_property
+    def places(self) -> dict[str, list[int]]:
+        """The positions that have each name. A column of vectors has several."""
+        found: dict[str, list[int]] = {}
+        for position, name in enumerate(self.names or ()):
+            found.setdefault(name, []).append(position)
+        return found
 
     def numbers(self) -> Tensor:
         """All the columns as one tensor."""

@@ -26,6 +26,10 @@ def run(exported, rows):
     feeds = {}
     for port in session.get_inputs():
         values = rows[[port.name]] if isinstance(rows, pd.DataFrame) else rows
+        if isinstance(rows, pd.DataFrame) and rows[port.name].dtype.kind == "M":
+            values = (values - pd.Timestamp(0)) / pd.Timedelta(days=1)
+        elif isinstance(rows, pd.DataFrame) and port.shape[1] > 1:
+            values = np.vstack(rows[port.name])
         if port.type == "tensor(string)":
             values = pd.DataFrame(values).astype(object).fillna("")
         feeds[port.name] = np.asarray(values, dtype=DTYPES[port.type])
@@ -43,7 +47,7 @@ def assert_matches(exported, model, rows, tolerance=2e-5):
 
 def metadata(exported):
     found = {entry.key: entry.value for entry in exported.metadata_props}
-    as_json = {"input_columns", "output_columns", "certificate"}
+    as_json = {"input_columns", "input_fields", "output_columns", "certificate"}
     return {key: json.loads(text) if key in as_json else text for key, text in found.items()}
 
 

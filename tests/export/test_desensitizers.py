@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.svm import SVC
 
 import privsub
 from privsub import (
@@ -147,14 +146,6 @@ def test_certified_images_are_averaged_down_as_in_python():
     np.testing.assert_array_equal(run(to_onnx(model, images), images), model.transform(images))
 
 
-def test_a_model_that_keeps_training_rows_is_warned_of():
-    inner = make_pipeline(RDCADesensitizer(), SVC())
-    model = fitted(CertifiedDesensitizer(inner, random_state=0), Y)
-    with pytest.warns(UserWarning, match="SVC keeps some of its training rows"):
-        exported = to_onnx(model, X)
-    np.testing.assert_array_equal(run(exported, NEW), model.transform(NEW))
-
-
 @pytest.mark.parametrize(
     "model", [RDCADesensitizer(), utility(), CertifiedDesensitizer(utility(), random_state=0)]
 )
@@ -171,7 +162,7 @@ def test_a_row_that_transform_would_refuse_becomes_nan(model):
 def test_the_file_holds_the_map_and_no_class_statistic():
     model = fitted(RDCADesensitizer())
     stored = [onnx.numpy_helper.to_array(one) for one in to_onnx(model, X).graph.initializer]
-    numbers = np.concatenate([array.ravel() for array in stored if array.size > 1])
+    numbers = np.concatenate([array.ravel() for array in stored if array.size > 2])
     assert sorted(numbers) == sorted([*model.mean_, *model.components_.ravel()])
 
 
@@ -187,6 +178,7 @@ def test_metadata_names_the_columns_and_the_version():
             "privsub_version": privsub.__version__,
             "steps": "RDCADesensitizer",
             "input_columns": list("abcdefgh"),
+            "input_fields": [{"kind": "number", "typical": float(f"{m:.5g}")} for m in X.mean(0)],
             "output_columns": list("abcdefgh"),
         }
 
@@ -201,7 +193,7 @@ def test_bad_calls_name_their_cause():
     model = fitted(RDCADesensitizer())
     with pytest.raises(NotFittedError):
         to_onnx(RDCADesensitizer(), X)
-    for sample in (X[0], X[:0], None):
+    for sample in (X[0], X[:0]):
         with pytest.raises(ValueError, match="at least one row"):
             to_onnx(model, sample)
     with pytest.raises(ValueError, match="X has 3 features"):

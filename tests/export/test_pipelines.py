@@ -8,7 +8,7 @@ from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
-from sklearn.impute import KNNImputer, SimpleImputer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
@@ -199,14 +199,6 @@ def test_an_ensemble_of_desensitizers_is_refused():
     model = CalibratedClassifierCV(make_pipeline(RDCADesensitizer(), LogisticRegression()), cv=2)
     with pytest.raises(TypeError, match="2 fitted copies of RDCADesensitizer"):
         to_onnx(model.fit(X, Y, sensitive_features=PRIVATE), X)
-
-
-def test_a_step_that_skl2onnx_writes_with_functions_and_loops():
-    rows = np.where(np.random.default_rng(0).random(X.shape) < 0.02, np.nan, X)
-    model = fit(KNNImputer(), RDCADesensitizer(), rows=rows)
-    with pytest.warns(UserWarning, match="KNNImputer keeps some of its training rows"):
-        exported = to_onnx(model, rows)
-    assert_matches(exported, model, rows[:50])
 
 
 def test_a_sampler_is_passed_over():
