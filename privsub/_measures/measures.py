@@ -4,7 +4,6 @@ An attack's ``output`` is a probability for each class, as if all were equally c
 predicted value of a quantity.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,27 +19,15 @@ class Measure:
     """A way to score an attack, on which 1 is perfect."""
 
     name: str
-    is_percentage: bool
+    success: str  # what an attacker does, with a place for the score
 
     def estimate(self, truth: Label, output: Array, groups: Index | None = None) -> Estimate:
         """Score an attack's output. The rows of a group count as one draw in the error."""
         raise NotImplementedError
 
-    def format(self, value: float | None) -> str:
-        """As a figure in a table."""
-        if value is None:
-            return "-"
-        return f"{value:.1%}" if self.is_percentage else f"{value:.2f}"
-
-    def format_interval(self, low: float, high: float) -> str:
-        """As it follows a figure in a table."""
-        if self.is_percentage:
-            return f"[{100 * low:.0f}, {100 * high:.0f}]"
-        return f"[{low:.2f}, {high:.2f}]"
-
     def phrase(self, value: float) -> str:
-        """As a figure in a sentence, where a bare number would not say what it is."""
-        return self.format(value) if self.is_percentage else f"{self.name} {self.format(value)}"
+        """What an attacker with this score does, for a reader who knows no statistics."""
+        return self.success.format(f"{value:.1%}")
 
 
 class _BalancedAccuracy(Measure):
@@ -111,10 +98,10 @@ class _Precision(Measure):
         return Count(value, float(odds.mean()), error, len(right) - 1, len(right))
 
 
-BALANCED_ACCURACY = _BalancedAccuracy("balanced accuracy", is_percentage=True)
-R_SQUARED = _RSquared("R squared", is_percentage=False)
-ROC_AUC = _RocAuc("ROC AUC", is_percentage=False)
-PRECISION = _Precision("precision", is_percentage=True)
+BALANCED_ACCURACY = _BalancedAccuracy("balanced accuracy", "is right {} of the time")
+R_SQUARED = _RSquared("R squared", "explains {} of its variation")
+ROC_AUC = _RocAuc("ROC AUC", "gets {} of the comparisons right")
+PRECISION = _Precision("precision", "is right in {} of them")
 MEASURES = {measure.name: measure for measure in (BALANCED_ACCURACY, R_SQUARED, ROC_AUC, PRECISION)}
 
 
@@ -126,10 +113,3 @@ def leakage_measure(label: Label) -> Measure:
 def privacy_of(leakage: float, chance: float) -> float:
     """1 at chance and 0 when the attacker is always right."""
     return float(np.clip(1 - (leakage - chance) / (1 - chance), 0, 1))
-
-
-def measure_of(record: Mapping[str, object]) -> Measure:
-    """The measure that a record of a report is on."""
-    # A report of format 1 names none, and had two, which their chance levels tell apart.
-    unnamed = BALANCED_ACCURACY if record["chance"] else R_SQUARED
-    return MEASURES.get(str(record.get("measure")), unnamed)

@@ -1,6 +1,6 @@
 """Everything that an audit finds out about one private label."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,40 +8,31 @@ import numpy as np
 from privsub._input.label import banded
 from privsub._input.types import Array
 from privsub.attacks._registry import Attacker, attackers
-from privsub.evaluation._checks import averages, exposure, linkage, pooling
-from privsub.evaluation._checks.finding import Evidence, Finding, attack_utility
+from privsub.evaluation._checks.finding import Evidence, Finding, Scene, attack_utility
+from privsub.evaluation._checks.registry import CHECKS, LEAKAGE, Check
 from privsub.evaluation._engine import Engine, Result, Target, worst
 from privsub.evaluation._splits import Fold
 from privsub.evaluation._views import Views
-from privsub.report._records import Check
 
 # The tails get narrow bands of their own, since it is often only they that show.
 _BAND_EDGES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
-# Each check, and its share of the risk of a false alarm. The shares that one label meets add up
-# to at most 1, leaving out the linkage of groups, which decides no outcome.
-_Plan = dict[Check, tuple[Callable[[Evidence], list[Finding]], float]]
-_OF_THE_LABEL: _Plan = {
-    "leakage": (averages.leakage, 0.3),
-    "knowing y": (averages.knowing_utility, 0.1),
-    "pooled rows": (pooling.pooled, 0.1),
-    "linkage of groups": (linkage.of_groups, 0.1),
-}
-_OF_CLASSES: _Plan = {
-    "ROC AUC": (averages.ranking, 0.1),
-    "most exposed rows": (exposure.most_exposed, 0.3),
-}
-_OF_AN_IDENTITY: _Plan = {"linkage": (linkage.of_classes, 0.1)}
-_OF_BANDS: _Plan = {"bands": (averages.leakage, 0.1)}
+
+@dataclass(frozen=True)
+class Looks:
+    """What one check found, and what it went on."""
+
+    evidence: Evidence
+    findings: list[Finding]
 
 
 @dataclass(frozen=True)
 class Assessment:
-    """The attacks on one label, and what each check made of them.
+    """The attacks on one label, and what each check that the data allowed made of them.
 
     ``fresh`` attackers trained on rows of their own and ``fitting`` ones on the rows that fitted
     the desensitizer; ``before`` is on the raw features. ``curve`` is the best fresh attack with a
-    quarter, a half and all of its rows.
+    quarter, a half and all of its rows. ``risk`` is the label's, of a false alarm.
     """
 
     evidence: Evidence
@@ -49,12 +40,29 @@ class Assessment:
     fresh: Sequence[Result]
     fitting: Sequence[Result]
     curve: Sequence[Result]
-    findings: dict[Check, list[Finding]]
-    risks: dict[Check, float]
+    looks: dict[Check, Looks]
+    risk: float
 
     @property
     def risk_of_one_attack(self) -> float:
-        return self.risks["leakage"] / self.evidence.n_looks
+        return self.risk * LEAKAGE.share / self.evidence.n_looks
+
+    @property
+    def leaked_before(self) -> bool | None:
+        return self.beats_chance(self.before) if self.before else None
+
+    @property
+    def is_rising(self) -> bool:
+        """Whether a real leak grew with the attacker's rows, by more than noise and trifles."""
+        quarter, half, whole = (result.leakage for result in self.curve)
+        # The last point was chosen as the best of many, so on noise it is the highest anyway.
+        low = whole.interval(self.risk_of_one_attack)[0]
+        floor = max(whole.chance, self.evidence.label_leakage or 0.0)
+        return (
+            low > max(floor, quarter.value)
+            and whole.value - quarter.value > 0.03
+            and whole.value - half.value > max(whole.error, 0.01)
+        )
 
     def beats_chance(self, results: Sequence[Result]) -> bool:
         risk = self.risk_of_one_attack
@@ -72,34 +80,41 @@ class Assessor:
     utility: Array | None
     risk: float
 
-    def assess(self, target: Target, fold: Fold, fitting_fold: Fold | None) -> Assessment:
+    def assess(
+        self, target: Target, fold: Fold, fitting_fold: Fold | None, scene: Scene
+    ) -> Assessment:
         """Run every attack and every check. Both folds have the same test rows."""
-        before: list[Result] = []
-        if self.before is not None:
-            before = self.engine.attack(self.attackers, self.before, target, fold)
-        evidence = self._gather(self.attackers, target, fold)
+        chosen = [one for one in self.attackers if one.suits(target.label) or not scene.rereads]
+        chosen = chosen or attackers("trees")
+        evidence = self._gather(chosen, target, fold, scene)
         fresh = evidence.results
+        # A second reading is spared the further attacks while it shows nothing.
+        in_full = scene.rereads is None or worst(fresh).leakage.interval(self.risk)[0] > 0
+        before: list[Result] = []
+        if in_full and self.before is not None:
+            before = self.engine.attack(chosen, self.before, target, fold)
         fitting: list[Result] = []
-        if fitting_fold is not None:
-            fitting = self.engine.attack(self.attackers, self.after, target, fitting_fold)
+        if in_full and fitting_fold is not None:
+            fitting = self.engine.attack(chosen, self.after, target, fitting_fold)
             evidence = replace(evidence, results=[*fresh, *fitting], n_looks=2 * evidence.n_looks)
 
-        if target.label.continuous:
-            plans = [
-                (evidence, _OF_THE_LABEL),
-                (self._of_bands(target, fold), _OF_BANDS | _OF_CLASSES),
-            ]
-        else:
-            plans = [(evidence, _OF_THE_LABEL | _OF_CLASSES | _OF_AN_IDENTITY)]
-        findings, risks = {}, {}
-        for own, plan in plans:
-            for name, (check, share) in plan.items():
-                findings[name] = check(own) if own is not None else []
-                risks[name] = share * self.risk
+        bands = self._of_bands(target, fold, scene) if target.label.continuous else None
+        forms = {
+            "label": evidence,
+            "classes": bands if target.label.continuous else evidence,
+            "bands": bands,
+        }
+        looks = {
+            check: Looks(own, findings)
+            for check in CHECKS
+            if (own := forms[check.of]) is not None and (findings := check.look(own))
+        }
         curve = self._learning_curve(worst(fresh), target, fold)
-        return Assessment(evidence, before, fresh, fitting, curve, findings, risks)
+        return Assessment(evidence, before, fresh, fitting, curve, looks, self.risk)
 
-    def _gather(self, chosen: Sequence[Attacker], target: Target, fold: Fold) -> Evidence:
+    def _gather(
+        self, chosen: Sequence[Attacker], target: Target, fold: Fold, scene: Scene
+    ) -> Evidence:
         results = self.engine.attack(chosen, self.after, target, fold)
         from_utility = attack_utility(self.engine, self.utility, target, fold)
         n_looks = len(self.after.trials(chosen))
@@ -113,15 +128,16 @@ class Assessor:
             n_looks,
             self.utility,
             from_utility,
+            scene,
         )
 
-    def _of_bands(self, target: Target, fold: Fold) -> Evidence | None:
+    def _of_bands(self, target: Target, fold: Fold, scene: Scene) -> Evidence | None:
         """R squared is 0 where features show how extreme a quantity is, and not on which side."""
         bands = banded(target.label, _BAND_EDGES)
         if min(len(np.unique(bands.values[rows])) for rows in (fold.train, fold.test)) < 2:
             return None
         chosen = [one for one in self.attackers if one.suits(bands)] or attackers("trees")
-        return self._gather(chosen, Target(bands, target.groups), fold)
+        return self._gather(chosen, Target(bands, target.groups), fold, scene)
 
     def _learning_curve(self, best: Result, target: Target, fold: Fold) -> list[Result]:
         curve = []

@@ -1,7 +1,7 @@
 """Every attack at once, by the strict protocol."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
@@ -21,15 +21,21 @@ from privsub.attacks._registry import ALL_ATTACKS, Attacks, attackers
 from privsub.evaluation import _caveats, _tables
 from privsub.evaluation._assessment import Assessor
 from privsub.evaluation._checks.finding import utility_matrix
+from privsub.evaluation._conclusion import conclude
 from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
+from privsub.evaluation._neighbours import neighbour_records
+from privsub.evaluation._outcome import decide
 from privsub.evaluation._release import Release, release_rows
 from privsub.evaluation._sample import Sample, plan_sample
+from privsub.evaluation._scene import scene_of
 from privsub.evaluation._splits import Fold, strict_split
 from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring
 from privsub.evaluation._views import make_views
 from privsub.report._certificate import Certificate
-from privsub.report._records import UtilityRecord
-from privsub.report._report import PrivacyReport, compile_report
+from privsub.report._records import Note, UtilityRecord
+from privsub.report._report import PrivacyReport
+
+_LEAST_SCORED = 4
 
 
 @public("privsub")
@@ -67,10 +73,12 @@ def audit(
     ----------
     estimator : transformer, Pipeline, search, array-like or None
         What makes the released features. It may also be those features themselves, a row for
-        each row of ``X``, or None if ``X`` is what would be released.
+        each row of ``X``, or None if ``X`` is what would be released. The order of such rows is
+        part of the release, and is attacked too.
     X : array-like, frame, sparse matrix or ImageArray
     y : array-like or None
-        The utility label: classes or quantities, in one column or several.
+        The utility label: classes or quantities, in one column or several. A row that lacks it
+        is attacked like any other, but neither fits the estimator nor scores the utility.
     sensitive_features : array-like
         The private label. Each column is attacked, and so is their intersection. Attackers use
         only the rows where it is known.
@@ -82,7 +90,7 @@ def audit(
     random_state : int, RandomState or None, default=0
         Seeds the split, the attackers, and any unseeded part of the estimator's copy.
     attack : str, estimator or list of them
-        As in :class:`PrivacyAttackScorer`. By default, all six named attacks.
+        As in :class:`PrivacyAttackScorer`. By default, all the named attacks.
     step : str or int, optional
         The Pipeline step whose output is released. By default the last that holds a
         desensitizer or, with a warning if there is none, the last before the model.
@@ -106,7 +114,8 @@ def audit(
         ``report.to_frame("utility")``, and count neither in ``utility`` nor in the label leakage.
     max_leakage : float, optional
         A limit for each private label, which sets ``report.passed``. A label passes only if its
-        leakage is shown to lie below the limit, with the given confidence.
+        leakage is shown to lie below the limit, with the given confidence, and no check finds
+        rows, a class or a person's pooled rows that are past it.
     sample_weight : array-like, optional
         Weighs the rows in the estimator's fit, in the attackers' and in the scores.
 
@@ -134,8 +143,12 @@ def audit(
     if sensitive_features is None:
         raise ValueError("sensitive_features is missing: pass the private label to attack.")
     private = read_attacked(sensitive_features, X, sensitive_type, sample_weight)
-    utility = [] if y is None else read_utility(y, X, utility_type)
-    others = [] if other_tasks is None else read_utility(other_tasks, X, argument="other_tasks")
+    utility = [] if y is None else read_utility(y, X, utility_type, allow_unknown=True)
+    others = (
+        []
+        if other_tasks is None
+        else read_utility(other_tasks, X, argument="other_tasks", allow_unknown=True)
+    )
     group_codes = read_groups(groups, X)
     seed = check_random_state(random_state).randint(2**31 - 1)
     rng = np.random.default_rng(seed)
@@ -148,6 +161,8 @@ def audit(
         steps = released_steps(estimator, step, guess=True)
     elif is_estimator:
         own = np.sort(split.fit)
+        for label in utility:
+            own = own[label.known[own]]
         metadata = {
             "sensitive_features": sensitive_features,
             "groups": groups,
@@ -179,6 +194,14 @@ def audit(
                 Target(plan.label, group_codes).take(rows),
                 plan.fresh.among(rows),
                 plan.fitting and plan.fitting.among(rows),
+                scene_of(
+                    plan,
+                    rows,
+                    utility,
+                    group_codes,
+                    by_estimator=is_estimator,
+                    as_it_stands=estimator is None,
+                ),
             )
             for plan in sample.plans
         ]
@@ -188,29 +211,29 @@ def audit(
         ]
         scored = _utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
 
-    caveats = _caveats.of_release(release, steps) + sample.notes
-    caveats += _caveats.of_fitting(release, [label.take(rows) for label in private], len(split.fit))
-    for found, plan in zip(assessments, sample.plans, strict=True):
-        caveats += _caveats.of_attacks(found, plan.available)
+    limit = None if max_leakage is None else float(max_leakage)
+    decisions = [decide(found, confidence, limit) for found in assessments]
     last = steps.transformers[-1] if steps and steps.transformers else None
     certificate = getattr(last, "certificate_", None)
-    fold = sample.plans[0].fresh
-    return compile_report(
-        _tables.all_tables(assessments, scored, confidence, max_leakage),
-        caveats,
-        released="the given features"
-        if last is None or steps is None
-        else f"the output of {steps.describe()}",
+    certificate = certificate if isinstance(certificate, Certificate) else None
+    fitted_on_rows = False if len(split.fit) else None
+    notes = [note for one in decisions for note in _caveats.of_findings(one, certificate)]
+    if fitted_on_rows is None and _caveats.were_fitted(release, [x.take(rows) for x in private]):
+        fitted_on_rows = True
+        notes.append(_caveats.FITTING_ROWS)
+    notes += [*_caveats.of_release(release, steps, len(split.fit)), *map(Note, sample.notes)]
+    for decision, plan in zip(decisions, sample.plans, strict=True):
+        notes += _caveats.of_rows(decision, plan.available)
+    return conclude(
+        decisions,
+        _tables.all_tables(decisions, scored, []),
+        notes,
+        steps=None if steps is None else steps.describe(),
         audited=_describe(X, group_codes),
-        rows={"fit": len(split.fit), "train": len(fold.train), "test": len(fold.test)},
-        confidence=float(confidence),
-        max_leakage=None if max_leakage is None else float(max_leakage),
-        certificate=asdict(certificate) if isinstance(certificate, Certificate) else None,
-        grouped=group_codes is not None,
-        exposed={
-            found.evidence.target.label.name: rows[_tables.exposed_rows(found)].tolist()
-            for found in assessments
-        },
+        n_fit=len(split.fit),
+        fitted_on_rows=fitted_on_rows,
+        confidence=confidence,
+        certificate=certificate,
     )
 
 
@@ -243,11 +266,14 @@ def _release(
 
 
 def _utility_records(
-    judge: UtilityJudge, release: Release, tasks: Sequence[Label], n_seen: int, fold: Fold
+    judge: UtilityJudge, release: Release, tasks: Sequence[Label], n_seen: int, everyone: Fold
 ) -> list[UtilityRecord]:
-    """The first ``n_seen`` tasks are ``y``'s."""
+    """The first ``n_seen`` tasks are ``y``'s. Each is scored on the rows that have it."""
     records: list[UtilityRecord] = []
     for position, label in enumerate(tasks):
+        fold = Fold(*(part[label.known[part]] for part in (everyone.train, everyone.test)))
+        if min(len(fold.train), len(fold.test)) < _LEAST_SCORED:
+            continue
         before = {} if release.raw is None else judge.scores(release.raw, label, fold)
         records += [
             {
@@ -259,7 +285,7 @@ def _utility_records(
             }
             for metric, after in judge.scores(release, label, fold).items()
         ]
-    return records
+    return records + neighbour_records(release, np.concatenate([everyone.test, everyone.train]))
 
 
 def _describe(X: Data, groups: Index | None) -> str:

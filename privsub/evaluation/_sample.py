@@ -1,13 +1,13 @@
 """The rows that an audit works on: how many, which for each label, and what is released of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from privsub._input import containers
 from privsub._input.features.reduction import MOST_COLUMNS
-from privsub._input.label import Label, intersect
+from privsub._input.label import Label, intersect, quantity_reading
 from privsub._input.types import Data, Index
 from privsub.evaluation._engine import DEFAULT_MAX_ROWS
 from privsub.evaluation._splits import Fold, Split, rows_of, sampled_fold, testable_split
@@ -28,6 +28,7 @@ class LabelPlan:
     available: Split
     fresh: Fold
     fitting: Fold | None
+    columns: Sequence[Label]  # the private columns that it is made of
 
 
 @dataclass(frozen=True)
@@ -49,19 +50,25 @@ def plan_sample(
     max_rows: int | None,
     rng: np.random.Generator,
 ) -> Sample:
-    """Choose the rows for each private column, and for the intersection of those with classes."""
+    """Choose the rows for each reading of each private column, and for their intersection."""
     categorical = [label for label in private if not label.continuous]
-    joint = [intersect(categorical)] if len(categorical) > 1 else []
+    labels = [(label, [label]) for label in private]
+    labels += [
+        (replace(quantity, name=f"{label.name} as a quantity"), [label])
+        for label in private
+        if (quantity := quantity_reading(label)) is not None
+    ]
+    labels += [(intersect(categorical), categorical)] if len(categorical) > 1 else []
     few = max_rows or DEFAULT_MAX_ROWS
     many = max_rows or int(np.clip(_MOST_VALUES // _width(X), few, _MOST_TRAINING_ROWS))
     plans, notes = [], []
-    for position, label in enumerate([*private, *joint]):
+    for position, (label, columns) in enumerate(labels):
         try:
             own, note = testable_split(label, groups, split)
         except ValueError as error:
             if position < len(private):
                 raise
-            notes.append(f"The intersection of the private columns was not attacked. {error}")
+            notes.append(f"There was no attack on {label.name}. {error}")
             continue
         notes += [note] if note else []
         n_test = max_rows or int(
@@ -71,7 +78,7 @@ def plan_sample(
         fitting = None
         if len(np.unique(label.values[own.fit])) > 1:
             fitting = Fold(sampled_fold(label, own.fit, own.test, (few, 0), rng).train, fresh.test)
-        plans.append(LabelPlan(label, own, fresh, fitting))
+        plans.append(LabelPlan(label, own, fresh, fitting, columns))
     weighs = private[0].row_weights > 0
     utility = Fold(*(part[weighs[part]][:few] for part in (split.train, split.test)))
     # The fitting rows map features back best.

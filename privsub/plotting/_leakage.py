@@ -1,21 +1,15 @@
-"""The plots of an audit."""
+"""The plot of an audit's attacks."""
 
-import io
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
 from privsub._input.parameters import check_choice
-from privsub._measures.measures import Measure, measure_of
 from privsub._state.naming import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
-
-if TYPE_CHECKING:
-    from privsub.report._report import PrivacyReport
+from privsub.report._report import PrivacyReport
 
 
 @public("privsub.plotting")
@@ -39,7 +33,7 @@ class LeakageDisplay:
 
     @classmethod
     def from_report(
-        cls, report: "PrivacyReport", *, label: str | None = None, ax: AxesLike = None
+        cls, report: PrivacyReport, *, label: str | None = None, ax: AxesLike = None
     ) -> Self:
         """Draw one private label of a :class:`~privsub.PrivacyReport`; by default the worst."""
         summaries = {row["label"]: row for row in report.tables["labels"]}
@@ -67,41 +61,12 @@ class LeakageDisplay:
                 label=stage if stage == "before" else f"after, attacker on {trained_on}",
             )
         ax.set_xticks(range(len(names)), map(plain, names))
-        _leakage_axis(ax, measure_of(first), first["chance"])
+        ax.axhline(first["chance"], color="black", linestyle="--", linewidth=1, label="chance")
+        ax.set(ylim=(0, 1.03), ylabel=first["measure"])
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
         if self.label_leakage is not None:
             ax.axhline(self.label_leakage, color="black", linestyle=":", label="label leakage")
         ax.set(xlabel="attack", title=f"Leakage of {plain(self.attacks['label'].iloc[0])}")
         ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.16), ncols=3, frameon=False)
         self.ax_, self.figure_ = ax, ax.figure
         return self
-
-
-def _leakage_axis(ax: Axes, measure: Measure, chance: float) -> None:
-    ax.axhline(chance, color="black", linestyle="--", linewidth=1, label="chance")
-    ax.set(ylim=(0, 1.03), ylabel=measure.name)
-    if measure.is_percentage:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
-
-
-def report_images(report: "PrivacyReport") -> list[tuple[str, bytes]]:
-    """Captions and PNG files for a report's page. No window opens, and pyplot is left alone."""
-    images = []
-    for summary in report.tables["labels"]:
-        label, figure = summary["label"], Figure((8, 6.4), layout="constrained")
-        axes = figure.subplot_mosaic(
-            [["attacks"] * 2, ["learning", "pooling"]], height_ratios=(3, 2)
-        )
-        LeakageDisplay.from_report(report, label=label, ax=axes["attacks"])
-        for table, name, records in (
-            ("learning", "rows that the attacker trains on", report.tables["learning"]),
-            ("pooling", "rows seen together", report.tables["pooling"]),
-        ):
-            rows = [row for row in records if row["label"] == label]
-            sizes = [f"{row['rows']:,}" for row in rows]
-            axes[table].plot(sizes, [row["leakage"] for row in rows], "o-", color=BLUE)
-            axes[table].set_xlabel(name)
-            _leakage_axis(axes[table], measure_of(summary), summary["chance"])
-        png = io.BytesIO()
-        figure.savefig(png, format="png", dpi=110, facecolor="white", metadata={"Software": None})
-        images.append((f"Leakage of {label}, by attack and by number of rows", png.getvalue()))
-    return images

@@ -1,132 +1,153 @@
 """A report for a notebook, and as a page to print and sign. Every user's word is escaped here."""
 
-from base64 import b64encode
-from collections.abc import Sequence
 from html import escape
-from typing import TYPE_CHECKING
 
-from privsub.report._layout import Grid, grids, limit_sentence, notes
-from privsub.report._records import Outcome
-
-if TYPE_CHECKING:
-    from privsub.report._report import PrivacyReport
+from privsub.report import _charts, _layout
+from privsub.report._layout import Grid
+from privsub.report._records import Contents, LabelRecord
 
 # Text takes the colour of its surroundings and fills are translucent, so any theme will do.
 _STYLE = """
-.privsub{max-width:54em;line-height:1.45;color:inherit;overflow-wrap:anywhere}
-.privsub .grid{overflow-x:auto;break-inside:avoid}
-.privsub table{border-collapse:collapse;margin:.3em 0 1em;color:inherit;overflow-wrap:normal}
-.privsub th,.privsub td{padding:.25em .8em;text-align:right;border-bottom:1px solid #8885}
-.privsub th:first-child,.privsub td:first-child{text-align:left}
-.privsub tbody tr{background:none}
-.privsub h4{margin:1em 0 .2em;break-after:avoid}
-.privsub .verdict{margin:.8em 0;padding:.1em .9em;border-left:5px solid #3b82c4}
-.privsub .verdict{background:#8881;break-inside:avoid}
-.privsub .verdict h4{margin:.6em 0 0;font-size:1.15em}
-.privsub .verdict p{margin:.5em 0 .7em}
-.privsub .verdict.leaks{border-color:#d9480f}
-.privsub .verdict.inconclusive{border-color:#c99700}
-.privsub .note{opacity:.8;font-size:.9em}
-.privsub img{max-width:100%;background:#fff;border-radius:4px;margin:.4em 0;break-inside:avoid}
-@media (max-width:34em){.privsub table{font-size:.82em}.privsub th,.privsub td{padding:.25em .4em}}
+.privsub{max-width:50em;line-height:1.45;color:inherit;overflow-wrap:anywhere}
+.privsub section{break-inside:avoid;margin:1.5em 0}
+.privsub h4{margin:0 0 .25em;font-size:1.1em}
+.privsub p{margin:.4em 0}
+.privsub ul{margin:.3em 0;padding-left:1.2em}
+.privsub .verdict{margin:.8em 0;padding:.7em 1em;border-left:6px solid #d9480f;background:#8882}
+.privsub .verdict.allowed{border-color:#3b82c4}
+.privsub .verdict h4{font-size:1.3em}
+.privsub .key,.privsub .legend{opacity:.8;font-size:.9em}
+.privsub .legend span{display:inline-block;margin-right:1.2em}
+.privsub dl{display:grid;grid-template-columns:11em minmax(0,1fr);gap:.2em 1em;margin:.3em 0}
+.privsub dt{grid-column:1;opacity:.8;float:none;width:auto;padding:0}
+.privsub dd{grid-column:2;margin:0;float:none;width:auto;padding:0}
+.privsub table{border-collapse:collapse;width:100%;color:inherit;table-layout:auto;margin:0}
+.privsub tr{background:none;border-bottom:1px solid #8885}
+.privsub th,.privsub td{padding:.3em 0 .3em .9em;text-align:right;white-space:nowrap;width:1%}
+.privsub thead th{font-weight:400;opacity:.8;font-size:.9em}
+.privsub tr>:first-child{padding-left:0;text-align:left;white-space:normal;width:auto}
+.privsub tbody th{font-weight:400}
+.privsub .name{display:grid;grid-template-columns:minmax(0,1fr) 11em;gap:0 1em;align-items:center}
+.privsub .alarming td:last-child{font-weight:700}
+.privsub svg{overflow:visible}
+.privsub .bar line{stroke:currentColor;stroke-width:2}
+.privsub .track{fill:#8883}.privsub .calm{fill:#3b82c4}.privsub .alarm{fill:#d9480f}
+.privsub .curve{display:block;width:100%;max-width:430px;font-size:11px}
+.privsub .curve text{fill:currentColor}
+.privsub .rule{stroke:#8884}
+.privsub polyline{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linejoin:round}
+.privsub polyline.data{stroke:#3b82c4;stroke-width:3}
+.privsub .alone{stroke-dasharray:6 3}.privsub .guess{stroke-dasharray:1.5 3}
+@media screen and (max-width:36em){
+.privsub .name,.privsub dl{display:block}.privsub dd{margin-bottom:.4em}
+.privsub table{font-size:.9em}.privsub td:nth-child(4){white-space:normal;overflow-wrap:normal}}
 """
 _PAGE_STYLE = """
 :root{color-scheme:light dark}
-body{font-family:system-ui,sans-serif;max-width:54em;margin:1.5em auto;padding:0 1em}
+body{font-family:system-ui,sans-serif;max-width:50em;margin:1.5em auto;padding:0 1em}
 .privsub h3{font-size:1.5em;margin:0 0 .3em}
-.signature{display:flex;gap:2em;margin:3.5em 0 1em;break-inside:avoid}
+.signature{display:flex;gap:1.5em;margin:3.5em 0 0}
 .signature span{flex:1;border-top:1px solid;padding-top:.2em;font-size:.9em}
-@media print{:root{color-scheme:light}body{font-size:10pt;margin:0}.privsub img{max-width:75%}}
+@page{size:A4;margin:18mm}
+@media print{:root{color-scheme:light}body{font-size:10pt;margin:0;padding:0;max-width:none}
+.privsub{max-width:none}.privsub .curve{max-width:320px}}
 """
-_HEADINGS: dict[Outcome, str] = {
-    "leaks": "leaks",
-    "label only": "revealed no more than by the utility label",
-    "none found": "no leak found",
-    "inconclusive": "inconclusive",
-}
 _GLOSSARY = (
-    "The private label is what should stay hidden, and the utility label, y, is what the features "
-    "are for. An attack is a model trained to guess the private label from the released features. "
-    "Its leakage is how often it is right on rows that it has not seen, with every class counting "
-    "equally (for a quantity, R squared: the share of the variance that it explains). Chance is "
-    "the score of a blind guess, and label leakage is what the utility label gives away by itself.",
-    "The other checks look for what an average hides. ROC AUC is how well an attack orders the "
-    "rows, from 0.5 by chance to 1. The most exposed rows are those of its surest guesses. Knowing "
-    "y, pooled rows and linkage are attackers who also have the utility label, several rows that "
-    "belong together, or two rows to compare. Bands are ranges of a quantity.",
-    "An attack that succeeds proves a leak. One that does not is evidence only: an attacker with "
-    "more rows, other information or a better method may do better.",
+    "The private label is what should stay hidden, and the utility label is what the data is for. "
+    "An attacker is a program that learns from some rows to guess the private label, and is then "
+    "tested on others. Except among the most exposed rows, rare classes count as much as common "
+    "ones.",
+    "An attack that succeeds proves a leak. One that fails does not prove that there is none: "
+    "someone with more rows, other information or a better method may do better.",
 )
+_SIGNATURE = "".join(f"<span>{name}</span>" for name in ("Reviewed by", "Date", "Signature"))
 
 
-def fragment(report: "PrivacyReport") -> str:
+def fragment(report: Contents) -> str:
     """For a notebook."""
-    return _document(report, figures="", most_classes=5, closing="")
+    return _document(report, closing="")
 
 
-def page(report: "PrivacyReport", images: Sequence[tuple[str, bytes]]) -> str:
+def page(report: Contents) -> str:
     """One file that loads nothing else."""
-    figures = "".join(
-        f'<img alt="{escape(caption)}" src="data:image/png;base64,{b64encode(png).decode()}">'
-        for caption, png in images
+    confidence = (
+        f"A range allows for luck in the rows that were tested: data with no leak is found to leak "
+        f"in at most {100 * (1 - report.confidence):.3g}% of audits."
     )
-    closing = _tag("h4", "How to read this") + "".join(_tag("p", part) for part in _GLOSSARY)
-    closing += (
-        '<div class="signature"><span>Reviewed '
-        "by</span><span>Date</span><span>Signature</span></div>"
-    )
+    glossary = "".join(_tag("p", part) for part in (_GLOSSARY[0], confidence, _GLOSSARY[1]))
+    closing = _section("How to read this", f'{glossary}<div class="signature">{_SIGNATURE}</div>')
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
         f"<title>Privacy audit</title><style>{_PAGE_STYLE}</style></head><body>\n"
-        f"{_document(report, figures, 100, closing)}\n</body></html>\n"
+        f"{_document(report, closing)}\n</body></html>\n"
     )
 
 
-def _document(report: "PrivacyReport", figures: str, most_classes: int, closing: str) -> str:
+def _document(report: Contents, closing: str) -> str:
     parts = [
         f'<style>{_STYLE}</style><div class="privsub tex2jax_ignore mathjax_ignore">',
-        _tag("h3", f"Privacy audit of {report.released}"),
+        _tag("h3", "Privacy audit"),
+        _verdict(report),
     ]
-    if report.date is not None:
-        about = (
-            f"Data: {report.audited}. Audited on {report.date} with privsub "
-            f"{report.privsub_version}."
-        )
-        parts.append(_tag("p", about, "note"))
-    parts += _outcomes(report)
     if report.warnings:
         items = "".join(_tag("li", warning) for warning in report.warnings)
-        parts.append(f"<h4>Warnings</h4><ul>{items}</ul>")
-    parts += [_table(grid) for grid in grids(report, most_classes=most_classes)]
-    parts.append(figures)
-    if report.advice is not None:
-        parts += [_tag("h4", "What to try next"), _tag("p", report.advice)]
-    parts += [_tag("p", note, "note") for note in notes(report)]
-    return "\n".join([*parts, closing, "</div>"])
+        parts.append(_section("Warnings", f"<ul>{items}</ul>"))
+    facts = "".join(
+        _tag("dt", name) + "".join(_tag("dd", line) for line in lines)
+        for name, lines in _layout.facts(report)
+    )
+    parts.append(_section("What was audited", f"<dl>{facts}</dl>"))
+    explained: set[str] = set()
+    for label in report.tables["labels"]:
+        parts += [
+            _table(_layout.checks(report, label), explained),
+            _table(_layout.proxies(report, label), explained),
+            _pooling(report, label),
+            _table(_layout.classes(report, label), explained),
+        ]
+    parts += [_table(_layout.utility(report), explained), closing, "</div>"]
+    return "\n".join(filter(None, parts))
 
 
-def _outcomes(report: "PrivacyReport") -> list[str]:
-    """A box for each private label. A report of format 1 has only its verdict."""
-    labels = report.tables["labels"]
-    if report.outcome is None:
-        kind = "leaks" if any(label["leaks"] for label in labels) else ""
-        return [f'<div class="verdict {kind}">{_tag("p", report.verdict)}</div>']
-    boxes = []
-    for label in labels:
-        kind = "leaks" if label["passed"] is False else label["outcome"].replace(" ", "-")
-        box = _tag("h4", f"{label['label']}: {_HEADINGS[label['outcome']]}")
-        if limit := limit_sentence(label, report.max_leakage):
-            box += f"<p>{_tag('strong', limit)}</p>"
-        boxes.append(f'<div class="verdict {kind}">{box}{_tag("p", label["summary"])}</div>')
-    return boxes
+def _verdict(report: Contents) -> str:
+    box = _tag("h4", _layout.heading(report)) + _tag("p", report.verdict)
+    if report.advice:
+        box += _tag("p", report.advice)
+    if certificate := _layout.certificate(report):
+        box += f"<p><strong>Certificate.</strong> {escape(certificate)}</p>"
+    return f'<section class="verdict{" allowed" * report.allows_release}">{box}</section>'
 
 
-def _table(grid: Grid) -> str:
-    head = "".join(_tag("th", cell) for cell in grid.header)
-    body = "".join(f"<tr>{''.join(_tag('td', cell) for cell in row)}</tr>" for row in grid.rows)
+def _pooling(report: Contents, label: LabelRecord) -> str:
+    records = [record for record in report.tables["pooling"] if record["label"] == label["label"]]
+    if len(records) < 2:
+        return ""
+    title = f"How well {label['label']} is read from several rows"
+    return _section(title, _charts.curve(records, label["chance"]))
+
+
+def _table(grid: Grid, explained: set[str]) -> str:
+    """Its key is left out if it is already among those ``explained``."""
+    if not grid.lines:
+        return ""
+    head = "".join(_tag("th", cell) for cell in ["", *grid.header])
+    body = ""
+    for line in grid.lines:
+        name = _tag("bdi", line.name)
+        if line.bar is not None:
+            name = f'<div class="name">{name}{_charts.bar(line.bar)}</div>'
+        alarming = line.bar is not None and line.bar.alarming and "finding" in grid.header
+        body += '<tr class="alarming">' if alarming else "<tr>"
+        body += f'<th scope="row">{name}</th>{"".join(_tag("td", x) for x in line.cells)}</tr>'
+    key = _tag("p", grid.key, "key") if grid.key and grid.key not in explained else ""
+    explained.add(grid.key)
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
-    return f'{_tag("h4", grid.title)}<div class="grid">{table}</div>'
+    return _section(grid.title, key + table)
+
+
+def _section(title: str, content: str) -> str:
+    return f"<section>{_tag('h4', title)}{content}</section>"
 
 
 def _tag(name: str, text: str, css_class: str | None = None) -> str:

@@ -1,156 +1,174 @@
 """The parts of a report as titles and cells, which the text and the page both lay out."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-from privsub._measures.measures import BALANCED_ACCURACY, Measure, measure_of
 from privsub.report._certificate import Certificate
-from privsub.report._records import FITTING, FRESH, LabelRecord, MeasureRecord, Tables
+from privsub.report._records import Contents, LabelRecord, MeasureRecord, Outcome
 
-if TYPE_CHECKING:
-    from privsub.report._report import PrivacyReport
-
-_ATTACKERS = {
-    "before": ("before", FRESH),
-    f"after, {FRESH}": ("after", FRESH),
-    f"after, {FITTING}": ("after", FITTING),
+_MOST_LINES = 5
+_FINDINGS: dict[Outcome, str] = {
+    "leaks": "leak",
+    "label only": "at baseline",
+    "none found": "none found",
+    "inconclusive": "cannot tell",
 }
+_METRICS = {"ROC AUC": "ranking (ROC AUC)", "R squared": "variation explained (R squared)"}
+
+
+class Bar(NamedTuple):
+    """A score from 0 to 1, and a mark at the level to compare it with."""
+
+    value: float
+    mark: float
+    alarming: bool
+
+
+class Line(NamedTuple):
+    name: str
+    cells: list[str]
+    bar: Bar | None = None
 
 
 class Grid(NamedTuple):
+    """A table. ``header`` is that of the cells, and ``key`` says how to read them."""
+
     title: str
     header: list[str]
-    rows: list[list[str]]
+    lines: list[Line]
+    key: str = ""
 
 
-def limit_sentence(label: LabelRecord, limit: float | None) -> str | None:
-    """Pass or fail against ``max_leakage``, and why."""
-    if limit is None:
+def heading(report: Contents) -> str:
+    """The answer in a few words."""
+    labels = report.tables["labels"]
+    leaks = any(record["outcome"] == "leaks" for record in labels)
+    if report.passed is not None and report.passed == report.allows_release:
+        return "Within the limit" if report.passed else "Limit not met"
+    if leaks:
+        return "Leak found"
+    return "No leak found" if report.allows_release else "Not cleared"
+
+
+def certificate(report: Contents) -> str | None:
+    """What is proved, and what is not."""
+    if report.certificate is None:
         return None
-    measure = measure_of(label)
-    leakage, at_most, most = map(measure.phrase, (label["leakage"], label["at_most"], limit))
-    if label["passed"]:
-        sentence = (
-            f"Pass: the leakage of {label['label']} is at most {at_most}, within the limit of "
-            f"{most}."
-        )
-        if label["outcome"] == "leaks":
-            sentence += " The limit is on the average, so it does not undo the leak that was found."
-        return sentence
-    if label["leakage"] > limit:
-        return f"Fail: the leakage of {label['label']} is {leakage}, above the limit of {most}."
-    if label["at_most"] > limit:
-        return (
-            f"Fail: the leakage of {label['label']} is {leakage}, but could be up to {at_most}, so "
-            f"it is not shown to be within the limit of {most}. More rows would settle that."
-        )
-    return (
-        f"Fail: single rows keep {label['label']} within the limit of {most}, but a further check "
-        "is clearly above it."
-    )
+    # Its keys are the public arguments of Certificate.
+    return f"{Certificate(**report.certificate)} {report.beyond_certificate or ''}".strip()
 
 
-def grids(report: "PrivacyReport", *, most_classes: int) -> Iterator[Grid]:
-    """Every table, in the order of reading."""
-    tables = report.tables
-    utility = []
-    for record in tables["utility"]:
-        spec = ".1%" if "accuracy" in record["metric"] else ".3f"
-        scores = [
-            "-" if x is None else format(x, spec) for x in (record["before"], record["after"])
+def facts(report: Contents) -> list[tuple[str, list[str]]]:
+    """What was audited, under short names."""
+    source, rows = report.source, report.rows
+    reasons: dict[str, list[str]] = {}
+    for column, why in source["left_out"].items():
+        reasons.setdefault(why, []).append(column)
+    fitted = {
+        None: "Not known. If they did, other rows may leak more than this shows.",
+        True: "Yes, so other rows may leak more than this shows.",
+        False: f"No, {rows['fit']:,} others did." if rows["fit"] else "No.",
+    }[source["fitted_on_rows"]]
+    found = {
+        "Data": [", from ".join(filter(None, [_capital(report.released), report.audited]))],
+        "Files": [f"{file['name']}, SHA-256 {file['sha256']}" for file in source["files"]],
+        "Columns left out": [f"{', '.join(names)} ({why})" for why, names in reasons.items()],
+        "Rows": [f"Attackers learnt from {rows['train']:,} and were tested on {rows['test']:,}."],
+        "Did they fit a model?": [fitted],
+        "Date": [f"{report.date}, with privsub {report.privsub_version}"] if report.date else [],
+    }
+    return [(name, lines) for name, lines in found.items() if lines]
+
+
+def checks(report: Contents, label: LabelRecord) -> Grid:
+    """Each way of reading a label. A verdict quotes single scores, so here are their ranges."""
+    records = [x for x in report.tables["measures"] if x["label"] == label["label"]]
+    lines = [_check_line(record) for record in records]
+    floor = max(label["chance"], label["label_leakage"] or 0)
+    if not lines:
+        cells = [_range(label["low"], label["high"]), f"{floor:.0%}", _FINDINGS[label["outcome"]]]
+        lines = [
+            Line("From one row", cells, Bar(label["leakage"], floor, label["outcome"] == "leaks"))
         ]
-        other = ", not seen in the fit" if record.get("task") == "other" else ""
-        utility.append([f"{record['label']} ({record['metric']}{other})", *scores])
-    if utility:
-        yield Grid("Utility", ["", "before", "after"], utility)
-    for label in tables["labels"]:
-        if checks := [x for x in tables.get("measures", []) if x["label"] == label["label"]]:
-            header = ["check", "result", "chance", "y alone", "outcome"]
-            yield Grid(f"Checks of {label['label']}", header, [_check_row(x) for x in checks])
-        yield _attacks(label, tables)
-        yield from _classes(label["label"], tables, most_classes)
-        yield from _curves(label, tables)
+    if (before := label["before"]) is not None:
+        cells = [f"{before:.0%}", "", ""]
+        lines.insert(0, Line("Before protection", cells, Bar(before, floor, False)))
+    key = (
+        "A score is how often the best attacker is right or, for a quantity, how much of it they "
+        "explain. The baseline is what a blind guess or the utility label gives anyway."
+    )
+    return Grid(f"How well {label['label']} is read", ["score", "baseline", "finding"], lines, key)
 
 
-def _with_interval(measure: Measure, value: float, low: float, high: float) -> str:
-    return f"{measure.format(value)} {measure.format_interval(low, high)}"
+def _check_line(record: MeasureRecord) -> Line:
+    floor = max(record["chance"], record["label_leakage"] or 0)
+    leaks = record["outcome"] == "leaks"
+    finding = "see warnings" if leaks and not record["decides"] else _FINDINGS[record["outcome"]]
+    cells = [_range(record["low"], record["high"]), f"{floor:.0%}", finding]
+    return Line(record["title"], cells, Bar(record["value"], floor, leaks and record["decides"]))
 
 
-def _check_row(record: MeasureRecord) -> list[str]:
-    measure = measure_of(record)
-    name = record["check"] if record["rows"] is None else f"{record['check']} ({record['rows']})"
-    outcome: str = record["outcome"]
-    if record["check"] == "linkage of groups" and outcome == "leaks":
-        outcome = "linkable"
-    return [
-        name,
-        _with_interval(measure, record["value"], record["low"], record["high"]),
-        measure.format(record["chance"]),
-        measure.format(record["label_leakage"]),
-        outcome,
+def proxies(report: Contents, label: LabelRecord) -> Grid:
+    """The worst few columns."""
+    name = label["label"]
+    records = [record for record in report.tables["proxies"] if record["label"] == name]
+    released = all(record["released"] for record in records)
+    lines = [
+        Line(
+            x["column"] if x["partner"] is None else f"{x['column']} (with {x['partner']})",
+            [f"{x['alone']:.0%}", f"{100 * x['adds']:+.1f}"],
+            Bar(x["alone"], label["chance"], released and label["outcome"] == "leaks"),
+        )
+        for x in records[:_MOST_LINES]
     ]
-
-
-def _attacks(label: LabelRecord, tables: Tables) -> Grid:
-    measure = measure_of(label)
-    cells: dict[str, dict[tuple[str, str], str]] = {}
-    for x in tables["attacks"]:
-        if x["label"] == label["label"]:
-            cell = _with_interval(measure, x["leakage"], x["low"], x["high"])
-            cells.setdefault(x["attack"], {})[x["stage"], x["trained_on"]] = cell
-    titles = [t for t, kind in _ATTACKERS.items() if any(kind in row for row in cells.values())]
     title = (
-        f"Leakage of {label['label']} ({measure.name}): chance {measure.format(label['chance'])}"
+        f"Columns that tell {name}" if released else f"Columns that told {name} before protection"
     )
-    if label["label_leakage"] is not None:
-        title += f", label leakage {measure.format(label['label_leakage'])}"
-    rows = [
-        [attack, *(row.get(_ATTACKERS[t], "-") for t in titles)] for attack, row in cells.items()
-    ]
-    return Grid(title, ["attack", *titles], rows)
+    key = "The score from each column alone, and the points that it adds to all the others."
+    return Grid(title + _worst_of(len(records)), ["alone", "adds"], lines, key)
 
 
-def _classes(name: str, tables: Tables, most: int) -> Iterator[Grid]:
-    classes = [record for record in tables["classes"] if record["label"] == name]
-    classes.sort(key=lambda record: record["false_alarms"] - record["recall"])
-    title = f"Recall by class of {name}"
-    if len(classes) > most:
-        title += f" (the {most} most exposed)"
-    rows = [
-        [
+def classes(report: Contents, label: LabelRecord) -> Grid:
+    """The most recognised classes, if any attack did better than chance."""
+    records = [x for x in report.tables["classes"] if x["label"] == label["label"]]
+    if not (label["leaks"] or any(record["exposed"] for record in records)):
+        records = []
+    records.sort(key=lambda record: record["false_alarms"] - record["recall"])
+    lines = [
+        Line(
             x["class"],
-            str(x["test_rows"]),
-            _with_interval(BALANCED_ACCURACY, x["recall"], x["low"], x["high"]),
-            BALANCED_ACCURACY.format(x["false_alarms"]),
-        ]
-        for x in classes[:most]
+            [f"{x['recall']:.0%}", f"{x['false_alarms']:.0%}"],
+            Bar(x["recall"], x["false_alarms"], x["exposed"]),
+        )
+        for x in records[:_MOST_LINES]
     ]
-    if rows:
-        yield Grid(title, ["class", "test rows", "recall", "false alarms"], rows)
+    title = f"Classes of {label['label']} that are recognised{_worst_of(len(records))}"
+    key = "How many rows of each class are recognised, and how many others are mistaken for it."
+    return Grid(title, ["recognised", "mistaken"], lines, key)
 
 
-def _curves(label: LabelRecord, tables: Tables) -> Iterator[Grid]:
-    name, measure = label["label"], measure_of(label)
-    for records, title, unit in (
-        (tables["learning"], f"Leakage of {name} by the attacker's rows", "training rows"),
-        (tables["pooling"], f"Leakage of {name} when rows are pooled", "rows pooled"),
-    ):
-        own = [record for record in records if record["label"] == name]
-        if len(own) > 1:
-            header = [unit, *(f"{record['rows']:,}" for record in own)]
-            yield Grid(title, header, [["leakage", *(measure.format(x["leakage"]) for x in own)]])
+def utility(report: Contents) -> Grid:
+    """What the data is still good for."""
+    records = report.tables["utility"]
+    compared = any(record["before"] is not None for record in records)
+    lines = []
+    for record in records:
+        metric = record["metric"]
+        spec = ".1%" if "accuracy" in metric or record["task"] == "neighbours" else ".3f"
+        scores = [record["before"], record["after"]] if compared else [record["after"]]
+        other = ", not seen in the fit" if record["task"] == "other" else ""
+        name = f"{record['label']}: {_METRICS.get(metric, metric)}{other}"
+        lines.append(Line(name, ["" if x is None else format(x, spec) for x in scores]))
+    return Grid("How useful the data is", ["before", "after"] if compared else ["score"], lines)
 
 
-def notes(report: "PrivacyReport") -> list[str]:
-    """The certificate, and how the rows were used."""
-    rows = report.rows
-    used = f"{rows['train']:,} fresh ones to train attackers, {rows['test']:,} to test"
-    if rows["fit"]:
-        used = f"{rows['fit']:,} to fit the estimator, {used}"
-    found = [
-        f"Rows: {used}. Intervals are in brackets, and their lower ends hold together with "
-        f"{100 * report.confidence:g}% confidence."
-    ]
-    if report.certificate:  # Its keys are the public arguments of Certificate.
-        found.insert(0, f"Certificate: {Certificate(**report.certificate)}")
-    return found
+def _range(low: float, high: float) -> str:
+    lowest, highest = f"{100 * low:.0f}", f"{100 * high:.0f}"
+    return f"{highest}%" if lowest == highest else f"{lowest} to {highest}%"
+
+
+def _worst_of(count: int) -> str:
+    return f" (the worst {_MOST_LINES} of {count:,})" if count > _MOST_LINES else ""
+
+
+def _capital(text: str) -> str:
+    return text[:1].upper() + text[1:]

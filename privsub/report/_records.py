@@ -1,25 +1,13 @@
-"""The records of a report's tables. They are plain dictionaries, so that they save as JSON.
+"""What a report holds. Records are plain dictionaries, so that they save as JSON."""
 
-A report of format 1 lacks the keys that are marked as new.
-"""
+from dataclasses import dataclass, field
+from typing import Final, Literal, NamedTuple, TypedDict, get_args
 
-from typing import Final, Literal, TypedDict, get_args
+from privsub._state.versions import State
 
 # From the worst.
 Outcome = Literal["leaks", "inconclusive", "label only", "none found"]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-
-Check = Literal[
-    "leakage",
-    "bands",
-    "ROC AUC",
-    "most exposed rows",
-    "knowing y",
-    "pooled rows",
-    "linkage",
-    "linkage of groups",
-]
-CHECKS: tuple[Check, ...] = get_args(Check)
 
 Stage = Literal["before", "after"]
 TrainedOn = Literal["fresh rows", "fitting rows"]
@@ -37,14 +25,14 @@ class _Attack(TypedDict):
     high: float
     chance: float
     privacy: float
-    measure: str  # new
+    measure: str
 
 
 class AttackRecord(_Attack):
     """One attack on one label, on its best view."""
 
     stage: Stage
-    train_rows: int  # new
+    train_rows: int | None
 
 
 class LabelRecord(_Attack):
@@ -55,17 +43,18 @@ class LabelRecord(_Attack):
     leaks: bool  # whether an attack beat chance; the outcome says whether it beat y too
     leaked_before: bool | None
     rising: bool
-    at_most: float  # new: the one-sided confidence limit that max_leakage is held against
-    outcome: Outcome  # new
-    passed: bool | None  # new
-    summary: str  # new
+    at_most: float  # the one-sided confidence limit that max_leakage is held against
+    outcome: Outcome
+    passed: bool | None
+    allows_release: bool
+    summary: str
 
 
 class MeasureRecord(TypedDict):
     """One check of one label. ``rows`` is how many guesses it counted, or rows it pooled."""
 
     label: str
-    check: Check
+    check: str
     measure: str
     value: float
     low: float
@@ -75,6 +64,8 @@ class MeasureRecord(TypedDict):
     attack: str
     rows: int | None
     outcome: Outcome
+    decides: bool  # whether it counts in the label's outcome
+    title: str
 
 
 class UtilityRecord(TypedDict):
@@ -84,7 +75,7 @@ class UtilityRecord(TypedDict):
     metric: str
     before: float | None
     after: float
-    task: Literal["y", "other"]  # new
+    task: Literal["y", "other", "neighbours"]
 
 
 # One private class. "class" is a keyword, so this one cannot be written as a class.
@@ -111,6 +102,23 @@ class CurveRecord(TypedDict):
     leakage: float
 
 
+class PoolingRecord(CurveRecord):
+    """Leakage from so many rows together, and what their utility labels alone give."""
+
+    label_leakage: float | None
+
+
+class ProxyRecord(TypedDict):
+    """A column that gives a label away. It is ``released``, or else one of the raw ones."""
+
+    label: str
+    column: str
+    alone: float
+    adds: float
+    partner: str | None
+    released: bool
+
+
 class Tables(TypedDict):
     """All the tables of a report."""
 
@@ -119,5 +127,60 @@ class Tables(TypedDict):
     labels: list[LabelRecord]
     classes: list[ClassRecord]
     learning: list[CurveRecord]
-    pooling: list[CurveRecord]
-    measures: list[MeasureRecord]  # new
+    pooling: list[PoolingRecord]
+    measures: list[MeasureRecord]
+    proxies: list[ProxyRecord]
+
+
+class FileRecord(TypedDict):
+    """A file that was read."""
+
+    name: str
+    sha256: str
+
+
+class Source(TypedDict):
+    """Where the audited rows came from. ``left_out`` says why, for each such column."""
+
+    files: list[FileRecord]
+    left_out: dict[str, str]
+    fitted_on_rows: bool | None
+
+
+class Note(NamedTuple):
+    """A fact, and a sentence on what to do about it, with each setting's name in braces."""
+
+    fact: str
+    remedy: str = ""
+
+
+@dataclass(repr=False, kw_only=True)
+class Contents:
+    """The fields of a ``PrivacyReport``, which describes them."""
+
+    outcome: Outcome | None
+    passed: bool | None
+    verdict: str
+    advice: str | None
+    warnings: list[str]
+    label: str
+    released: str
+    audited: str | None
+    source: Source
+    rows: dict[str, int]
+    confidence: float
+    max_leakage: float | None
+    certificate: State | None
+    beyond_certificate: str | None
+    tables: Tables
+    date: str | None = field(compare=False)
+    privsub_version: str | None
+
+    @property
+    def allows_release(self) -> bool:
+        """Whether the audit lets the release go ahead.
+
+        With ``max_leakage``, that is :attr:`passed`. Without, no check may have found a leak, and
+        the rows must be enough to tell.
+        """
+        return all(record["allows_release"] for record in self.tables["labels"])

@@ -1,38 +1,42 @@
 """The result of an audit."""
 
-import datetime
+import copy
+import hashlib
 import json
 import math
 import os
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
-from typing import Self, cast
+from string import Formatter
+from typing import Self
 
 import pandas as pd
 
 from privsub._input.parameters import check_choice
 from privsub._state.naming import public
-from privsub._state.versions import FORMAT_VERSION, LIBRARY_VERSION, State, Versioned, upgraded
-from privsub.report import _html, _text, _verdict
-from privsub.report._records import OUTCOMES, LabelRecord, Outcome, Stage, Tables
+from privsub._state.versions import FORMAT_VERSION, Versioned, upgraded
+from privsub._system.errors import Setting
+from privsub._system.files import atomic_path
+from privsub.report import _html, _text
+from privsub.report._records import Contents, FileRecord, LabelRecord, Stage, Tables
 
 _FORMAT = "privsub.PrivacyReport"
-_TABLES = ("attacks", "labels", "measures", "utility", "classes", "learning", "pooling")
 
 
 @public("privsub")
-@dataclass(repr=False, kw_only=True)
-class PrivacyReport(Versioned):
-    """What :func:`audit` found. It holds figures and the names of labels and classes, never a row.
+class PrivacyReport(Contents, Versioned):
+    """What :func:`audit` found. It holds figures and names of columns, never a row or a person.
 
     Print it, show it in a notebook, or save it with :meth:`to_html` or :meth:`to_json`.
 
     Attributes
     ----------
     outcome : {"leaks", "label only", "none found", "inconclusive"}
-        ``"leaks"`` if any check found more than the utility label gives away, and ``"label only"``
-        if only that much was found. ``"inconclusive"`` if the attacks were too weak, or the rows
-        too few, to say. With several private labels, the worst counts.
+        ``"leaks"`` if any check found more than the utility label gives away, or rows whose
+        label is read outright. ``"label only"`` if no more than that label gives was found.
+        ``"inconclusive"`` if the attacks were too weak, or the rows too few, to say. With several
+        private labels, the worst counts.
     passed : bool or None
         Whether every private label was shown to be under ``max_leakage``, if that was given.
     verdict, advice : str
@@ -42,38 +46,34 @@ class PrivacyReport(Versioned):
         The private column that leaks most, which the headline figures describe.
     released, audited : str
         What was attacked, and the size of the data.
+    source : dict
+        What :meth:`with_source` recorded.
     date, privsub_version : str
     rows : dict
         How many rows there were to ``"fit"`` the estimator, ``"train"`` attackers and ``"test"``.
     confidence, max_leakage : float
     certificate : dict or None
         The fields of the audited estimator's :class:`Certificate`, if it has one.
+    beyond_certificate : str or None
+        What that certificate does not cover.
     tables : dict
         The records behind :meth:`to_frame`.
 
-    Notes
-    -----
-    In a report that privsub 0.1 saved, the parts that it did not have are None.
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from privsub import PrivacyReport, audit
+    >>> X = np.random.default_rng(0).normal(size=(400, 2))
+    >>> report = audit(None, X, None, sensitive_features=X[:, 0] > 0, attack="linear")
+    >>> report.allows_release
+    False
+    >>> PrivacyReport.from_json(report.to_json()) == report
+    True
     """
 
-    verdict: str
-    warnings: list[str]
-    label: str
-    released: str
-    rows: dict[str, int]
-    confidence: float
-    certificate: State | None
-    tables: Tables
-    outcome: Outcome | None = None
-    passed: bool | None = None
-    max_leakage: float | None = None
-    advice: str | None = None
-    audited: str | None = None
-    date: str | None = field(default=None, compare=False)
-    privsub_version: str | None = None
-
-    # Not a field: it points at rows, so it stays out of the JSON and off the page.
-    _exposed = cast(dict[str, list[int]] | None, None)
+    # Not fields, so they stay out of the JSON. The first points at rows.
+    _exposed: dict[str, list[int]] | None = None
+    _remedies: Sequence[str] = ()
 
     @property
     def leakage(self) -> float:
@@ -107,7 +107,10 @@ class PrivacyReport(Versioned):
 
     @property
     def utility(self) -> float:
-        """Accuracy, R squared or your first ``scoring`` after release; a mean over ``y``."""
+        """Accuracy, R squared or your first ``scoring`` after release; a mean over ``y``.
+
+        Without ``y`` it is the neighbour recall, if there is one.
+        """
         return self._utility("after")
 
     @property
@@ -133,6 +136,77 @@ class PrivacyReport(Versioned):
         check_choice("label", label, self._exposed)
         return list(self._exposed[label])
 
+    def proxies(self, label: str | None = None) -> pd.DataFrame:
+        """The columns that give a private label away, worst first. It is empty if none does.
+
+        Parameters
+        ----------
+        label : str, optional
+            The private column; by default the one that leaks most.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by column. ``alone`` is the leakage of the column by itself, and ``adds`` is
+            what it adds to the others, leaving out its copies. ``partner`` names the columns with
+            which it leaks only together. ``released`` is False where the release has no named
+            columns, so that the raw ones were measured.
+        """
+        label = self.label if label is None else label
+        check_choice("label", label, [record["label"] for record in self.tables["labels"]])
+        own = [record for record in self.tables["proxies"] if record["label"] == label]
+        columns = ["column", "alone", "adds", "partner", "released"]
+        return pd.DataFrame(own, columns=columns).set_index("column")
+
+    def with_source(
+        self,
+        *,
+        files: Iterable[str | os.PathLike[str]] = (),
+        left_out: Mapping[str, str] | None = None,
+        fitted_on_rows: bool | None = None,
+    ) -> Self:
+        """A copy that also says where the audited rows came from.
+
+        Parameters
+        ----------
+        files : list of paths
+            Each is recorded by its name, without its folder, and its SHA-256.
+        left_out : dict, optional
+            For each column that was not audited, why.
+        fitted_on_rows : bool, optional
+            Whether these rows also fitted the model. By default, what the audit knew.
+        """
+        paths = [files] if isinstance(files, str | os.PathLike) else files
+        known = self.source["fitted_on_rows"]
+        report = copy.copy(self)
+        report.source = {
+            "files": [*self.source["files"], *(_file_record(Path(path)) for path in paths)],
+            "left_out": self.source["left_out"]
+            | {str(name): why for name, why in (left_out or {}).items()},
+            "fitted_on_rows": known if fitted_on_rows is None else bool(fitted_on_rows),
+        }
+        return report
+
+    def worded(self, spell: Callable[[Setting], str | None]) -> Self:
+        """A copy that advises in another interface's words, such as a command's flags.
+
+        Parameters
+        ----------
+        spell : callable
+            Gives the words for a setting, which has the name of a parameter or a class in
+            ``parameter``. Where it gives None, the sentence is left out.
+        """
+
+        def reworded(text: str) -> str:
+            for remedy in self._remedies:
+                text = text.replace(spelt(remedy, str), spelt(remedy, spell))
+            return text.strip()
+
+        report = copy.copy(self)
+        report.advice = reworded(self.advice or "") or None
+        report.warnings = [reworded(warning) for warning in self.warnings]
+        return report
+
     def to_frame(self, table: str = "attacks") -> pd.DataFrame:
         """One of the report's tables.
 
@@ -143,9 +217,10 @@ class PrivacyReport(Versioned):
             private label, and its outcome. ``"measures"``: each check, with its interval.
             ``"utility"``. ``"classes"``: recall by private class. ``"learning"``: leakage by the
             attacker's training rows. ``"pooling"``: leakage by the rows that it sees together.
+            ``"proxies"``: :meth:`proxies` of every label.
         """
-        check_choice("table", table, _TABLES)
-        return pd.DataFrame(self.tables.get(table, []))
+        check_choice("table", table, list(Tables.__annotations__))
+        return pd.DataFrame(dict(self.tables)[table])
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as versioned JSON, also written to ``path`` if one is given."""
@@ -165,19 +240,16 @@ class PrivacyReport(Versioned):
         if not isinstance(fields, dict) or fields.pop("format", None) != _FORMAT:
             raise ValueError("This JSON is not a PrivacyReport; save one with report.to_json().")
         version = fields.pop("version", None)
-        fields = upgraded(fields, version, "PrivacyReport")
         try:
-            report = cls(**fields)
-            repr(report)  # reads every table
-        except (TypeError, LookupError, ValueError, AttributeError, StopIteration) as error:
+            report = cls(**upgraded(fields, version, "PrivacyReport"))
+            report.to_html()  # reads every table
+        except (TypeError, LookupError, AttributeError, StopIteration) as error:
             raise ValueError(f"This is not a whole PrivacyReport: {error!r}.") from None
         return report
 
     def to_html(self, path: str | os.PathLike[str] | None = None) -> str:
-        """A self-contained page with plots, also written to ``path``. Needs the ``plot`` extra."""
-        from privsub.plotting._leakage import report_images
-
-        return _saved(_html.page(self, report_images(self)), path)
+        """A self-contained page to print and sign, also written to ``path`` if one is given."""
+        return _saved(_html.page(self), path)
 
     def __repr__(self) -> str:
         return _text.text(self)
@@ -192,54 +264,23 @@ class PrivacyReport(Versioned):
     def _utility(self, stage: Stage) -> float:
         """Each label's first metric is its main one."""
         firsts: dict[str, float] = {}
-        for record in self.tables["utility"]:
-            if record.get("task", "y") == "y":
+        records = self.tables["utility"]
+        task = "y" if any(record["task"] == "y" for record in records) else "neighbours"
+        for record in records:
+            if record["task"] == task:
                 firsts.setdefault(record["label"], _or_nan(record[stage]))
         return sum(firsts.values()) / len(firsts) if firsts else math.nan
 
 
-def compile_report(
-    tables: Tables,
-    caveats: list[str],
-    *,
-    released: str,
-    audited: str,
-    rows: dict[str, int],
-    confidence: float,
-    max_leakage: float | None,
-    certificate: State | None,
-    grouped: bool,
-    exposed: dict[str, list[int]],
-) -> PrivacyReport:
-    """Sum the tables up, and put them in words."""
-    labels = tables["labels"]
-    worst = min(
-        labels,
-        key=lambda x: (OUTCOMES.index(x["outcome"]), x["privacy"], x["chance"] - x["leakage"]),
-    )
-    # The headline figures are those of the highest leakage, whatever its cause.
-    headline = min(labels, key=lambda x: (x["privacy"], x["chance"] - x["leakage"]))
-    for record in labels:
-        record["summary"] = _verdict.summary(record, tables, grouped)
-    report = PrivacyReport(
-        outcome=worst["outcome"],
-        passed=None if max_leakage is None else all(record["passed"] for record in labels),
-        verdict=worst["summary"],
-        advice=_verdict.advice(worst, certified=certificate is not None),
-        warnings=_verdict.warnings(tables, certificate, grouped) + caveats,
-        label=headline["label"],
-        released=released,
-        audited=audited,
-        rows=rows,
-        confidence=confidence,
-        max_leakage=max_leakage,
-        certificate=certificate,
-        tables=tables,
-        date=datetime.date.today().isoformat(),
-        privsub_version=LIBRARY_VERSION,
-    )
-    report._exposed = exposed
-    return report
+def spelt(remedy: str, spell: Callable[[Setting], str | None]) -> str:
+    """A note's remedy with its settings written out, or nothing if one of them cannot be."""
+    words = {name: spell(Setting(name)) for _, name, _, _ in Formatter().parse(remedy) if name}
+    return "" if None in words.values() else remedy.format(**words)
+
+
+def _file_record(path: Path) -> FileRecord:
+    with path.open("rb") as file:
+        return {"name": path.name, "sha256": hashlib.file_digest(file, "sha256").hexdigest()}
 
 
 def _or_nan(value: float | None) -> float:
@@ -248,5 +289,6 @@ def _or_nan(value: float | None) -> float:
 
 def _saved(text: str, path: str | os.PathLike[str] | None) -> str:
     if path is not None:
-        Path(path).write_text(text, encoding="utf-8")
+        with atomic_path(Path(path)) as scratch:
+            scratch.write_text(text, encoding="utf-8")
     return text

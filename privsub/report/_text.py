@@ -1,44 +1,64 @@
 """A report for a terminal."""
 
+import re
 import textwrap
-from typing import TYPE_CHECKING
+import unicodedata
 
-from privsub.report._layout import Grid, grids, limit_sentence, notes
-
-if TYPE_CHECKING:
-    from privsub.report._report import PrivacyReport
+from privsub.report import _layout
+from privsub.report._layout import Grid
+from privsub.report._records import Contents
 
 _WIDTH = 88
+# A name must not move the cursor, or reverse the text around it.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
-def text(report: "PrivacyReport") -> str:
-    """The verdict first, and then the tables."""
-    title = f"Privacy audit of {report.released}"
-    if report.outcome is not None:
-        title += f": {report.outcome}"
-    paragraphs: list[str | None] = [title, report.verdict]
-    for label in report.tables["labels"]:
-        if label.get("summary", report.verdict) != report.verdict:
-            paragraphs.append(label["summary"])
-    paragraphs += [limit_sentence(label, report.max_leakage) for label in report.tables["labels"]]
-    blocks = [_wrapped(paragraph) for paragraph in [*paragraphs, report.advice] if paragraph]
-    blocks += [_aligned(grid) for grid in grids(report, most_classes=5)]
+def text(report: Contents) -> str:
+    """The verdict first, and then the figures behind it."""
+    paragraphs = [
+        f"Privacy audit of {report.released}: {_layout.heading(report).lower()}",
+        f"{report.verdict} {report.advice or ''}",
+    ]
+    if certificate := _layout.certificate(report):
+        paragraphs.append(f"Certificate: {certificate}")
+    blocks = [_wrapped(paragraph) for paragraph in paragraphs]
+    grids = [
+        part(report, label)
+        for label in report.tables["labels"]
+        for part in (_layout.checks, _layout.proxies)
+    ]
+    blocks += [_aligned(grid) for grid in [*grids, _layout.utility(report)] if grid.lines]
+    blocks.append(_wrapped(grids[0].key))
     if report.warnings:
         blocks.append("\n".join(["Warnings", *(_wrapped(one, "  - ") for one in report.warnings)]))
-    return "\n\n".join(blocks + [_wrapped(note) for note in notes(report)])
+    return "\n\n".join(blocks)
 
 
 def _wrapped(paragraph: str, first: str = "") -> str:
     return textwrap.fill(
-        paragraph, _WIDTH, initial_indent=first, subsequent_indent=" " * len(first)
+        _CONTROLS.sub(" ", paragraph),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
     )
 
 
 def _aligned(grid: Grid) -> str:
-    rows = [grid.header, *grid.rows]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    rows = [("", grid.header), *((line.name, line.cells) for line in grid.lines)]
+    widths = [max(map(len, column)) for column in zip(*(cells for _, cells in rows), strict=True)]
+    room = _WIDTH - 2 - sum(width + 2 for width in widths)
+    room = min(room, max(_cells_taken(name) for name, _ in rows))
     lines = [_wrapped(grid.title)]
-    for name, *cells in rows:
-        padded = [name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]
-        lines.append(("  " + "  ".join(padded)).rstrip())
+    for name, cells in rows:
+        most = room if _cells_taken(name) <= max(room, len(name)) else room // 2
+        first, *rest = textwrap.wrap(_CONTROLS.sub(" ", name), max(most, 1)) or [""]
+        padded = first + " " * (room - _cells_taken(first))
+        lines.append("  " + "  ".join([padded, *map(str.rjust, cells, widths)]).rstrip())
+        lines += [f"  {part}" for part in rest]
     return "\n".join(lines)
+
+
+def _cells_taken(name: str) -> int:
+    """A Chinese character takes two cells of a terminal, and an accent none."""
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in name)
+    return len(name) + wide - sum(bool(unicodedata.combining(character)) for character in name)

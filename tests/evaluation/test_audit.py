@@ -50,7 +50,6 @@ def test_an_exposed_minority_shows():
     classes = report.to_frame("classes").set_index("class")
     assert classes.index[classes.exposed].tolist() == ["rare"]
     assert "'rare'" in report.verdict
-    assert warned(report, "Class 'rare'")
     assert np.isnan(report.utility)
 
 
@@ -58,7 +57,7 @@ def test_clean_features_are_reported_at_chance_and_never_called_safe():
     X, y, private = planted("mean")
     report = audit(X[:, [0, 2, 3]], X, y, sensitive_features=private)
     attacks = report.to_frame()
-    assert set(attacks.attack) == {"linear", "svm", "mlp", "dbscan", "knn", "trees"}
+    assert set(attacks.attack) == {"linear", "svm", "mlp", "dbscan", "knn", "trees", "kernel"}
     assert report.leakage_before > 0.9
     assert (attacks.query("stage == 'after'").low < 0.5).all()
     assert report.leakage < 0.57
@@ -84,7 +83,7 @@ def test_attacks_that_fail_on_raw_features_make_the_audit_inconclusive():
     report = audit(StandardScaler(), X, y, sensitive_features=private, attack="linear")
     assert report.outcome == "inconclusive"
     assert "inconclusive" in report.verdict
-    assert warned(report, "too weak")
+    assert "raw data either" in report.verdict
 
 
 def test_both_kinds_of_attacker_meet_rdca_and_the_worst_is_the_headline():
@@ -137,7 +136,7 @@ def test_pooling_the_rows_of_a_person_reveals_more():
     report = audit(None, X, None, sensitive_features=person % 2, groups=person, attack="linear")
     pooling = report.to_frame("pooling").set_index("rows").leakage
     assert pooling[1] < 0.7 < 0.85 < pooling[16]
-    assert warned(report, "pools 16 rows of one person")
+    assert "rows of one person" in report.verdict
 
 
 def test_leakage_that_still_rises_is_flagged():

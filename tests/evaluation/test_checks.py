@@ -53,7 +53,7 @@ def test_what_y_itself_reveals_is_label_only(continuous):
 
 
 def test_a_class_that_y_names_is_not_called_exposed():
-    digit = np.arange(1500) % 10
+    digit = np.random.default_rng(0).integers(10, size=1500)
     y, private = np.minimum(digit, 5), np.maximum(digit, 4)
     report = audit(None, np.eye(6)[y], y, sensitive_features=private, attack="linear")
     assert (report.outcome, report.warnings) == ("label only", [])
@@ -69,7 +69,7 @@ def test_the_extremes_of_a_quantity_show_in_its_bands():
 
 def test_pooled_rows_decide_the_outcome_when_single_rows_look_clean():
     rng, X, _ = noise(3600)
-    person = np.repeat(np.arange(120), 30)
+    person = rng.permutation(3600) % 120
     X = np.where(person[:, None] % 2, 0.8 * rng.normal(size=(120, 3))[person] + 0.6 * X, X)
     report = audit(None, X, None, sensitive_features=person % 2, groups=person, attack="linear")
     assert "leakage" not in leaking(report)
@@ -87,13 +87,13 @@ def test_without_groups_nothing_is_said_of_one_person():
 
 def test_linkable_groups_are_reported_and_are_a_leak_where_identity_is_private():
     rng, X, _ = noise(1200, 8)
-    person = np.repeat(np.arange(300), 4)
+    person = rng.permutation(1200) % 300
     linkable = X + 2 * rng.normal(size=(300, 8))[person]
     options = {"sensitive_features": person % 2, "groups": person, "attack": "linear"}
     assert not leaking(audit(None, X, None, **options))
     report = audit(None, linkable, None, **options)
     assert (report.outcome, leaking(report)) == ("none found", {"linkage of groups"})
-    assert "one person's" in report.verdict
+    assert "one person's" in report.warnings[0]
     identity = {"sensitive_features": person.astype(str), "attack": "knn"}
     assert "linkage" in leaking(audit(None, linkable, None, **identity))
     assert not leaking(audit(None, X, None, **identity))
@@ -137,7 +137,6 @@ def test_attacks_that_scale_get_all_rows_unless_max_rows_is_given():
     options = {"sensitive_features": private, "attack": ["linear", "knn"]}
     report = audit(None, X, None, **options)
     assert report.to_frame().train_rows.tolist() == [9000, 4000]
-    assert "(knn) trained on at most 4,000 of the 9,000" in report.warnings[0]
     report = audit(None, X, None, max_rows=500, **options)
     assert report.to_frame().train_rows.tolist() == [500, 500]
     assert "at most 500 of 9,000 rows" in report.warnings[0]

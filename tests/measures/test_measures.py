@@ -47,4 +47,5 @@ def test_precision_has_the_exact_interval():
 
 
 def test_each_measure_writes_its_own_figures():
-    assert (BALANCED_ACCURACY.phrase(0.5), R_SQUARED.phrase(0.5)) == ("50.0%", "R squared 0.50")
+    assert BALANCED_ACCURACY.phrase(0.5) == "is right 50.0% of the time"
+    assert R_SQUARED.phrase(0.5) == "explains 50.0% of its variation"

@@ -63,7 +63,7 @@ def test_the_leakage_bars_are_the_reports_figures(report):
 def test_the_page_is_self_contained_and_keeps_names_as_text(report, tmp_path):
     page = report.to_html(tmp_path / "audit.html")
     assert page == (tmp_path / "audit.html").read_text(encoding="utf-8")
-    assert page.count("src=") == page.count('src="data:image/png;base64,') == 1
+    assert "src=" not in page
     assert "<script" not in page
     assert "href=" not in page
     assert "&lt;script&gt;" in page

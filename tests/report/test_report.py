@@ -47,7 +47,7 @@ def test_text_fits_a_terminal_and_gives_the_headline(report):
     text = str(report)
     assert max(map(len, text.splitlines())) <= 88
     assert f"{report.utility:.1%}" in text
-    assert "Leakage of age (R squared)" in text
+    assert "How well age is read" in text
 
 
 def test_names_stay_text_in_a_notebook(report):
@@ -72,9 +72,9 @@ def limited(shift, limit, n_rows=1500):
 @pytest.mark.parametrize(
     ("shift", "limit", "n_rows", "passed", "words"),
     [
-        (0, 0.6, 1500, True, "Pass: the leakage of sex is at most"),
+        (0, 0.6, 1500, True, "meet the limit of 60.0%"),
         (2, 0.6, 1500, False, "above the limit of 60.0%"),
-        (0.5, 0.8, 1500, True, "does not undo the leak"),
+        (0.5, 0.8, 1500, True, "though they leak"),
         (0, 0.62, 80, False, "not shown to be within the limit"),
     ],
 )
@@ -86,10 +86,16 @@ def test_a_limit_is_passed_only_where_leakage_is_shown_to_be_under_it(
     assert words in report._repr_html_()
 
 
-def test_the_page_opens_with_the_outcome_and_leaves_parameters_for_later():
+def test_the_page_opens_with_the_decision_and_what_to_do():
     report = limited(2, 0.6)
     page = report.to_html()
-    order = [report.audited, report.date, privsub.__version__, "sex: leaks", "Fail", "<table"]
-    positions = [page.index(words) for words in [*order, "UtilityDesensitizer", "Signature"]]
+    order = [
+        "Do not release",
+        "UtilityDesensitizer",
+        report.audited,
+        report.date,
+        privsub.__version__,
+    ]
+    positions = [page.index(words) for words in [*order, "<table", "Signature"]]
     assert positions == sorted(positions)
     assert limited(2, None).passed is None

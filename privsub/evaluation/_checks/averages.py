@@ -3,8 +3,8 @@
 import numpy as np
 
 from privsub._input.types import Array
-from privsub._measures.measures import ROC_AUC, leakage_measure
-from privsub.evaluation._checks.finding import Evidence, Finding
+from privsub._measures.measures import ROC_AUC
+from privsub.evaluation._checks.finding import UTILITY_ALONE, Evidence, Finding, reads_nearly_all
 from privsub.evaluation._engine import worst
 from privsub.evaluation._views import STANDARDISED, Trial, Views
 
@@ -14,12 +14,10 @@ _MOST_PRODUCT_VALUES = 4e7
 
 def leakage(evidence: Evidence) -> list[Finding]:
     """Each attack's balanced accuracy, or R squared."""
-    measure = leakage_measure(evidence.target.label)
+    baseline, share = evidence.label_leakage, 1 / evidence.n_looks
     return [
-        Finding(
-            measure, result.leakage, evidence.label_leakage, result.attack, 1 / evidence.n_looks
-        )
-        for result in evidence.results
+        Finding(one.leakage, baseline, one.attack, share, reads_nearly_all(one.leakage))
+        for one in evidence.results
     ]
 
 
@@ -30,11 +28,7 @@ def ranking(evidence: Evidence) -> list[Finding]:
     baseline = max([0.5, *areas]) if areas else None
     return [
         Finding(
-            ROC_AUC,
-            ROC_AUC.estimate(label, one.output, groups),
-            baseline,
-            one.attack,
-            1 / evidence.n_looks,
+            ROC_AUC.estimate(label, one.output, groups), baseline, one.attack, 1 / evidence.n_looks
         )
         for one in evidence.results
     ]
@@ -58,12 +52,16 @@ def knowing_utility(evidence: Evidence) -> list[Finding]:
     trials = [Trial(one, "within" if one.name == "linear" else "beside") for one in chosen]
     # An attacker is free to ignore y, so the best without it counts too.
     results = [best, *evidence.engine.run(trials, views, evidence.target, evidence.fold)]
-    measure = leakage_measure(evidence.target.label)
     shares = [1 / evidence.n_looks] + [1 / len(trials) for _ in trials]
-    return [
-        Finding(measure, result.leakage, evidence.label_leakage, result.attack, share / 2)
+    findings = [
+        Finding(result.leakage, evidence.label_leakage, result.attack, share / 2)
         for result, share in zip(results, shares, strict=True)
     ]
+    if evidence.scene.utility_is_released:
+        alone = worst(evidence.from_utility).leakage
+        if reads_nearly_all(alone):
+            findings.append(Finding(alone, alone.value, UTILITY_ALONE, 1, outright=True))
+    return findings
 
 
 def _beside(view: Array, utility: Array) -> Array:

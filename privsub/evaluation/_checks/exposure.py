@@ -3,26 +3,34 @@
 A leak of one row in a hundred moves the mean by less than its noise, and is total for those rows.
 """
 
+from functools import cache
+
 import numpy as np
 
 from privsub._input.types import Array, Index
 from privsub._measures.measures import PRECISION
-from privsub.evaluation._checks.finding import Evidence, Finding
+from privsub.evaluation._checks.finding import UTILITY_ALONE, Evidence, Finding, attack_utility
 from privsub.evaluation._engine import Target
+from privsub.evaluation._splits import Fold
 
 # How many guesses are counted. The steps are finest where a few rows decide the matter.
 _SIZES = (8, 12, 16, 24, 32, 64, 128, 512, 2048)
+# Guesses that are right this often give their rows away.
+CERTAIN = 0.99
 
 
 def most_exposed(evidence: Evidence) -> list[Finding]:
     """The precision of the surest guesses of each attack, and of all attacks together."""
     truth = evidence.truth
-    odds = _blind_odds(truth)
+    odds, n_rows = _blind_odds(truth), len(truth.label.values)
     from_utility = [_Ranking(truth.label.values, one.output) for one in evidence.from_utility]
     # Averaging cancels each attack's own false confidence, so it gets most of the risk.
     together = np.mean([result.output for result in evidence.results], axis=0)
     looks = [("all together", together, 0.6)]
     looks += [(one.attack, one.output, 0.4 / evidence.n_looks) for one in evidence.results]
+    if evidence.scene.utility_is_released:
+        looks += [(UTILITY_ALONE, one.output, 0.6) for one in evidence.from_utility]
+    on_other_rows = cache(lambda: _rankings_of_training_rows(evidence))
     findings = []
     for attack, output, share in looks:
         order = _surest_first(output, truth.groups)
@@ -31,14 +39,30 @@ def most_exposed(evidence: Evidence) -> list[Finding]:
             rows = order[:size]
             guess = output[rows].argmax(axis=1)
             right = guess == truth.label.values[rows]
-            baseline = max((ranking.precision(guess) for ranking in from_utility), default=None)
-            estimate = PRECISION.of_guesses(right, odds[guess])
-            findings.append(
-                Finding(
-                    PRECISION, estimate, baseline, attack, share / len(sizes), size, rows[right]
-                )
+            baseline = max(
+                (ranking.precision(guess, n_rows) for ranking in from_utility), default=None
             )
+            estimate = PRECISION.of_guesses(right, odds[guess])
+            # A run of luck is not outright: y alone must be as sure, on other rows too.
+            outright = (
+                min(estimate.value, baseline or 0) >= CERTAIN
+                and not evidence.scene.halves_of_one_label
+                and max(one.precision(guess, n_rows) for one in on_other_rows()) >= CERTAIN
+            )
+            if outright or attack != UTILITY_ALONE:
+                own = share / len(sizes)
+                findings.append(
+                    Finding(estimate, baseline, attack, own, outright, size, rows[right])
+                )
     return findings
+
+
+def _rankings_of_training_rows(evidence: Evidence) -> list["_Ranking"]:
+    """The attacks on the utility label alone, with the training and test rows swapped."""
+    train, test = evidence.fold.train, evidence.fold.test
+    others = np.random.default_rng(evidence.engine.seed).permutation(train)[: 2 * len(test)]
+    results = attack_utility(evidence.engine, evidence.utility, evidence.target, Fold(test, others))
+    return [_Ranking(evidence.target.label.values[others], one.output) for one in results]
 
 
 def _surest_first(output: Array, groups: Index | None) -> Index:
@@ -68,9 +92,10 @@ class _Ranking:
         self._output = output
         self._ranked: dict[int, tuple[Array, Array]] = {}
 
-    def precision(self, guess: Index) -> float:
-        """The precision that it reaches if it names each class as often as ``guess`` does."""
+    def precision(self, guess: Index, n_rows: int) -> float:
+        """Its precision if it names each class as often as ``guess`` does among ``n_rows``."""
         classes, counts = np.unique(guess, return_counts=True)
+        counts = -(-counts * len(self._codes) // n_rows)
         # A few rows may be unlucky, and more rows are less sure, so the better of the two counts.
         best = [
             max(self._among_first(code, count), self._among_first(code, 4 * count))

@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
 from privsub._input.label import Label, intersect
 from privsub._input.types import Array, Index
 from privsub._measures.estimate import Estimate
-from privsub._measures.measures import Measure
 from privsub.attacks._registry import Attacker, attackers
 from privsub.evaluation._engine import Engine, Result, Target, worst
 from privsub.evaluation._splits import Fold
 from privsub.evaluation._views import STANDARDISED, Views
 
+People = Literal["yes", "maybe", "no"]
+UTILITY_ALONE = "utility label"  # the name of an attack that uses nothing else
 # A combination of utility classes gets a column of its own while there are no more than this.
 _MOST_COMBINATIONS = 200
+# A score this far from chance towards perfect reads nearly every row: 90%, of two classes.
+_NEARLY_ALL = 0.8
+
+
+def reads_nearly_all(estimate: Estimate) -> bool:
+    """Whether an average over all rows leaves few of them hidden."""
+    return estimate.excess >= _NEARLY_ALL
 
 
 @dataclass(frozen=True)
@@ -24,13 +33,14 @@ class Finding:
 
     ``baseline`` is what the same look shows when only the utility label is released. ``share`` is
     this look's part of its check's risk of a false alarm: the best of many is high by luck alone.
+    A look is ``outright`` if it reads the label so surely that the utility label is no excuse.
     """
 
-    measure: Measure
     estimate: Estimate
     baseline: float | None
     attack: str
     share: float
+    outright: bool = False
     size: int | None = None  # how many guesses were counted, or how many rows were pooled
     rows: Index = field(default_factory=lambda: np.arange(0))  # the test rows that were exposed
 
@@ -46,6 +56,21 @@ class Finding:
     def lead(self, risk: float) -> float:
         """How far the interval lies above the floor. Anything over 0 is a leak."""
         return self.interval(risk)[0] - self.floor - 1e-9
+
+
+@dataclass(frozen=True)
+class Scene:
+    """What the recipient gets besides the features, and what the label's classes are."""
+
+    positions: Index  # of the audited rows, among all of the user's
+    sequence: Label  # the label of all of the user's rows, in their order
+    learnable: Index  # the rows of ``sequence`` whose label an attacker may know
+    order_is_released: bool
+    utility_is_released: bool
+    people: People  # whether the classes are
+    # y and the label are two halves of one label, so y is meant to tell which half a row is in.
+    halves_of_one_label: bool
+    rereads: str | None  # the column of classes that this label reads again, as a quantity
 
 
 @dataclass(frozen=True)
@@ -65,6 +90,12 @@ class Evidence:
     n_looks: int
     utility: Array | None
     from_utility: Sequence[Result]
+    scene: Scene
+
+    @property
+    def has_owners(self) -> bool:
+        """Whether rows are known to be one person's, so that an attacker could pool them."""
+        return self.target.groups is not None or self.scene.people == "yes"
 
     @property
     def truth(self) -> Target:
@@ -81,15 +112,20 @@ class Evidence:
 
 
 def utility_matrix(labels: Sequence[Label]) -> Array | None:
-    """The utility label as an attacker's features: indicators, and standardised quantities."""
+    """The utility label as an attacker's features: indicators, and standardised quantities.
+
+    A gap gets an indicator of its own.
+    """
     classes = [label for label in labels if not label.continuous]
     if len(classes) > 1 and (joint := intersect(classes)).n_classes <= _MOST_COMBINATIONS:
         classes = [*classes, joint]
     columns = [label.values[:, None] == np.unique(label.values) for label in classes]
     for label in labels:
         if label.continuous:
-            centred = label.values - label.values.mean()
-            columns.append(centred[:, None] / (centred.std() or 1))
+            known = label.values[label.known] if label.known.any() else np.zeros(1)
+            centred = np.nan_to_num(label.values - known.mean())
+            columns.append(centred[:, None] / (known.std() or 1))
+            columns += [] if label.known.all() else [~label.known[:, None]]
     return np.hstack(columns).astype(float) if columns else None
 
 

@@ -54,7 +54,7 @@ def _link(evidence: Evidence, owners: Index) -> list[Finding]:
     baseline = None
     if evidence.utility is not None:
         baseline = max([0.5, *(estimate.value for estimate in attack(evidence.utility).values())])
-    return [Finding(ROC_AUC, found[name], baseline, name, 1 / len(found)) for name in found]
+    return [Finding(found[name], baseline, name, 1 / len(found)) for name in found]
 
 
 def _score(

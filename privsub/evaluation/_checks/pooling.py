@@ -12,9 +12,8 @@ from privsub._input.label import Label
 from privsub._input.sampling import bags_of
 from privsub._input.types import Array, Index
 from privsub._measures.estimate import Estimate
-from privsub._measures.measures import leakage_measure
 from privsub.attacks._registry import Attacker, attackers
-from privsub.evaluation._checks.finding import Evidence, Finding
+from privsub.evaluation._checks.finding import Evidence, Finding, reads_nearly_all
 from privsub.evaluation._engine import Result, Target, worst
 from privsub.evaluation._splits import Fold
 from privsub.evaluation._views import STANDARDISED, Views
@@ -46,10 +45,16 @@ def pooled(evidence: Evidence) -> list[Finding]:
                 evidence, evidence.utility, evidence.from_utility, learners, train, test
             )
             baseline = max(max(one.value, one.chance) for one in own.values())
-        measure = leakage_measure(target.label)
         share = 1 / (len(plans) * len(found))
         findings += [
-            Finding(measure, estimate, baseline, name, share, test.shape[1])
+            Finding(
+                estimate,
+                baseline,
+                name,
+                share,
+                evidence.has_owners and reads_nearly_all(estimate),
+                test.shape[1],
+            )
             for name, estimate in found.items()
         ]
     return findings

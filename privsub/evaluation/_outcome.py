@@ -1,0 +1,162 @@
+"""What the checks come to. ``decide`` is the one place that says whether a release may go ahead."""
+
+from dataclasses import dataclass
+
+from privsub._measures.measures import Measure, leakage_measure
+from privsub.evaluation._assessment import Assessment, Looks
+from privsub.evaluation._checks.classes import class_records
+from privsub.evaluation._checks.exposure import CERTAIN
+from privsub.evaluation._checks.finding import Finding
+from privsub.evaluation._checks.registry import EXPOSED_ROWS, LEAKAGE, Check
+from privsub.evaluation._engine import worst
+from privsub.report._records import ClassRecord, Outcome
+
+# All of these are shares of the way from chance to a perfect attack.
+# An audit says nothing firm while it cannot rule out this much.
+_TOO_WIDE = 0.4
+# Where the raw features show nothing either, it is enough that a gross leak would have shown.
+_TOO_WIDE_FOR_ANYTHING = 0.75
+# From here on, rows are given away, and not merely somewhat easier than the average.
+_GIVEN_AWAY = 0.5
+# What features may add to y in hand under any limit, since a limit cannot take y itself back.
+_BESIDE_Y = 0.1
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The look that stands for a check, and what it shows."""
+
+    check: Check
+    finding: Finding
+    measure: Measure
+    low: float
+    high: float
+    outcome: Outcome
+    decides: bool
+    limited: bool
+    words: dict[str, str]  # for the places in the check's wording
+
+    @property
+    def value(self) -> float:
+        return max(0.0, self.finding.estimate.value)
+
+    @property
+    def sure_excess(self) -> float:
+        """How far the score is known to lie from chance towards perfect."""
+        return _excess(self.low, self.finding.estimate.chance)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """On one label. ``cause`` is the reading that best explains it.
+
+    ``at_most`` is the one-sided confidence limit of the leakage.
+    """
+
+    found: Assessment
+    readings: dict[Check, Reading]
+    classes: list[ClassRecord]
+    outcome: Outcome
+    at_most: float
+    limit: float | None
+    passed: bool | None
+    allows_release: bool
+    cause: Reading
+
+    @property
+    def name(self) -> str:
+        return self.found.evidence.target.label.name
+
+
+def decide(found: Assessment, confidence: float, limit: float | None) -> Decision:
+    """The outcome, whether the limit is met, and whether the release may go ahead."""
+    readings = {
+        check: _read(check, looks, found.risk * check.share) for check, looks in found.looks.items()
+    }
+    deciding = [reading for reading in readings.values() if reading.decides]
+    leaks = [reading for reading in deciding if reading.outcome == "leaks"]
+    classes = class_records(found.evidence, confidence)
+    exposed = [record for record in classes if record["exposed"]]
+
+    average = readings[LEAKAGE]
+    chance = average.finding.estimate.chance
+    at_most = _at_most(found, confidence)
+    doubt = (at_most - average.finding.floor) / (1 - chance)
+    beats_chance = any(reading.outcome == "label only" for reading in deciding)
+    blind = found.leaked_before is False and not beats_chance
+
+    outcome: Outcome = "label only" if beats_chance else "none found"
+    if leaks or exposed:
+        outcome = "leaks"
+    elif blind or doubt > _TOO_WIDE:
+        outcome = "inconclusive"
+    allowed = outcome != "leaks" and doubt <= (_TOO_WIDE_FOR_ANYTHING if blind else _TOO_WIDE)
+    causes = [average] if average.outcome == "leaks" else leaks
+
+    passed = None
+    if limit is not None:
+        most = _excess(limit, chance)
+        breaches = [reading for reading in deciding if _breaks(reading, most)]
+        class_breaks = any(x["low"] - x["false_alarms"] > most for x in exposed)
+        allowed = passed = at_most <= limit and not breaches and not class_breaks
+        if breaches and average.value <= limit:
+            causes = breaches
+    cause = max(causes, key=lambda reading: reading.sure_excess, default=average)
+    return Decision(found, readings, classes, outcome, at_most, limit, passed, allowed, cause)
+
+
+def _read(check: Check, looks: Looks, risk: float) -> Reading:
+    def is_leak(one: Finding) -> bool:
+        sure = _excess(one.interval(risk)[0], one.estimate.chance)
+        return one.lead(risk) > 0 or (one.outright and sure >= _GIVEN_AWAY)
+
+    def merit(one: Finding) -> tuple[bool, float]:
+        # A few guesses are often all right by luck, so there the lower limit ranks the looks.
+        return is_leak(one), one.lead(risk) if check is EXPOSED_ROWS else one.estimate.excess
+
+    evidence = looks.evidence
+    finding = max(looks.findings, key=merit)
+    low, high = (max(0.0, end) for end in finding.interval(risk))
+    outcome: Outcome = "none found"
+    if is_leak(finding):
+        outcome = "leaks"
+    elif low > finding.estimate.chance + 1e-9 and check.baseline != "y in hand":
+        outcome = "label only"
+    label = evidence.target.label
+    words = {
+        "label": label.name,
+        "rows": f"{finding.size or 1:,}",
+        "owner": "person" if evidence.has_owners else "class",
+    }
+    measure = check.measure or leakage_measure(label)
+    decides, limited = check.decides(evidence), check.limited(evidence)
+    return Reading(check, finding, measure, low, high, outcome, decides, limited, words)
+
+
+def _breaks(reading: Reading, most: float) -> bool:
+    """Whether a check is past a limit that lies ``most`` of the way to a perfect attack."""
+    estimate = reading.finding.estimate
+    if not reading.limited or reading.outcome == "none found":
+        return False
+    if reading.check is EXPOSED_ROWS:
+        # The surest rows of any leak lie above its average, so they count only once given away.
+        certain = estimate.value >= CERTAIN and estimate.excess > most
+        clear = estimate.excess >= _GIVEN_AWAY and reading.sure_excess > most
+        return reading.outcome == "leaks" and (certain or clear)
+    if reading.check.baseline == "y in hand" and not reading.finding.outright:
+        most = max(most, _excess(reading.finding.floor, estimate.chance) + _BESIDE_Y)
+    return (estimate.excess if reading.outcome == "leaks" else reading.sure_excess) > most
+
+
+def _at_most(found: Assessment, confidence: float) -> float:
+    results = found.evidence.results
+    # All attacks lie below a limit only if each does, so this needs no allowance for their number.
+    highest = max(0.0, *(one.leakage.interval(1 - confidence)[1] for one in results))
+    # An attack that was unlucky on few rows rules out no more than one at chance would.
+    best = worst(results).leakage
+    unlucky = max(0.0, best.chance - best.value)
+    return min(1.0, max(highest, best.interval(1 - confidence)[1] + unlucky))
+
+
+def _excess(score: float, chance: float) -> float:
+    return (score - chance) / (1 - chance) if chance < 1 else 0.0

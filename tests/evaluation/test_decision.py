@@ -1,0 +1,124 @@
+"""Success means safe: what a report passes and allows, and what it must not."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
+
+from privsub import UtilityDesensitizer, audit
+
+
+def noise(n_rows, n_classes=2):
+    rng = np.random.default_rng(1)
+    return rng, rng.normal(size=(n_rows, 2)), rng.integers(n_classes, size=n_rows)
+
+
+def quick(X, private, y=None, estimator=None, attack="linear", **options):
+    return audit(estimator, X, y, sensitive_features=private, attack=attack, **options)
+
+
+def leaking(report):
+    return {x["check"] for x in report.tables["measures"] if x["outcome"] == "leaks"}
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_exposed_rows_fail_a_limit_that_the_mean_meets(share):
+    rng, X, private = noise(3000)
+    assert quick(X, private, max_leakage=0.7).passed
+    X[:, 0] += (rng.random(3000) < share) * 12 * (private - 0.5)
+    report = quick(X, private, max_leakage=0.7)
+    assert (report.leakage < 0.6, report.passed, report.allows_release) == (True, False, False)
+    assert "surest guesses" in report.verdict
+
+
+def test_an_exposed_class_fails_a_limit_that_the_mean_meets():
+    _, X, private = noise(2000, 10)
+    report = quick(X + 8 * (private == 3)[:, None], private, max_leakage=0.35)
+    assert (report.leakage < 0.25, report.passed) == (True, False)
+
+
+def test_pooled_rows_fail_a_limit_only_where_they_are_known_to_be_one_persons():
+    rng, X, _ = noise(3000)
+    person = rng.permutation(3000) % 100
+    X += 0.3 * (person % 2)[:, None]
+    assert quick(X, person % 2, max_leakage=0.67).passed
+    report = quick(X, person % 2, groups=person, max_leakage=0.67)
+    assert (report.passed, "rows of one person" in report.verdict) == (False, True)
+
+
+@pytest.mark.parametrize("shown", [True, False])
+@pytest.mark.parametrize("single_sex", [[0, 1, 2, 3], [0], []])
+def test_a_label_that_y_gives_away_outright_is_a_leak(single_sex, shown):
+    rng, X, ward = noise(800, 4)
+    sex = np.where(np.isin(ward, single_sex), ward % 2, rng.random(800) < 0.35 + 0.3 * (ward % 2))
+    report = quick(np.c_[X, np.eye(4)[ward]] if shown else X, sex, ward)
+    assert (report.outcome == "leaks") == bool(single_sex) != report.allows_release
+    assert ("coarser utility label" in report.advice) == bool(single_sex)
+
+
+@pytest.mark.parametrize("kind", ["classes", "quantity"])
+def test_rows_without_a_utility_label_are_attacked(kind):
+    rng, X, private = noise(800)
+    y = pd.Series(X[:, 1] if kind == "quantity" else np.where(X[:, 1] > 0, "a", "b"))
+    y = y.mask(rng.random(800) < 0.3)
+    X[:, 0] = np.where(y.isna(), 2 * private - 1, 0)
+    report = quick(X, private, y)
+    assert (report.outcome, report.utility > 0.9) == ("leaks", True)
+    assert report.rows["train"] + report.rows["test"] == 800
+    assert quick(X, private, y, UtilityDesensitizer(random_state=0)).utility > 0.8
+
+
+def test_whole_numbers_are_attacked_as_classes_and_as_a_quantity():
+    _, X, age = noise(800, 28)
+    clean = quick(X, pd.Series(age, name="age"), max_leakage=0.2)
+    assert (clean.label, clean.passed) == ("age", True)
+    report = quick(X + age[:, None] / 10, pd.Series(age, name="age"), max_leakage=0.2)
+    labels = report.to_frame("labels").set_index("label")
+    assert labels.leakage["age"] < 0.15 < 0.4 < labels.leakage["age as a quantity"]
+    assert (report.passed, "age as a quantity" in report.verdict) == (False, True)
+
+
+def test_a_small_clean_table_is_allowed_and_a_tiny_one_is_not():
+    _, X, private = noise(200)
+    report = quick(X, private, estimator=StandardScaler())
+    assert (report.outcome, report.allows_release) == ("inconclusive", True)
+    for estimator in (None, StandardScaler()):
+        report = quick(X[:24], private[:24], estimator=estimator)
+        assert (report.outcome, report.allows_release) == ("inconclusive", False)
+        assert "too few rows" in report.verdict
+
+
+ROWS = np.arange(900)
+ORDERS = {
+    "sorted": ROWS // 300,
+    "in blocks": np.random.default_rng(0).integers(2, size=180)[ROWS // 5],
+    "alternating": ROWS % 2,
+    "taking turns, with rows missing": np.delete(np.arange(903), [100, 400, 650]) % 7,
+    "a drifting quantity": ROWS / 300 + np.random.default_rng(0).normal(size=900),
+}
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_order_of_a_table_is_attacked(order):
+    rng, X, _ = noise(900)
+    report = quick(X, ORDERS[order], max_leakage=0.2 if "quantity" in order else 0.6)
+    assert (leaking(report), report.passed) == ({"row order"}, False)
+    assert "Shuffle" in report.advice
+    assert quick(X, rng.permutation(ORDERS[order])).allows_release
+
+
+def test_the_order_is_only_stated_of_an_estimator_and_may_follow_y():
+    rng, X, _ = noise(900)
+    report = quick(X, ROWS // 450, estimator=StandardScaler())
+    assert (report.allows_release, "order of the rows" in report.warnings[0]) == (True, True)
+    y = ROWS // 450
+    assert quick(X, rng.random(900) < 0.3 + 0.4 * y, y).outcome == "label only"
+
+
+def test_neighbour_recall_is_reported_where_the_width_is_kept():
+    rng, _, private = noise(400)
+    X = rng.normal(size=(400, 8))
+    turned = X @ np.linalg.qr(rng.normal(size=(8, 8)))[0]
+    assert quick(X, private, estimator=turned).utility == 1
+    assert quick(X, private, estimator=rng.normal(size=X.shape)).utility < 0.06
+    assert np.isnan(quick(X, private, estimator=FunctionTransformer(lambda X: X[:, :4])).utility)
