@@ -1,63 +1,100 @@
-"""The strict protocol on arrays.
+"""The strict protocol for features that were made elsewhere, through ``audit``.
 
-The benchmarks release features by methods that are not all estimators, so they call the engine
-behind ``audit`` directly: its split, its attacks on fresh rows, and its utility model.
+``audit`` deals the ``train`` and ``test`` rows out afresh, 60 to 40 as ``split`` does, so pass
+``groups`` wherever the rows have any.
 """
 
+import warnings
+
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.dummy import DummyClassifier
+from sklearn.metrics import accuracy_score, balanced_accuracy_score, roc_auc_score
 from sklearn.svm import SVC
 
-from privsub._input.labels import read_groups, read_labels
-from privsub._input.sampling import split_rows
-from privsub.attacks._registry import attackers
-from privsub.evaluation._checks.finding import attack_utility, utility_matrix
-from privsub.evaluation._engine import Engine, Target, worst
-from privsub.evaluation._release import Release
-from privsub.evaluation._splits import Fold, sampled_fold
-from privsub.evaluation._utility import UtilityJudge
-from privsub.evaluation._views import make_views
+from privsub import audit
 
-ATTACKS = ("linear", "svm", "knn", "mlp", "trees")
+ATTACKS = ("kernel", "linear", "svm", "knn", "mlp", "trees")
 
 
 def split(y, private, seed=0, groups=None, shares=(5, 3, 2)):
-    """The fitting, attacking and test rows, stratified by both labels."""
-    (y,), (private,) = read_labels(y), read_labels(private)
-    strata = private.values * y.n_classes + y.values
-    return split_rows(strata, shares, np.random.default_rng(seed), read_groups(groups, None))
+    """The fitting, attacking and test rows, stratified by both labels, with groups kept whole."""
+    units = np.arange(len(y)) if groups is None else _codes(groups)
+    first = np.unique(units, return_index=True)[1]
+    luck = np.random.default_rng(seed).random(len(first))
+    order = np.lexsort((luck, _codes(y)[first], _codes(private)[first]))
+    # Steps of the golden ratio spread any run of units evenly between 0 and 1.
+    places = np.empty(len(first))
+    places[order] = np.arange(len(first)) * (np.sqrt(5) - 1) / 2 % 1
+    parts = np.searchsorted(np.cumsum(shares) / np.sum(shares), places)[units]
+    return [np.flatnonzero(parts == part) for part in range(len(shares))]
 
 
-def utility_scores(Z, y, train, test, model=None):
+def utility_scores(Z, y, train, test, model=None, *, groups=None):
     """Accuracy, balanced accuracy and ROC AUC of ``model``, or of the audit's own."""
-    fold = Fold(np.random.default_rng(0).permutation(train), test)
-    return UtilityJudge({}, model, 0).scores(Release.of(Z), read_labels(y)[0], fold)
+    Z, y = np.asarray(Z), _codes(y)
+    if model is None:
+        rows = np.concatenate([train, test])
+        coin = np.random.default_rng(0).integers(2, size=len(y))
+        report = _audit(None, Z, y, coin, rows, groups, attack=DummyClassifier())
+        table = report.to_frame("utility").reset_index()
+        return dict(zip(table["metric"], table["after"], strict=True))
+    model = clone(model).fit(Z[train], y[train])
+    guess = model.predict(Z[test])
+    scores = (getattr(model, "predict_proba", None) or model.decision_function)(Z[test])
+    scores = np.c_[-scores, scores] if scores.ndim == 1 else scores
+    areas = [
+        roc_auc_score(y[test] == code, column)
+        for code, column in zip(model.classes_, scores.T, strict=True)
+        if code in y[test]
+    ]
+    return {
+        "accuracy": accuracy_score(y[test], guess),
+        "balanced accuracy": balanced_accuracy_score(y[test], guess),
+        "ROC AUC": np.mean(areas),
+    }
 
 
 def utility(Z, y, train, test):
     """The accuracy of an RBF SVM, which is the papers' utility model."""
-    return utility_scores(Z, y, train, test, SVC(C=10))["accuracy"]
+    Z, y = np.asarray(Z), _codes(y)
+    return SVC(C=10).fit(Z[train], y[train]).score(Z[test], y[test])
 
 
-def leakage(Z, X, private, train, test, *, known=None, attacks=ATTACKS, seed=0):
+def leakage(Z, X, private, train, test, *, known=None, attacks=ATTACKS, seed=0, groups=None):
     """The best balanced accuracy of any attack on any view of ``Z``.
 
-    ``known`` are the rows on which ``Z`` is mapped back to ``X``, by default those of ``train``.
-    With ``X=None`` there is no such view.
+    The ``known`` rows come without their label, and only help to map ``Z`` back to ``X``. With
+    ``X=None`` there is no such view.
     """
-    views = make_views(Release.of(Z, X), train if known is None else known)
-    target, fold = _target(private, train, test, seed)
-    return worst(Engine(seed).attack(attackers(list(attacks)), views, target, fold)).leakage.value
+    rows = np.concatenate([train, test])
+    label = np.full(len(private), np.nan)
+    label[rows] = _codes(private)[rows]
+    given, X = (None, Z) if X is None else (Z, X)
+    if given is not None and known is not None:
+        rows = np.union1d(rows, known)
+    options = {"attack": list(attacks), "random_state": seed}
+    return _audit(given, X, None, label, rows, groups, **options).leakage
 
 
-def label_leakage(y, private, train, test):
+def label_leakage(y, private, train, test, *, groups=None):
     """What the true utility label alone gives away."""
-    target, fold = _target(private, train, test, 0)
-    return worst(
-        attack_utility(Engine(0), utility_matrix(read_labels(y)), target, fold)
-    ).leakage.value
+    indicators = pd.get_dummies(_codes(y)).to_numpy(dtype=float)
+    return leakage(indicators, None, private, train, test, attacks=["linear"], groups=groups)
 
 
-def _target(private, train, test, seed):
-    (label,) = read_labels(private)
-    sizes = (len(train), len(test))
-    return Target(label), sampled_fold(label, train, test, sizes, np.random.default_rng(seed))
+def _audit(Z, X, y, private, rows, groups, **options):
+    Z, X, y, private, groups = (
+        None if part is None else np.asarray(part)[rows] for part in (Z, X, y, private, groups)
+    )
+    kinds = {"sensitive_type": "categorical", "utility_type": "categorical"}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # that some rows have no label
+        return audit(
+            Z, X, y, sensitive_features=private, groups=groups, progress=False, **kinds, **options
+        )
+
+
+def _codes(label):
+    return np.unique(np.asarray(label), return_inverse=True)[1].ravel()

@@ -88,16 +88,20 @@ def worst(results: Sequence[Result]) -> Result:
 
 
 def fair_output(results: Sequence[Result]) -> Array:
-    """The output of the worst result, without the luck of being the best of many.
-
-    Where that is too near chance to tell from luck, it gives way to the mean output of the trials
-    that would have run whatever they scored.
-    """
+    """The output of the worst result, without the luck of being the best of many."""
     best = worst(results)
+    return without_luck(best.leakage, best.output, [one.output for one in _steady(results)])
+
+
+def without_luck(best: Estimate, output: Array, others: Sequence[Array]) -> Array:
+    """The best attack's ``output``, giving way to the mean of ``others`` as it nears chance.
+
+    There it may be best by luck. The others must be attacks that ran whatever they scored.
+    """
     trust = float(np.clip(_lead(best) - _SURE + 1, 0, 1))
-    if trust == 1 or isinstance(best.leakage, Avoidance):
-        return best.output
-    return trust * best.output + (1 - trust) * np.mean([x.output for x in _steady(results)], axis=0)
+    if trust == 1 or isinstance(best, Avoidance):
+        return output
+    return trust * output + (1 - trust) * np.mean(others, axis=0)
 
 
 @dataclass
@@ -153,7 +157,7 @@ class Engine:
         kernels = [result for result in results if result.trial.attacker.is_closed_form]
         # Where nothing leaks, the rest of a class leans away from a row that is left out, and the
         # score would fall below chance.
-        if kernels and len(passed) == len(folds) and _lead(best := worst(kernels)) > _SURE:
+        if kernels and len(passed) == len(folds) and _lead((best := worst(kernels)).leakage) > _SURE:
             output = np.concatenate([self._leave_out(best.trial, target, *one) for one in passed])
             results.append(
                 replace(best, output=output, leakage=target.take(tested).leakage(output, False))
@@ -171,7 +175,7 @@ class Engine:
         stand_ins = {Trial(scout(), trial.view): trial for trial in trees}
         scouts = self.run(list(stand_ins), views, target, fold)
         bar = _SCOUT_SHARE * worst(results).leakage.excess
-        scouts = [one for one in scouts if one.leakage.excess > bar and _lead(one) > _PROMISING]
+        scouts = [one for one in scouts if one.leakage.excess > bar and _lead(one.leakage) > _PROMISING]
         chosen = [stand_ins[trial] for trial in _shortlist(scouts)]
         return results + self.run(chosen, views, target, fold)
 
@@ -296,7 +300,7 @@ def _contenders(results: Sequence[Result]) -> list[Trial]:
         and (
             one in steady
             or best is _NOTHING_YET
-            or (_lead(one) > _PROMISING and one.leakage.value >= best.value - best.error)
+            or (_lead(one.leakage) > _PROMISING and one.leakage.value >= best.value - best.error)
         )
     ]
 
@@ -307,7 +311,6 @@ def _steady(results: Sequence[Result]) -> list[Result]:
     return plain if any(one.trial.attacker.is_closed_form for one in plain) else list(results)
 
 
-def _lead(result: Result) -> float:
-    """How many standard errors a result lies above chance."""
-    leakage = result.leakage
+def _lead(leakage: Estimate) -> float:
+    """How many standard errors it lies above chance."""
     return (leakage.value - leakage.chance) / max(leakage.error, 1e-12)

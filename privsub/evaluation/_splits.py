@@ -8,10 +8,12 @@ import numpy as np
 from privsub._input.containers import take_rows
 from privsub._input.label import Label, banded
 from privsub._input.sampling import rank_within, split_rows
-from privsub._input.types import Index
+from privsub._input.types import Array, Index
+from privsub._system.errors import Setting, SettingError
 
 _LEAST_ROWS = 20
 _N_FOLDS = 3
+_N_RUNS = 6
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,68 @@ def strict_split(
     return Split(fit[0] if needs_fit else train[:0], train, test)
 
 
-def testable_split(label: Label, groups: Index | None, split: Split) -> tuple[Split, str | None]:
+def groups_are_the_label(label: Label, groups: Index | None) -> bool:
+    """Whether each group is one class and each class one group, so that the label says who."""
+    if groups is None or label.continuous:
+        return False
+    codes, groups = label.values[label.known], groups[label.known]
+    n_pairs = len(np.unique(groups * label.n_classes + codes))
+    return n_pairs == len(np.unique(codes)) == len(np.unique(groups))
+
+
+def new_people_split(
+    groups: Index, utility: Sequence[Label], needs_fit: bool, rng: np.random.Generator
+) -> Split:
+    """Half of the people fit. The others' earlier rows train an attacker, and the later test it.
+
+    Attack the parts without groups: every person who is tested has also been trained on.
+    """
+    _, people, counts = np.unique(groups, return_inverse=True, return_counts=True)
+    # Someone with one row has no later one, but can still fit.
+    new = rng.permutation(np.flatnonzero(counts >= 2))
+    new = new[: (len(new) + 1) // 2] if needs_fit else new
+    is_new = np.isin(people, new)
+    if len(new) < 2 or is_new.sum() < _LEAST_ROWS // 2 or (needs_fit and len(counts) < 4):
+        raise ValueError(
+            "The groups are the private label itself, so new people are named from their own "
+            f"earlier rows. That takes at least {4 if needs_fit else 2} people with several rows "
+            f"each, and there are {np.sum(counts >= 2)}. Use more people, or leave the groups out."
+        )
+    earlier = _is_earlier(people, utility, rng)
+    parts = (~is_new & needs_fit, is_new & earlier, is_new & ~earlier)
+    return Split(*(rng.permutation(np.flatnonzero(part)) for part in parts))
+
+
+def _is_earlier(people: Index, utility: Sequence[Label], rng: np.random.Generator) -> Array:
+    """Which rows are in the first half of a spell: one person's rows of one utility class.
+
+    A person's rows are often sorted by what they were doing, and a plain first half would show the
+    attacker other activities than the second. Without classes, runs of rows stand in for them.
+    """
+    spells = people
+    classes = [label for label in utility if not label.continuous]
+    for label in classes:
+        spells = np.unique(spells * (label.n_classes + 1) + label.values, return_inverse=True)[1]
+    if not classes:
+        ranks, sizes = _places(people)
+        spells = people * _N_RUNS + ranks * np.clip(sizes // 20, 1, _N_RUNS) // sizes
+    ranks, sizes = _places(spells)
+    earlier = 2 * ranks + 1 < sizes
+    # The middle rows of odd spells go to either side in turn, so that everyone has rows on both.
+    middle = np.flatnonzero(2 * ranks + 1 == sizes)
+    earlier[middle] = rank_within(people[middle], rng) % 2 == 0
+    return earlier
+
+
+def _places(codes: Index) -> tuple[Index, Index]:
+    """For each row, how many with its code come before it, and how many there are."""
+    order = np.argsort(codes, kind="stable")
+    ranks = np.empty(len(codes), dtype=np.intp)
+    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    return ranks, np.bincount(codes)[codes]
+
+
+def testable_split(label: Label, groups: Index | None, split: Split, new_people: bool = False) -> tuple[Split, str | None]:
     """The rows on which ``label`` can be learnt and tested, and a note on any class left out."""
     _attackable_rows(label, groups)  # for its clearer refusals
     usable = label.usable
@@ -67,10 +130,13 @@ def testable_split(label: Label, groups: Index | None, split: Split) -> tuple[Sp
         train, test = (label.values[part[usable[part]]] for part in (split.train, split.test))
         in_both = np.intersect1d(train, test)
         usable = usable & np.isin(label.values, in_both)
-        if lost := np.delete(label.classes, in_both).tolist():
+        # People who only fit the desensitizer were never meant to be attacked.
+        only_fit = np.setdiff1d(label.values[split.fit], np.concatenate([train, test]))
+        n_lost = label.n_classes - len(in_both) - (np.sum(only_fit >= 0) if new_people else 0)
+        if n_lost or len(in_both) < 2:
             note = (
-                f"{len(lost)} of the {label.n_classes} classes of {label.name} (such as "
-                f"{lost[:3]}) have too few {'rows' if groups is None else 'groups'} to train an "
+                f"{n_lost} of the {label.n_classes} classes of {label.name} "
+                f"have too few {'rows' if groups is None else 'groups'} to train an "
                 "attacker on and then test it, so nothing is known of how exposed they are."
             )
         if len(in_both) < 2:
@@ -153,13 +219,12 @@ def _attackable_rows(label: Label, groups: Index | None) -> tuple[Index, str | N
     enough = np.bincount(codes, minlength=label.n_classes) >= 2
     if enough.all():
         return rows, None
-    lonely = label.classes[~enough].tolist()
     cause = (
-        f"{len(lonely)} of the {label.n_classes} classes of {label.name} have only one "
-        f"{'row' if groups is None else 'group'} here (such as {lonely[:3]}), too few to train an "
+        f"{np.sum(~enough)} of the {label.n_classes} classes of {label.name} have only one "
+        f"{'row' if groups is None else 'group'} here, too few to train an "
         "attacker on and then test it"
     )
     if enough.sum() < 2:
-        remedy = "Use more rows" if groups is None else "If the groups are the classes, omit groups"
-        raise ValueError(f"{cause}. {remedy}; for a quantity, pass sensitive_type='continuous'.")
+        quantity = Setting("sensitive_type", "continuous")
+        raise SettingError(f"{cause}. Use more data or, for a quantity, pass ", quantity, ".")
     return rows[enough[label.values[rows]]], f"{cause}, so they were not attacked."
