@@ -84,7 +84,7 @@ def _tolerance(expected: Array, eps: float) -> Array:
     values = np.where(np.isfinite(expected), expected, 0)
     sizes = np.minimum(np.abs(values), np.abs(values - np.median(values, axis=0)))
     largest = np.abs(values).max(axis=1, keepdims=True)
-    return _TOLERANCE * sizes + _ROUNDING * np.minimum(largest, 1) + 100 * eps * largest
+    return _TOLERANCE * (sizes + np.minimum(largest, 1)) + 100 * eps * largest
 
 
 def _distance(found: Array, expected: Array) -> Array:

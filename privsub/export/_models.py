@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from sklearn import ensemble, tree
 from sklearn.base import BaseEstimator, is_classifier
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils import get_tags
 
 from privsub._compose.routing import nested_parts
@@ -39,8 +41,9 @@ class Classified(NamedTuple):
 
 def classify(model: BaseEstimator, x: Tensor) -> Classified:
     """As ``model.predict`` and ``model.predict_proba``."""
-    scores = _tree_scores(model, x)
-    if scores is None:
+    if _is_softmax(model):
+        scores = x.finite().astype(np.float64) @ model.coef_.T + model.intercept_
+    elif (scores := _tree_scores(model, x)) is None:
         guess, *others = _borrowed.outputs(model, Table([x]))
         positions = look_up(guess.reshape(1), model.classes_, np.arange(len(model.classes_)), 0)
         has_probabilities = hasattr(model, "predict_proba")
@@ -48,7 +51,8 @@ def classify(model: BaseEstimator, x: Tensor) -> Classified:
     if type(model) in _AVERAGED:
         return Classified(scores.row_argmax(), scores)
     if scores.shape == (1,):  # two classes
-        scores = side_by_side([scores * 0.0, scores * (2 if model.loss == "exponential" else 1)])
+        factor = 2 if getattr(model, "loss", None) == "exponential" else 1
+        scores = side_by_side([scores * 0.0, scores * factor])
     return Classified(scores.row_argmax(), softmax(scores))
 
 
@@ -79,6 +83,14 @@ def thresholds(step: BaseEstimator, position: int) -> Array:
             trees = [_read(part)] if hasattr(vars(part).get("tree_"), "threshold") else []
         found += [one.thresholds[(one.features == position) & (one.left > 0)] for one in trees]
     return np.concatenate(found)
+
+
+def _is_softmax(model: BaseEstimator) -> bool:
+    """Whether it is linear, and does not set each class against the rest."""
+    if type(model) is LogisticRegression:
+        is_plain = getattr(model, "multi_class", "auto") in ("auto", "deprecated")
+        return is_plain and model.solver != "liblinear" and isinstance(model.coef_, np.ndarray)
+    return type(model) is LinearDiscriminantAnalysis
 
 
 def _tree_scores(model: BaseEstimator, x: Tensor) -> Tensor | None:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.preprocessing import (
     Binarizer,
     FunctionTransformer,
@@ -16,10 +17,13 @@ from sklearn.preprocessing import (
     MinMaxScaler,
     Normalizer,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
 )
 
+from privsub._compose.routing import nested_parts
+from privsub._input.types import Array
 from privsub.export._categories import look_up
 from privsub.export._graph import TEXT, Tensor, side_by_side
 from privsub.export._table import Table, Unsupported, joined
@@ -82,6 +86,37 @@ def polynomial_features(step: PolynomialFeatures, table: Table) -> Table:
     for row, powers in zip(factors, step.powers_, strict=True):
         row[: powers.sum()] = np.repeat(np.arange(len(powers)), powers)
     return Table([reduce(Tensor.__mul__, map(padded.columns, factors.T))])
+
+
+def rbf_sampler(step: RBFSampler, table: Table) -> Table:
+    x = table.numbers().finite()
+    # Runtimes may have no cosine in float64, so whole turns are taken off before the rounding.
+    turns = (x.astype(np.float64) @ step.random_weights_ + step.random_offset_) / (2 * np.pi)
+    phases = ((turns - turns.apply("Round")) * (2 * np.pi)).astype(np.float32)
+    return Table([phases.apply("Cos").astype(x.dtype) * np.sqrt(2 / step.n_components)])
+
+
+def power_transformer(step: PowerTransformer, table: Table) -> Table:
+    given = table.numbers().finite(allow_nan=True)
+    x = given.astype(np.float64)
+    if step.method == "box-cox":
+        x.graph.refuse(x.apply("LessOrEqual", 0.0))
+        y = _power(x.apply("Log"), step.lambdas_)
+    else:
+        logarithm = _log1p(x.apply("Abs"))
+        negative = _power(logarithm, 2 - step.lambdas_).apply("Neg")
+        y = _power(logarithm, step.lambdas_).replace(x.apply("Less", 0.0), negative)
+    for scaler in nested_parts(step)[1:]:  # It has one if it standardises.
+        y = standard_scaler(scaler, Table([y])).numbers()
+    return Table([y.astype(given.dtype)])
+
+
+def _power(logarithm: Tensor, exponents: Array) -> Tensor:
+    """``(x ** exponent - 1) / exponent``, which tends to the logarithm as the exponent vanishes."""
+    vanishes = np.abs(exponents) < 1e-8
+    safe = np.where(vanishes, 1, exponents)
+    power = ((logarithm * safe).apply("Exp") - 1.0) / safe
+    return logarithm.graph.node("Where", [vanishes, logarithm, power])
 
 
 def pca(step: PCA, table: Table) -> Table:

@@ -136,6 +136,8 @@ _CONVERTERS: dict[str, Converter] = {
     "sklearn.PCA": _plain(_preprocessing.pca),
     "sklearn.Pipeline": _pipeline,
     "sklearn.PolynomialFeatures": _plain(_preprocessing.polynomial_features),
+    "sklearn.PowerTransformer": _plain(_preprocessing.power_transformer),
+    "sklearn.RBFSampler": _plain(_preprocessing.rbf_sampler),
     "sklearn.RobustScaler": _plain(_preprocessing.robust_scaler),
     "sklearn.SimpleImputer": _plain(_preprocessing.simple_imputer),
     "sklearn.StandardScaler": _plain(_preprocessing.standard_scaler),

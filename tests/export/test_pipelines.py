@@ -9,6 +9,7 @@ from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import RBFSampler
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import FeatureUnion, Pipeline, make_pipeline
@@ -20,6 +21,7 @@ from sklearn.preprocessing import (
     OneHotEncoder,
     OrdinalEncoder,
     PolynomialFeatures,
+    PowerTransformer,
     RobustScaler,
     StandardScaler,
 )
@@ -144,6 +146,8 @@ def test_a_category_that_transform_would_refuse_gives_a_row_of_nan():
         Normalizer(),
         PCA(5, whiten=True),
         PolynomialFeatures(),
+        PowerTransformer(),
+        RBFSampler(gamma=0.1, n_components=5, random_state=0),
         SimpleImputer(missing_values=X[0, 0], add_indicator=True),
         make_pipeline(FunctionTransformer(np.abs), "passthrough", FunctionTransformer(np.log1p)),
         FrozenEstimator(StandardScaler().fit(X)),
