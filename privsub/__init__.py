@@ -14,6 +14,7 @@ from privsub.evaluation._audit import audit
 from privsub.evaluation._certify import certify
 from privsub.evaluation._scorer import PrivacyAttackScorer
 from privsub.evaluation._selection import best_utility
+from privsub.preprocessing._encoder import TableEncoder
 from privsub.report._certificate import Certificate
 from privsub.report._report import PrivacyReport
 
@@ -35,6 +36,7 @@ __all__ = [
     "PrivacyAttackScorer",
     "PrivacyReport",
     "RDCADesensitizer",
+    "TableEncoder",
     "UtilityDesensitizer",
     "audit",
     "best_utility",

@@ -1,5 +1,6 @@
 """Migrations of DisPNet, its checkpoints and FrozenEncoder."""
 
+from privsub._state.migrations.linear import gets_private_columns
 from privsub._state.migrations.types import Migrations, State
 
 
@@ -17,7 +18,7 @@ def _dispnet_keeps_its_relu(state: State) -> State:
 
 def _dispnet_keeps_its_odds(state: State) -> State:
     """Format 2 set no limit to the log-odds, and pickled the user's modules whole."""
-    state = {**state, "_modules": {}}
+    state = {**gets_private_columns(state), "_modules": {}}
     if "_layout_" not in state:
         return state
     layout, net = state["_layout_"], state["net_"]
