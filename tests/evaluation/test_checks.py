@@ -46,7 +46,7 @@ def test_a_leak_that_needs_y_is_found_and_breaks_a_limit(continuous):
 @pytest.mark.parametrize("continuous", [False, True])
 def test_what_y_itself_reveals_is_label_only(continuous):
     rng, X, private = noise(2000)
-    y = rng.normal(size=2000) + 1.2 * private  # at 1.5, its tails give rows away outright
+    y = rng.logistic(size=2000) + 2 * private  # normal tails would give rows away outright
     y = y if continuous else y > 1
     report = audit(None, np.c_[y, X[:, 0]], y, sensitive_features=private, attack=["linear", "knn"])
     assert (report.outcome, report.leakage > 0.65) == ("label only", True)
