@@ -15,6 +15,8 @@ from privsub._system.memory import check_memory
 
 _BLOCK_VALUES = 2**21
 _BLOCK_ROWS = (2048, 65536)
+# However wide the table, no block is larger than this.
+_MOST_VALUES = 2**24
 
 
 class RowBlocks:
@@ -31,6 +33,7 @@ class RowBlocks:
         self.data = X if self.is_frame else self._checked(X)
         self.n_rows, self.n_columns = containers.shape_of(self.data)
         self.is_sparse = kind_of(self.data) == "sparse"
+        self._width = self.n_columns
         # One row, which shows the library, device and dtype of every block.
         self.template = self.block(slice(0, 1))
 
@@ -51,6 +54,11 @@ class RowBlocks:
         if self.is_frame:
             block = self._checked(block)
         if kind_of(block) == "sparse":
+            check_memory(
+                16 * block.shape[0] * self.n_columns,
+                f"Reading {block.shape[0]:,} row(s) of {self.n_columns:,} columns",
+                "Drop the empty columns, or reduce them first with TruncatedSVD.",
+            )
             block = block.toarray()
         xp = namespace(block)
         if block.dtype in (xp.float32, xp.float64):
@@ -59,7 +67,8 @@ class RowBlocks:
 
     def slices(self, size: int | None = None) -> Iterator[slice]:
         """Cut the rows into blocks that are large enough for BLAS to run at full speed."""
-        size = size or int(np.clip(_BLOCK_VALUES // self.n_columns, *_BLOCK_ROWS))
+        quick = int(np.clip(_BLOCK_VALUES // self.n_columns, *_BLOCK_ROWS))
+        size = size or max(1, min(quick, _MOST_VALUES // self._width))
         for start in range(0, self.n_rows, size):
             yield slice(start, min(start + size, self.n_rows))
 
@@ -118,6 +127,7 @@ class MappedBlocks(RowBlocks):
         self._function = function
         self._estimator = rows._estimator
         self.template = function(namespace(rows.template).zeros_like(rows.template))
+        self._width = rows._width
         self.n_rows = rows.n_rows
         self.n_columns = self.template.shape[1]
         self.is_sparse = False

@@ -11,6 +11,8 @@ from privsub._input.label import MOST_GUESSED_CLASSES, PRIVATE, Label, describe
 from privsub._input.types import Column, Data
 from privsub._system.errors import Setting, SettingError
 
+# Twice the people of CelebA. Time and memory grow with the square of the classes, or faster.
+MOST_CLASSES = 20_000
 _NEARLY_ALL = 0.95
 
 
@@ -49,7 +51,7 @@ def check_hideable(name: str, n_rows: int, n_distinct: int, continuous: bool) ->
 
 
 def check_few_enough(name: str, n_classes: int, guessed: bool, argument: str) -> None:
-    """Many whole numbers may be ages or ids. Either guess can leak, so ask."""
+    """Refuse too many classes. Many whole numbers may be ages or ids, and either guess leaks."""
     if guessed and n_classes > MOST_GUESSED_CLASSES:
         raise SettingError(
             f"{describe(name, argument)} holds {n_classes:,} different whole numbers, which may "
@@ -57,6 +59,13 @@ def check_few_enough(name: str, n_classes: int, guessed: bool, argument: str) ->
             _kind_setting(name, argument, "continuous"),
             ". For classes, such as numbered people, pass ",
             _kind_setting(name, argument, "categorical"),
+            ".",
+        )
+    if n_classes > MOST_CLASSES:
+        raise SettingError(
+            f"{describe(name, argument)} has {n_classes:,} classes, and the limit is "
+            f"{MOST_CLASSES:,}. Merge them or fit on fewer, or for a quantity pass ",
+            _kind_setting(name, argument, "continuous"),
             ".",
         )
 

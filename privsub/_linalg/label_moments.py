@@ -1,8 +1,10 @@
 """How labels vary with the columns of a table."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypedDict
+from numbers import Real
+from typing import TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -10,11 +12,16 @@ from scipy import sparse
 
 from privsub._input.containers import like, to_host
 from privsub._input.label import Label
+from privsub._input.labels import class_key
 from privsub._input.types import Array, Block, Index
 from privsub._linalg.blas import dot
+from privsub._system.errors import Setting, SettingError
 from privsub._system.memory import check_memory
 
 _MOST_DENSE_CLASSES = 32
+# What a saved name begins with, and the name of the class into which saving pools the smallest.
+_SAVED = "\x1f"
+POOL = f"{_SAVED}pool"
 
 
 class SavedLabelMoments(TypedDict):
@@ -23,10 +30,14 @@ class SavedLabelMoments(TypedDict):
     name: str
     classes: Array | None
     counts: Array
+    sizes: Array
+    n_unknown: int
     cross: Array
     mean: float
     sum_of_squares: float
     known_sum: Array | None
+    settled: Array | None
+    guessed: bool
 
 
 @dataclass(frozen=True)
@@ -35,47 +46,34 @@ class LabelMoments:
 
     A categorical label has a row of ``cross`` for each class: the sum of its centred rows.
     A continuous one has a single row, weighted by the centred label, and ``classes=None``.
-    ``counts`` are the weights of the rows where the label is known. If a quantity is unknown for
-    some rows, ``known_sum`` is the sum of the other centred rows, which a merge needs.
+    ``counts`` are the weights of the rows where the label is known, and ``sizes`` their numbers.
+    If a quantity is unknown for some rows, ``known_sum`` is the sum of the other centred rows,
+    which a merge needs. ``settled`` spans the contrasts within ``POOL``: see ``sealing.py``.
     """
 
     name: str
     classes: Array | None
     counts: Array
+    sizes: Array
+    n_unknown: int
     cross: Array
     mean: float = 0.0
     sum_of_squares: float = 0.0
     known_sum: Array | None = None
+    settled: Array | None = None
+    guessed: bool = False
 
     @property
     def n_distinct(self) -> int:
         """The number of classes seen; for a continuous label, 2 unless it is constant."""
         if self.classes is None:
             return 1 + int(self.sum_of_squares > 0)
-        return int(np.count_nonzero(self.counts))
+        return int(np.count_nonzero(self.counts)) + (
+            0 if self.settled is None else len(self.settled)
+        )
 
     def to_state(self) -> SavedLabelMoments:
-        return SavedLabelMoments(
-            name=self.name,
-            classes=self.classes,
-            counts=self.counts,
-            cross=self.cross,
-            mean=self.mean,
-            sum_of_squares=self.sum_of_squares,
-            known_sum=self.known_sum,
-        )
-
-    @classmethod
-    def from_state(cls, saved: SavedLabelMoments) -> Self:
-        return cls(
-            saved["name"],
-            saved["classes"],
-            saved["counts"],
-            saved["cross"],
-            saved["mean"],
-            saved["sum_of_squares"],
-            saved["known_sum"],
-        )
+        return cast(SavedLabelMoments, dict(vars(self)))
 
     def between(self) -> Array:
         """``G`` such that ``G.T @ G`` is the between-class covariance."""
@@ -90,8 +88,22 @@ class LabelMoments:
             return self.between()
         counts = self.counts[self.counts > 0]
         means = self.cross[self.counts > 0] / counts[:, None]
-        largest = counts.argmax()
-        return np.delete(means, largest, axis=0) - means[largest]
+        if len(counts):
+            means = np.delete(means, counts.argmax(), axis=0) - means[counts.argmax()]
+        return means if self.settled is None else np.vstack([means, self.settled])
+
+
+def saved_name(name: object) -> object:
+    """What stands for a class in a file: a digest, by which its later rows can find it.
+
+    A small number stays, since a digest would not hide it, and it may turn out to be a quantity.
+    """
+    if isinstance(name, str) and name.startswith(_SAVED):
+        return name
+    key = class_key(name)
+    if isinstance(name, Real | np.bool_) and abs(float(name)) < 10_000 and float(name) % 1 == 0:
+        return int(key)
+    return _SAVED + hashlib.blake2s(key.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 def label_scatter(labels: Sequence[Label]) -> Array:
@@ -182,10 +194,21 @@ class Design:
         for j, (label, (mean, scale)) in enumerate(zip(self.labels, self.spreads, strict=True)):
             own = sums[self.starts[j] : self.starts[j + 1]]
             known = label.take(np.flatnonzero(label.known))
+            n_unknown = int(np.count_nonzero(~label.known & (label.row_weights > 0)))
             if label.classes is not None:
                 counts = np.bincount(known.values, known.weights, minlength=label.n_classes)
+                sizes = np.bincount(label.values[label.usable], minlength=label.n_classes)
+                cross = own - np.outer(counts, offset)
                 result.append(
-                    LabelMoments(label.name, label.classes, counts, own - np.outer(counts, offset))
+                    LabelMoments(
+                        label.name,
+                        label.classes,
+                        counts,
+                        sizes,
+                        n_unknown,
+                        cross,
+                        guessed=label.guessed,
+                    )
                 )
                 continue
             total = known.row_weights.sum()
@@ -193,9 +216,19 @@ class Design:
             known_sum = None
             if j in self._partial:
                 known_sum = sums[self.starts[-1] + self._partial.index(j)] - total * offset
+            sizes = np.array([np.count_nonzero(label.usable)])
+            squares = total * scale**2
             result.append(
                 LabelMoments(
-                    label.name, None, np.array([total]), cross, mean, total * scale**2, known_sum
+                    label.name,
+                    None,
+                    np.array([total]),
+                    sizes,
+                    n_unknown,
+                    cross,
+                    mean,
+                    squares,
+                    known_sum,
                 )
             )
         return tuple(result)
@@ -227,13 +260,25 @@ def merge_labels(a: LabelMoments, b: LabelMoments, step: Array, share: float) ->
             )
     if a.classes is None or b.classes is None:
         return _merge_quantities(_as_continuous(a), _as_continuous(b), moves)
-    codes, classes = pd.factorize(np.concatenate([a.classes, b.classes], dtype=object))
-    counts = np.zeros(len(classes), dtype=np.result_type(a.counts, b.counts))
-    cross = np.zeros((len(classes), len(step)))
-    for part, where, move in zip((a, b), np.split(codes, [len(a.classes)]), moves, strict=True):
-        counts[where] += part.counts
-        cross[where] += part.cross + np.outer(part.counts, move)
-    return LabelMoments(a.name, classes, counts, cross)
+    names = np.concatenate([a.classes, b.classes], dtype=object)
+    # The parts of one table share their classes, which may well differ only in case.
+    keys = names if a.classes.tolist() == b.classes.tolist() else [saved_name(x) for x in names]
+    codes = pd.factorize(np.array(keys, dtype=object))[0]
+    classes = names[np.unique(codes, return_index=True)[1]]
+    adding = sparse.csr_array(
+        (np.ones(len(codes), np.intp), (codes, np.arange(len(codes)))), (len(classes), len(codes))
+    )
+    moved = [x.cross + np.outer(x.counts, move) for x, move in zip((a, b), moves, strict=True)]
+    return LabelMoments(
+        a.name,
+        classes,
+        adding @ np.concatenate([a.counts, b.counts]),
+        adding @ np.concatenate([a.sizes, b.sizes]),
+        a.n_unknown + b.n_unknown,
+        adding @ np.vstack(moved),
+        settled=a.settled,  # Only what came first can have been saved.
+        guessed=all(x.guessed for x in (a, b) if len(x.counts)),
+    )
 
 
 def _merge_quantities(a: LabelMoments, b: LabelMoments, moves: Sequence[Array]) -> LabelMoments:
@@ -247,7 +292,8 @@ def _merge_quantities(a: LabelMoments, b: LabelMoments, moves: Sequence[Array]) 
         cross += (part.mean - mean) * own_sum
         squares += float(part.counts[0]) * (part.mean - mean) ** 2
         known_sum += own_sum
-    return LabelMoments(a.name, None, counts, cross, mean, squares, known_sum)
+    sizes, n_unknown = a.sizes + b.sizes, a.n_unknown + b.n_unknown
+    return LabelMoments(a.name, None, counts, sizes, n_unknown, cross, mean, squares, known_sum)
 
 
 def _as_continuous(label: LabelMoments) -> LabelMoments:
@@ -255,15 +301,18 @@ def _as_continuous(label: LabelMoments) -> LabelMoments:
     if label.classes is None:
         return label
     if any(isinstance(name, str) for name in label.classes):
-        raise ValueError(
-            "sensitive_features holds text in one chunk and continuous values in another. "
-            "Pass the same private columns each time."
+        raise SettingError(
+            "sensitive_features was read as classes in one chunk, and is continuous in another. "
+            "Pass the same private columns each time, and for a quantity start again with ",
+            Setting("sensitive_type", "continuous"),
+            ".",
         )
     values = label.classes.astype(float)
     total = label.counts.sum(keepdims=True)
     mean = float(label.counts @ values / (total[0] or 1))
     cross = (values - mean) @ label.cross
     squares = float(label.counts @ (values - mean) ** 2)
+    sizes, known_sum = label.sizes.sum(keepdims=True), label.cross.sum(axis=0)
     return LabelMoments(
-        label.name, None, total, cross[None], mean, squares, label.cross.sum(axis=0)
+        label.name, None, total, sizes, label.n_unknown, cross[None], mean, squares, known_sum
     )

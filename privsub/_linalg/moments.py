@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Literal, NamedTuple, Self, TypedDict
+from typing import Literal, NamedTuple, Self, TypedDict, cast
 
 import numpy as np
 from scipy import linalg
@@ -31,9 +31,10 @@ Form = Literal["auto", "scatter", "factor", "diagonal"]
 
 
 class SavedMoments(TypedDict):
-    """The saved form of ``Moments``: plain containers, which name no private class."""
+    """The saved form of ``Moments``, as plain containers."""
 
     n_rows: int
+    n_different: int
     weight: float
     eps: float
     origin: Array
@@ -60,10 +61,12 @@ class Moments:
 
     The mean is held as ``origin + offset``, so that a large origin costs a merge no precision.
     The centred scatter matrix is ``scatter`` itself, or ``factor.T @ factor`` for a wide table,
-    or only its diagonal ``squares`` for a large sparse one. ``weight`` is that of all the rows.
+    or only its diagonal ``squares`` for a large sparse one. ``weight`` is that of all the rows,
+    of which no more than ``n_different`` have some weight and differ from each other.
     """
 
     n_rows: int
+    n_different: int
     weight: float
     eps: float
     origin: Array
@@ -82,28 +85,19 @@ class Moments:
         return self.squares / self.weight
 
     def to_state(self) -> SavedMoments:
-        return SavedMoments(
-            n_rows=self.n_rows,
-            weight=self.weight,
-            eps=self.eps,
-            origin=self.origin,
-            offset=self.offset,
-            squares=self.squares,
-            labels=[label.to_state() for label in self.labels],
-            scatter=self.scatter,
-            factor=self.factor,
-        )
+        return cast(SavedMoments, vars(self) | {"labels": [x.to_state() for x in self.labels]})
 
     @classmethod
     def from_state(cls, saved: SavedMoments) -> Self:
         return cls(
             saved["n_rows"],
+            saved["n_different"],
             saved["weight"],
             saved["eps"],
             saved["origin"],
             saved["offset"],
             saved["squares"],
-            tuple(map(LabelMoments.from_state, saved["labels"])),
+            tuple(LabelMoments(**label) for label in saved["labels"]),
             saved["scatter"],
             saved["factor"],
         )
@@ -130,6 +124,7 @@ def gather(rows: RowBlocks, labels: Sequence[Label], *, form: Form = "auto") -> 
     by_label = design.split(sums.weighted, offset)
     return Moments(
         rows.n_rows,
+        int(np.count_nonzero(labels[0].row_weights)),
         design.total,
         rows.eps,
         sums.origin,
@@ -156,9 +151,8 @@ def merge(a: Moments, b: Moments) -> Moments:
     scatter += np.outer(step * (a.weight * share), step)
     offset = a.offset + step * share
     squares = scatter.diagonal().copy()
-    return Moments(
-        a.n_rows + b.n_rows, weight, max(a.eps, b.eps), a.origin, offset, squares, labels, scatter
-    )
+    n_rows, n_different, eps = a.n_rows + b.n_rows, a.n_different + b.n_different, max(a.eps, b.eps)
+    return Moments(n_rows, n_different, weight, eps, a.origin, offset, squares, labels, scatter)
 
 
 def _check_scatter_fits(n_columns: int) -> None:
@@ -200,9 +194,10 @@ def _read_scatter(rows: RowBlocks, design: Design) -> _Sums:
 
 def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
     check_memory(
-        8 * _MATRICES_HELD * rows.n_rows * rows.n_columns,
+        8 * (_MATRICES_HELD + 1) * rows.n_rows * rows.n_columns,
         f"The row space of {rows.n_rows:,} x {rows.n_columns:,} values",
-        "For sparse X, use output='components' with a small n_components.",
+        "Reduce the columns first, with TruncatedSVD. For RDCA on sparse X, an n_components below "
+        "a quarter of the rows is enough.",
     )
     everything = slice(0, rows.n_rows)
     block = to_host(rows.block(everything))
@@ -213,7 +208,7 @@ def _read_factor(rows: RowBlocks, design: Design) -> _Sums:
     centred = to_host(design.scaled(everything, centred))
     squares = np.einsum("ij,ij->j", centred, centred)
     rows.check_squares(squares)
-    # Turning the rows onto their principal axes keeps the scatter and none of the rows.
+    # Turning the rows onto their principal axes keeps the scatter, in the solver's form.
     gram = np.zeros((rows.n_rows, rows.n_rows))
     add_gram(gram, centred.T)
     rotation = linalg.eigh(gram, driver="evd" if len(gram) > 1 else "ev", check_finite=False)[1]

@@ -10,6 +10,7 @@ from scipy.sparse.linalg import LinearOperator, cg, eigsh
 from privsub._input.types import Array, Sparse
 from privsub._linalg.blas import dot
 from privsub._linalg.moments import Moments
+from privsub._system.memory import check_memory
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ def reduce_sparse(
     With ``rho``, the axes also span the discriminant directions ``(S + rho I)^-1 signal``.
     """
     n_columns = X.shape[1]
+    check_memory(
+        8 * n_columns * (20 + 7 * (n_components + signal.shape[1])),
+        f"Finding {n_components:,} components of {n_columns:,} columns",
+        "Lower n_components, or drop the rarest columns.",
+    )
     mean = moments.mean
     X = X.astype(float, copy=False)
 

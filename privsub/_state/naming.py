@@ -11,7 +11,8 @@ class _PublicModule(str):
 
     pickle and skops write this text into a file. ``inspect.getsource``, a notebook's ``??`` and
     ``typing.get_type_hints`` use it as a key of ``sys.modules`` instead, and need the module that
-    holds the code. Neither side has a hook, so the one attribute has to serve both.
+    holds the code. There is no plainer way to the same files: neither side has a hook, and skops
+    reads ``__module__`` itself and ignores ``copyreg``, so the one attribute has to serve both.
     """
 
     defining: str

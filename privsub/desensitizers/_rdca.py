@@ -13,19 +13,22 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from privsub._input.label import Label
-from privsub._input.label_checks import check_hideable
+from privsub._input.label import PRIVATE, Label
+from privsub._input.label_checks import check_few_enough, check_hideable
 from privsub._input.labels import read_labels, read_private, read_weights, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Column, Data, LabelKinds
-from privsub._linalg.moments import Moments, SavedMoments, gather, merge
+from privsub._linalg.few_rows import gather_counting, gives_classes_away, safe_width
+from privsub._linalg.moments import Form, Moments, SavedMoments, merge
 from privsub._linalg.projection import Eraser, project, rebuild
+from privsub._linalg.sealing import sealed
 from privsub._linalg.solver import Subspaces
 from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
 from privsub._state.onnx_hooks import OnnxHooks
-from privsub._state.versions import Versioned
+from privsub._state.versions import State, Versioned
+from privsub._system.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
 
 # Up to this width, a sparse table is quicker to solve through its covariance matrix.
@@ -39,7 +42,8 @@ def _moments_of(table: FeatureTable, labels: Sequence[Label], n_components: int 
         and table.n_columns > _NARROW
         and 4 * n_components < min(table.n_rows, table.n_columns)
     )
-    return table.summarise(partial(gather, form="diagonal" if iterative else "auto"), labels, merge)
+    form: Form = "diagonal" if iterative else "auto"
+    return table.summarise(partial(gather_counting, form=form), labels, merge)
 
 
 def _subspaces(
@@ -166,22 +170,25 @@ class RDCADesensitizer(BaseDesensitizer):
         Euclidean when large: that matters to the model behind it, and buys no privacy.
     n_components : int, optional
         Keep only this many components, those of most variance. Wide sparse input needs it. With
-        ``output="features"`` the columns are rebuilt from these components alone.
+        ``output="features"`` the columns are rebuilt from these components alone. By default
+        all are kept, unless they are more than half as many as the rows: the output of the
+        fitting rows would then give their classes away, so the smallest are removed too.
     output : {"components", "features"}, default="components"
         Coordinates in the noise subspace, or the input's own columns with the signal taken out.
         At ``ridge=0``, ``"features"`` is LEACE.
     sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
-        How to read each private column. ``"auto"`` reads floats as continuous unless they are
-        all whole numbers.
+        How to read each private column. ``"auto"`` reads fractions and dates as continuous, and
+        up to 30 whole numbers as classes. It refuses more, which may be ages or ids.
 
     Attributes
     ----------
     components_ : ndarray of shape (n_components, n_features)
         With ``output="components"`` only.
     n_signal_ : int
-        The number of directions removed.
+        The number of directions in which the private classes differed.
     mean_ : ndarray of shape (n_features,)
     n_samples_seen_ : int
+    private_columns_ : list of str
 
     Examples
     --------
@@ -265,37 +272,16 @@ class RDCADesensitizer(BaseDesensitizer):
                 sample_weight=sample_weight,
                 chunk=True,
             )
-            moments = table.summarise(partial(gather, form="scatter"), labels, merge)
+            moments = table.summarise(partial(gather_counting, form="scatter"), labels, merge)
             if not first:
                 moments = merge(Moments.from_state(self._moments_), moments)
+            for x in moments.labels:
+                check_few_enough(x.name, len(x.counts), x.guessed, PRIVATE)
             for name in self._SOLVED:
                 self.__dict__.pop(name, None)
             self._moments_ = moments.to_state()
             self.n_samples_seen_ = moments.n_rows
         return self
-
-    def fit_transform(
-        self,
-        X: Data,
-        y: Column = None,
-        *,
-        sensitive_features: Column = None,
-        sample_weight: Column = None,
-    ) -> Data:
-        """Fit, then transform the fitting rows, with a warning if they give the classes away."""
-        # A subclass's own fit need not know of weights.
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        transformed = self.fit(X, y, sensitive_features=sensitive_features, **weights).transform(X)
-        n_rows = self.n_samples_seen_
-        if n_rows <= self.n_features_in_ and 2 * (self.n_components or n_rows) >= n_rows:
-            warnings.warn(
-                f"With fewer rows than columns ({n_rows} x {self.n_features_in_}), the "
-                "transformed fitting rows give their private classes away, even to an attacker "
-                "with no labels. Release only rows that were not in the fit.",
-                UserWarning,
-                stacklevel=3,
-            )
-        return transformed
 
     def transform(self, X: Data) -> Data:
         """Desensitize rows. No label is needed."""
@@ -318,6 +304,12 @@ class RDCADesensitizer(BaseDesensitizer):
         if name in self._SOLVED and "_moments_" in vars(self):
             self._solve_if_pending()
         return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> State:
+        state = super().__getstate__()
+        if "_moments_" in state:
+            state["_moments_"] = sealed(Moments.from_state(self._moments_)).to_state()
+        return state
 
     def __sklearn_tags__(self) -> Tags:
         return table_tags(super().__sklearn_tags__())
@@ -343,25 +335,52 @@ class RDCADesensitizer(BaseDesensitizer):
         if not moments.squares.any():
             raise ValueError("Every column of X is constant, so there is nothing to release.")
         subspaces = _subspaces(moments, self, table, weights)
-        erase_only = self.output == "features" and self.n_components is None
-        noise = None if erase_only else subspaces.noise()
-        anything_left = subspaces.has_noise() if noise is None else noise.size > 0
+        # To erase the signal alone needs no components, which take half of the time.
+        erase_only = (
+            self.output == "features"
+            and self.n_components is None
+            and not gives_classes_away(moments, int(np.count_nonzero(moments.squares)))
+        )
+        noise = np.zeros((len(moments.squares), 0)) if erase_only else subspaces.noise()
+        anything_left = subspaces.has_noise() if erase_only else noise.size > 0
         if not anything_left:
-            raise ValueError(
+            raise SettingError(
                 f"Nothing is left of X: sensitive_features takes up all {subspaces.n_signal} "
                 f"direction(s) in which its {self.n_features_in_} feature(s) vary. Add columns or "
-                "rows, merge private classes, or pass sensitive_type='continuous' for a quantity."
+                "rows, merge private classes, or for a quantity pass ",
+                Setting("sensitive_type", "continuous"),
+                ".",
             )
-        if noise is None:
+        kept = _leading(noise, self._width(moments, noise.shape[1]))
+        if self.output == "components":
+            self.components_ = kept
+        elif self.n_components is None:
+            # What the fitting rows never spanned stays, so that new rows lose little.
             directions, filters = subspaces.eraser()
-            self._eraser_ = {"directions": directions, "filters": filters, "keep": False}
-        elif self.output == "features":
-            kept = _leading(noise, self.n_components).T
-            self._eraser_ = {"directions": subspaces.loadings(kept), "filters": kept, "keep": True}
+            dropped = noise[:, len(kept) :]
+            self._eraser_ = {
+                "directions": np.hstack([directions, subspaces.loadings(dropped)]),
+                "filters": np.hstack([filters, dropped]),
+                "keep": False,
+            }
         else:
-            self.components_ = _leading(noise, self.n_components)
+            directions = subspaces.loadings(kept.T)
+            self._eraser_ = {"directions": directions, "filters": kept.T, "keep": True}
         self.n_signal_ = subspaces.n_signal
         self.mean_ = moments.mean
+
+    def _width(self, moments: Moments, n_noise: int) -> int:
+        if self.n_components is None:
+            return safe_width(moments) if gives_classes_away(moments, n_noise) else n_noise
+        if self.n_components <= n_noise and gives_classes_away(moments, self.n_components):
+            warnings.warn(
+                f"With n_components={self.n_components} for {moments.n_different} rows, the "
+                "transformed fitting rows give their private classes away, even to an attacker "
+                "with no labels. Leave it as None, or release only rows that were not in the fit.",
+                UserWarning,
+                stacklevel=5,
+            )
+        return self.n_components
 
     def _drop_class_statistics(self) -> None:
         self._solve_if_pending()

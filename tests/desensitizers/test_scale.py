@@ -87,7 +87,7 @@ def test_fit_makes_no_copy_of_the_table(kind):
     X = np.random.default_rng(0).integers(100, 200, (150_000, 100), dtype=np.uint8)
     if kind != "bytes":
         X = X.astype(float) if kind == "offset floats" else pd.DataFrame(X).astype({0: float})
-    label = np.arange(len(X)) % 40
+    label = pd.Categorical(np.arange(len(X)) % 40)
     peak = peak_bytes(lambda: RDCADesensitizer().fit(X, sensitive_features=label))
     assert peak < 0.5 * X.size * 8
 

@@ -229,15 +229,6 @@ def test_bad_parameters_are_named(bad):
         output(RDCADesensitizer(**bad), CODES)
 
 
-def test_fitting_rows_that_give_the_classes_away_draw_a_warning():
-    wide, _, label = leaky_table(30, 80, n_classes=2)
-    with pytest.warns(UserWarning, match="fewer rows than columns"):
-        Z = RDCADesensitizer().fit_transform(wide, sensitive_features=label)
-    left_null_space = np.linalg.svd(Z)[0][:, -2:]
-    same = np.isclose(left_null_space, left_null_space[0]).all(axis=1)
-    assert_array_equal(same, label == label[0])
-
-
 def test_the_label_is_routed_through_columns_and_a_cached_pipeline(model, routing, tmp_path):
     columns = ColumnTransformer([("hide", model, FRAME.columns[:5])], remainder="passthrough")
     pipe = make_pipeline(columns, LogisticRegression(), memory=str(tmp_path))

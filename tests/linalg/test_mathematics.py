@@ -44,16 +44,17 @@ def test_components_solve_the_generalised_eigenproblem(shape, ridge):
 def test_desensitizer_keeps_the_noise_components_in_order_of_variance(shape):
     X, _, label = leaky_table(*shape)
     Z = desensitize(X, label)
-    assert_allclose(Z, RDCA().fit_transform(X, label)[:, 2:], atol=1e-9)
+    assert_allclose(Z, RDCA().fit_transform(X, label)[:, 2 : 2 + Z.shape[1]], atol=1e-9)
     covariance = np.cov(Z.T)
     assert_allclose(covariance, np.diag(np.sort(covariance.diagonal())[::-1]), atol=1e-9)
     assert_allclose(desensitize(X, label, n_components=3), Z[:, :3])
 
 
-@shapes
-def test_features_at_ridge_zero_are_leace(shape):
-    X, _, label = leaky_table(*shape)
-    new = np.random.default_rng(1).normal(size=(5, shape[1]))
+@pytest.mark.parametrize("repeats", [1, 20])
+def test_features_at_ridge_zero_are_leace(repeats):
+    X, _, label = leaky_table()
+    X = np.tile(X, repeats)
+    new = np.random.default_rng(1).normal(size=(5, X.shape[1]))
     values, vectors = np.linalg.eigh(np.cov(X.T))
     values, vectors = values[values > 1e-10], vectors[:, values > 1e-10]
     whiten, unwhiten = (vectors * values**power @ vectors.T for power in (-0.5, 0.5))
@@ -124,7 +125,7 @@ def test_the_ridge_is_relative_to_the_scale(output):
 @both_outputs
 def test_each_of_several_labels_is_removed_on_its_own_scale(output):
     X, sex, site = leaky_table()
-    tiny, huge = 1e-9 * X[:, 0] ** 3, 1e9 * np.tanh(X[:, 1]) + 1e12
+    tiny, huge = 1e-9 * (X[:, 0] ** 3 + X[:, 2]), 1e9 * np.tanh(X[:, 1] - X[:, 3]) + 1e12
     Z = desensitize(X, np.column_stack([sex, site, tiny, huge]), output=output)
     assert max(mean_gap(Z, sex), mean_gap(Z, site)) < 1e-10
     assert np.abs(np.corrcoef(Z.T, [tiny, huge])[-2:, :-2]).max() < 1e-10
@@ -154,7 +155,7 @@ AWKWARD = {
     "constant": lambda X, s: np.c_[X, np.full(len(X), 0.1), np.zeros(len(X))],
     "duplicated": lambda X, s: np.c_[X, X[:, :3], 1e3 * X[:, 0] - X[:, 1]],
     "one tiny value": lambda X, s: np.c_[X, 1e-7 * (np.arange(len(X)) == 1)],
-    "tiny leak": lambda X, s: np.c_[X, 1e-7 * s],
+    "tiny leak": lambda X, s: np.c_[X, 1e-7 * (s + np.cos(np.arange(len(X))) / 100)],
     "scales": lambda X, s: X * np.logspace(-6, 6, X.shape[1]),
     "scales, duplicated": lambda X, s: (X * np.logspace(-6, 6, X.shape[1]))[
         :, [*range(X.shape[1]), 0, -1]
@@ -181,7 +182,7 @@ def test_awkward_columns_give_finite_output_and_equal_means(case, ridge, shape, 
 @shapes
 def test_very_unequal_scales_lose_no_direction_at_ridge_zero(shape):
     X, _, label = leaky_table(*shape)
-    Z = desensitize(AWKWARD["scales, duplicated"](X, label), label, ridge=0)
+    Z = RDCA(ridge=0).fit_transform(AWKWARD["scales, duplicated"](X, label), label)[:, 2:]
     spectrum = np.linalg.eigvalsh(Z.T @ Z / len(Z))
     assert_allclose(spectrum, np.ones(min(shape[0] - 1, shape[1]) - 2), atol=0.1)
 

@@ -56,8 +56,9 @@ def test_a_transform_only_copy_drops_the_class_statistics(output, wrapped):
     model = privsub.CertifiedDesensitizer(model) if wrapped else model
     model.fit(X, Y, sensitive_features=np.char.add("secret ", NAMES))
     shipped = model.transform_only()
-    assert b"secret" in pickle.dumps(model)
-    assert b"secret" not in pickle.dumps(shipped)
+    assert b"secret" not in pickle.dumps(model)
+    assert b"_moments_" in pickle.dumps(model)
+    assert b"_moments_" not in pickle.dumps(shipped)
     assert_array_equal(shipped.transform(X), model.transform(X))
     if not wrapped:
         with pytest.raises(ValueError, match="transform_only"):

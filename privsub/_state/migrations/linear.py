@@ -1,5 +1,7 @@
 """Migrations of RDCA, UtilityDesensitizer, and what every desensitizer holds."""
 
+import numpy as np
+
 from privsub._state.migrations.types import Migrations, State
 
 
@@ -20,6 +22,35 @@ def _moments_get_weights(state: State) -> State:
     return {**state, "_moments_": {**moments, "weight": moments["n_rows"], "labels": labels}}
 
 
+def _moments_get_sizes(state: State) -> State:
+    """Format 2 knew only the weight of each class, and removed no component for few rows."""
+    state = gets_private_columns(state)
+    if "_moments_" not in state:
+        return state
+    moments = state["_moments_"]
+    per_weight = moments["n_rows"] / moments["weight"]
+    labels = [
+        {
+            **label,
+            "sizes": np.ceil(label["counts"] * per_weight - 1e-9).astype(int),
+            "n_unknown": round((moments["weight"] - label["counts"].sum()) * per_weight),
+            "settled": None,
+            "guessed": False,
+        }
+        for label in moments["labels"]
+    ]
+    n_different = moments["n_rows"]
+    if "mean_" not in state:  # It is yet to be solved, and must come out as it would have.
+        n_different = max(n_different, 2 * len(moments["squares"]))
+    names = [x["name"] for x in labels if not x["name"].startswith("sensitive_features")]
+    return {
+        **state,
+        "_moments_": {**moments, "labels": labels, "n_different": n_different},
+        "private_columns_": names,
+        "_index_guard_": {**state["_index_guard_"], "held": list(names)},
+    }
+
+
 def _utility_gets_no_adaptation(state: State) -> State:
     """Format 1 held no column back, and used the ridge as it was given."""
     if "_map_" in state:
@@ -30,7 +61,7 @@ def _utility_gets_no_adaptation(state: State) -> State:
 
 
 MIGRATIONS: Migrations = {
-    "RDCADesensitizer": {1: _moments_get_weights, 2: gets_private_columns},
+    "RDCADesensitizer": {1: _moments_get_weights, 2: _moments_get_sizes},
     "UtilityDesensitizer": {1: _utility_gets_no_adaptation, 2: gets_private_columns},
     "NoDesensitizer": {2: gets_private_columns},
     "BaseDesensitizer": {2: gets_private_columns},
