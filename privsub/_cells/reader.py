@@ -49,7 +49,7 @@ class CellReader:
     """
 
     name: str
-    warn: Callable[[str], None]
+    warn: Callable[[str | SettingError], None]
     missing: Collection[str] | None = None
     decimal: Mark | None = None
     day_first: bool | None = None
@@ -143,8 +143,8 @@ class CellReader:
         if len(likely) != 1 or (shown in likely and is_padded and is_bare):
             at = next(i for i, cell in cells.items() if numbers.split_unit(cell)[0] == unclear[0])
             raise UnclearMark(
-                f"{self._where(cells)} has {unclear[0]!r} on {self.place} {at}, which is "
-                "ambiguous: it could have three decimals or be in the thousands. ",
+                f"In the column {cells.name!r} of {self.name}, {unclear[0]!r} on {self.place} {at} "
+                "is ambiguous: it could have three decimals or be in the thousands. ",
                 *("Pass ", Setting("decimal", "."), " or ", Setting("decimal", ","), "."),
             )
         return self.marks.setdefault(cells.name, likely.pop())
@@ -273,7 +273,7 @@ class CellReader:
         return f"The column {column.name!r} of {self.name}"
 
     def _doubt(self, *parts: str | Setting) -> None:
-        self.warn(str(SettingError(*parts)))
+        self.warn(SettingError(*parts))
 
 
 def _sample(cells: pd.Series) -> list[str]:

@@ -79,9 +79,9 @@ def as_matrix(column: pd.Series, gaps: set[str]) -> NDArray[np.float64] | None:
     rows = []
     for cell in column.astype(object):
         if isinstance(cell, str) and cell not in gaps:
-            if not _PRINTED_VECTOR.fullmatch(cell.strip()):
+            if not _PRINTED_VECTOR.fullmatch(cell.strip('" ')):
                 return None
-            cell = re.findall(r"[^\s,\[\]]+", re.sub("null|None", "nan", cell))
+            cell = re.findall(r'[^\s,"\[\]]+', re.sub("null|None", "nan", cell))
         elif not is_collection(cell):
             if as_cell(cell) not in gaps:
                 return None
@@ -107,6 +107,8 @@ def _items(collection: Any) -> list[object]:
         return [collection[key] for key in sorted(collection, key=str)]
     if isinstance(collection, set):
         return sorted(collection, key=str)
+    if hasattr(collection, "toarray"):
+        collection = collection.toarray()
     return collection.tolist() if hasattr(collection, "tolist") else list(collection)
 
 

@@ -5,6 +5,7 @@ import warnings
 from pathlib import Path
 
 from privsub._input.parameters import check_choice
+from privsub._system.errors import SettingError
 
 
 class Problems:
@@ -36,9 +37,9 @@ class Problems:
             )
 
 
-def warn(message: str) -> None:
+def warn(message: str | SettingError) -> None:
     """Warn from the user's line, whichever loader it called."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("privsub."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, UserWarning, stacklevel=level)
+    warnings.warn(UserWarning(message), stacklevel=level)

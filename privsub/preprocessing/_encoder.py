@@ -71,6 +71,8 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         For each of those numbers, what fills a gap, and whether it has a flag.
     mean_, scale_ : ndarray
         For each number and then each flag, what is subtracted and what it is divided by.
+    booleans_ : list of str
+        The columns of numbers that held only 0 and 1, or true and false.
     categories_ : dict
         The values that have an indicator, for each column of text. A gap is ``""``.
     summary_ : dict
@@ -130,6 +132,7 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
             self.widths_: dict[str, int] = {}
             self.categories_: dict[str, list[str]] = {}
             self.summary_: dict[str, str] = {}
+            self.booleans_: list[str] = []
             blocks = [np.empty((len(table), 0))]
             for name in table:
                 reading = reader.readings.get(name, reading_of("text"))
@@ -149,6 +152,11 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
                     if not remark.startswith("left out"):
                         self.readings_[name], self.widths_[name] = reading, block.shape[1]
                         blocks.append(block)
+                        if (
+                            reading["kind"] == "numbers"
+                            and values[name].dropna().isin([0, 1]).all()
+                        ):
+                            self.booleans_.append(name)
                 self.summary_[name] = remark
             if not self.readings_:
                 raise SettingError(
@@ -272,8 +280,8 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         return numbers
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=2)
+def _warn(message: str | SettingError) -> None:
+    warnings.warn(UserWarning(message), stacklevel=2)
 
 
 def _as_frame(X: Data) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.tree import DecisionTreeClassifier
 
 from privsub._input.features.reading import read_features
 
@@ -31,6 +32,7 @@ SAME_NUMBERS = {
     "a column of lists": pd.DataFrame({"v": VALUES.tolist()}),
     "a column of arrays": pd.Series(list(VALUES)),
     "a column of records": pd.Series(FRAME.to_dict("records")),
+    "printed vectors": pd.Series(map(str, VALUES.tolist())),
     "polars": pl.DataFrame(VALUES),
     "polars arrays": pl.DataFrame({"v": VALUES}),
     "polars decimals": pl.DataFrame(VALUES).cast(pl.Decimal(12, 3)),
@@ -43,7 +45,8 @@ SAME_NUMBERS = {
 def test_numbers_are_the_same_in_any_container(form):
     found = read_features(SAME_NUMBERS[form])
     assert_allclose(found.values, VALUES, rtol=1e-12)
-    assert found.details is None
+    if form != "printed vectors":
+        assert_array_equal(found.details, read_features(VALUES).details)
 
 
 @pytest.mark.parametrize("mark", ["?", "", "n/a", None, -9999999.0, 9.96921e36, np.inf, -1e308])
@@ -100,6 +103,65 @@ def test_mixed_precision_is_a_detail(coarse):
     assert max(abs(np.corrcoef(detail, source)[0, 1]) for detail in details.T) > 0.9
 
 
-def test_trailing_zeros_in_text_are_a_detail():
-    text = [f"{value:.1f}" + "0" * (row % 2) for row, value in enumerate(FRAME.a)]
-    assert_array_equal(read_features(pd.Series(text)).details[:, 0], 1 + np.arange(200) % 2)
+SITE = np.random.default_rng(1).integers(2, size=400)
+NUMBERS = np.random.default_rng(2).integers(10**7, 10**8, size=400).tolist()
+
+
+def day(n):
+    return pd.Timestamp("2020") + pd.Timedelta(days=n % 900)
+
+
+# What a cell is, given its site and a number that says nothing of the site.
+TELLING = {
+    "decimals": lambda s, n: f"{n % 900 / 10:.{1 + s}f}",
+    "long decimals": lambda s, n: f"{n / 7e7:.12f}" if s else repr(n / 7e7),
+    "currency": lambda s, n: f"{'$€'[s]}{n % 900}",
+    "unit": lambda s, n: f"{n % 900}{' ' * s}kg",
+    "thousands": lambda s, n: f"{n:,}" if s else str(n),
+    "decimal mark": lambda s, n: f"{n % 90}{'.,'[s]}5",
+    "leading zero": lambda s, n: "0" * s + str(n % 900),
+    "plus": lambda s, n: "+" * s + str(n),
+    "quotes": lambda s, n: f'"{n}"' if s else str(n),
+    "true or 1": lambda s, n: [["0", "1"], ["FALSE", "TRUE"]][s][n % 2],
+    "type": lambda s, n: float(n) if s else n,
+    "type of gap": lambda s, n: n if n % 50 == 0 else [None, np.nan][s],
+    "gap mark": lambda s, n: str(n) if n % 20 == 0 else ["NA", "?"][s],
+    "sign of zero": lambda s, n: [0.0, -0.0][s],
+    "padded number": lambda s, n: " " * s + str(n),
+    "padded text": lambda s, n: f"name{n}" + " " * s,
+    "case": lambda s, n: (str.upper if s else str.title)(f"town {chr(97 + n % 20)}"),
+    "date format": lambda s, n: day(n).strftime(["%Y-%m-%d", "%d %b %Y"][s]),
+    "date zeros": lambda s, n: f"{1 + n % 9:0{1 + s}}/13/2020",
+    "day order": lambda s, n: day(n).replace(day=13 + n % 15).strftime(["%d/%m/%Y", "%m/%d/%Y"][s]),
+    "time zone": lambda s, n: f"{day(n):%Y-%m-%d} {10 + n % 13}:00:00+0{s}:00",
+    "parity": lambda s, n: 2 * n + s,
+    "residue": lambda s, n: 7 * n + 3 * s,
+    "inner digit": lambda s, n: n * 100 + (n % 5 * 2 + s) * 10 + n % 7,
+    "long id": lambda s, n: str(n**3 * 2 + s),
+    "long integer": lambda s, n: n * 2**35 + s,
+    "last cent": lambda s, n: (2 * (n % 10**4) + s) / 100,
+    "letter of an id": lambda s, n: f"X{n:x}"[:4] + "AB"[s] + f"{n:x}",
+    "digit of an id": lambda s, n: f"ID-{n}{n % 5 * 2 + s}Z",
+    "long vector": lambda s, n: np.r_[np.ones(600) * n, s, np.ones(600)],
+}
+
+
+@pytest.mark.parametrize("way", TELLING)
+def test_what_parsing_throws_away_is_kept_and_traced_to_its_column(way):
+    cells = [TELLING[way](int(site), number) for site, number in zip(SITE, NUMBERS, strict=True)]
+    column = pd.Series(cells, dtype=object if "type" in way else None)
+    found = read_features(pd.DataFrame({"other": np.sqrt(NUMBERS), "cell": column}))
+    seen = np.hstack(
+        [found.values, found.values[:, :0] if found.details is None else found.details]
+    )
+    tree = DecisionTreeClassifier(max_depth=2, random_state=0).fit(seen[:200], SITE[:200])
+    assert tree.score(seen[200:], SITE[200:]) > 0.93
+    sources = np.r_[found.value_sources, found.detail_sources]
+    assert len(sources) == seen.shape[1]
+    assert found.names[sources[tree.feature_importances_.argmax()]] == "cell"
+
+
+@pytest.mark.parametrize("cell", [lambda n: np.full(99, n / 7).tobytes(), lambda n: object()])
+def test_a_column_that_cannot_be_read_is_refused(cell):
+    with pytest.raises(ValueError, match=r"'blob' .* cannot read"):
+        read_features(pd.DataFrame({"blob": list(map(cell, NUMBERS))}))

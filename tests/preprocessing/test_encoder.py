@@ -67,7 +67,7 @@ def test_every_form_gives_the_same_rows(form):
 
 def test_one_row_is_read_as_the_fitted_rows_were():
     fitted = pd.DataFrame(
-        {"pay": ["1.250,5", "980", "2.000"], "day": ["13/02/2024", "1/2/24"] + ["2/2/24"]}
+        {"pay": ["1.250,5", "980", "2.000"], "day": ["13/02/2024", "1/2/24", "2/2/24"]}
     )
     encoder = TableEncoder().fit(fitted)
     typed = pd.DataFrame({"pay": [1250], "day": [pd.Timestamp("2024-02-01")]})

@@ -15,17 +15,23 @@ _MOST_FILL_VALUES = 4
 
 
 def cleaned(values: Array) -> tuple[Array, Array]:
-    """The columns with finite and tame values, and the flags of what was replaced."""
+    """The columns with finite and tame values, and after them the flags of what was replaced.
+
+    The second result has, for each of those columns, the position of the one that it came from.
+    """
     suspects = np.flatnonzero(_has_extremes(values))
     if len(suspects):
         values = values.copy()
     flags: dict[bytes, Array] = {}
+    sources = list(range(values.shape[1]))
     for position in suspects:
         column = values[:, position]
         for flag in _clean(column):
             # On the column's own scale, a flag weighs as much as the column in a distance.
-            flags.setdefault(flag.tobytes(), flag * (column.std() or 1.0))
-    return values, np.column_stack([values[:, :0], *flags.values()])
+            if flag.tobytes() not in flags:
+                flags[flag.tobytes()] = flag * (column.std() or 1.0)
+                sources.append(position)
+    return np.column_stack([values, *flags.values()]), np.array(sources, dtype=np.intp)
 
 
 def _has_extremes(values: Array) -> Array:

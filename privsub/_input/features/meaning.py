@@ -1,24 +1,24 @@
 """From one column, of any type, to the numbers and categories that it stands for."""
 
 import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.feature_extraction.text import HashingVectorizer
 
+from privsub._cells import as_text, guess_values, spelling_key
+from privsub._cells.spelling import gap_marks
+from privsub._cells.values import as_matrix, is_collection, typed
+from privsub._input.features import spelling
+from privsub._input.features.precision import digit_details
 from privsub._input.types import Array
 
 _NUMBER = r"(?:(?<![\w.])[-+])?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+\b)?"
-_DATE = (
-    r"\s*(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4}"  # 2024-03-01, 1/3/24
-    r"|\d{1,2}[ -][A-Za-z]{3,9},?[ -]\d{4}"  # 1 March 2024
-    r"|[A-Za-z]{3,9} \d{1,2}, \d{4})"  # March 1, 2024
-)
+# Bytes in hexadecimal or base 64, longer than any hash; or an object that prints only its address.
+_OPAQUE = re.compile(r"(?:data:\S*,)?[\w+/=-]{129,}|<.* at 0x\w+>", re.ASCII)
 _EXACT = 2**53
 # Text with more distinct values than this is also read as words and parts of words.
 _FEW_VALUES = 50
@@ -41,53 +41,60 @@ class Meaning:
 def read_column(column: pd.Series) -> Meaning:
     """The same values give the same numbers, be they floats, objects, Decimals or text."""
     column = column.reset_index(drop=True)
-    if isinstance(column.dtype, pd.PeriodDtype):
-        column = column.dt.to_timestamp()
-    if column.dtype.kind in "iu" and column.notna().any() and int(column.min()) > _EXACT:
-        column = column - column.min()  # or floats would lose the digits that differ
-    if column.dtype.kind in "biuf":
-        return Meaning([column.to_numpy(dtype=float, na_value=np.nan)])
     if column.dtype.kind == "c":
         return Meaning([column.to_numpy().real, column.to_numpy().imag])
-    if column.dtype.kind in "mM":
-        return _from_times(column)
+    if column.dtype.kind in "biufmM" or isinstance(column.dtype, pd.PeriodDtype):
+        return _from_typed(column)
     column = column.astype(object)
-    present = column.dropna()
-    kind = pd.api.types.infer_dtype(present)
-    if kind in ("date", "datetime", "datetime64"):
-        return _from_times(pd.to_datetime(column, utc=True, errors="coerce"))
-    if kind in ("timedelta", "timedelta64"):
-        return _from_times(pd.to_timedelta(column))
-    if kind in ("boolean", "integer", "floating", "mixed-integer-float", "empty"):
-        return Meaning([present.astype(float).reindex(column.index).to_numpy()])
-    if kind != "string" and present.map(_is_collection).any():
-        return _from_collections(column)
-    return _from_text(present.map(_as_text).astype(object).reindex(column.index))
+    types = [type(cell) for cell in column.to_numpy()]
+    is_text = set(types) == {str}
+    if (matrix := as_matrix(column, gap_marks(None))) is not None and matrix.size:
+        meaning = Meaning(list(matrix.T))
+        if is_text:
+            meaning.details += spelling.text_spelling(column.tolist(), by_position=False)
+    elif not is_text and any(map(is_collection, column)):
+        meaning = _from_collections(column)
+    else:
+        meaning = _from_cells(column)
+    # 1 is not True to whoever gets the frame, nor is None NaN. One type for each says nothing.
+    if not is_text and len(set(zip(types, column.isna(), strict=True))) > column.isna().nunique():
+        meaning.details += spelling.indicators([kind.__name__ for kind in types])
+    return meaning
 
 
-def _is_collection(cell: object) -> bool:
-    return isinstance(cell, list | tuple | set | Mapping) or getattr(cell, "ndim", 0) > 0
+def _from_typed(column: pd.Series) -> Meaning:
+    values = typed(column)
+    assert values is not None
+    if values.dtype.kind == "M":
+        # The hour and the weekday are those of the column's own time zone.
+        return _from_dates(values.dt.tz_convert(getattr(column.dt, "tz", None) or "UTC"))
+    if column.dtype.kind in "iu" and values.abs().max() >= _EXACT:
+        return _from_long_numbers(values, column.astype(object).where(column.notna(), 0))
+    # Arrow tells a null from NaN.
+    is_nan = values.isna() & column.notna()
+    return Meaning([values.to_numpy()], details=[is_nan.to_numpy()] if is_nan.any() else [])
 
 
-def _as_text(cell: object) -> str:
-    if isinstance(cell, bytes):
-        return cell.decode("latin-1")
-    return format(cell, "f") if isinstance(cell, Decimal) else str(cell)
-
-
-def _from_times(column: pd.Series) -> Meaning:
-    seconds = (column - column.min()).dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
-    if column.dtype.kind == "m":
-        return Meaning([seconds])
+def _from_dates(dates: pd.Series) -> Meaning:
+    seconds = (dates - dates.min()).dt.total_seconds().to_numpy(dtype=float, na_value=np.nan)
     # A weekday or an hour is in the seconds too, but no attack would find it there.
-    when = pd.DatetimeIndex(column)
+    when = pd.DatetimeIndex(dates)
     parts = (when.month, when.day, when.hour, when.minute, when.second, when.microsecond)
-    details = [*map(np.asarray, parts), *(when.day_of_week == day for day in range(7))]
-    return Meaning([seconds], details=details)
+    parities = (when.year % 2, when.day % 2, when.second % 2, when.microsecond % 1000 > 0)
+    weekdays = (when.day_of_week == day for day in range(7))
+    return Meaning([seconds], details=list(map(np.asarray, (*parts, *parities, *weekdays))))
+
+
+def _from_long_numbers(values: pd.Series, exact: pd.Series) -> Meaning:
+    """Floats would lose the last digits, and with them all that differs between near numbers."""
+    whole = np.array([int(number) for number in exact], dtype=object)
+    if values.min() > _EXACT:
+        values = values.where(values.isna(), (whole - whole[values.notna()].min()).astype(float))
+    return Meaning([values.to_numpy()], details=digit_details(whole))
 
 
 def _from_collections(column: pd.Series) -> Meaning:
-    """Vectors are spread over a column for each position, and records over one for each key."""
+    """Lists are spread over a column for each position, and records over one for each key."""
 
     def spread(cell: object) -> Mapping[object, object]:
         if isinstance(cell, Mapping):
@@ -100,72 +107,53 @@ def _from_collections(column: pd.Series) -> Meaning:
         return dict(enumerate(items))
 
     meaning = Meaning()
-    for _, part in pd.DataFrame([spread(cell) for cell in column]).items():
-        meaning.extend(read_column(part))
+    for _, part in pd.DataFrame([spread(cell) for cell in column], dtype=object).items():
+        meaning.extend(read_column(part.rename(column.name)))
+    return meaning
+
+
+def _from_cells(column: pd.Series) -> Meaning:
+    """Numbers or dates where most cells hold them; what else the cells say becomes categories."""
+    text = as_text(column, strip=False)
+    cells = text.tolist()
+    if (values := guess_values(column)) is None:
+        return _from_text(text)
+    if values.dtype.kind == "M":
+        meaning = _from_dates(values)
+        meaning.details += spelling.date_spelling(cells, values)
+    else:
+        meaning = Meaning([values.to_numpy()])
+        if values.abs().max() >= _EXACT and text.str.fullmatch(r"\W*\d{16,60}\W*").mean() > 0.5:
+            digits = text.str.replace(r"\D", "", regex=True).str[-60:]
+            meaning = _from_long_numbers(values, digits.replace("", "0"))
+        meaning.details += spelling.number_spelling(cells, values.to_numpy())
+    # A single mark says no more than the flag that every missing number gets.
+    if text[values.isna()].nunique() > 1:
+        meaning.extend(_from_text(text.where(values.isna(), "")))
     return meaning
 
 
 def _from_text(text: pd.Series) -> Meaning:
-    """Numbers or dates where most cells hold them; what else the cells say becomes categories."""
-    for parse in (_parse_numbers, _parse_dates):
-        values = parse(text)
-        # Counting distinct cells lets a column be mostly "?" and still be numbers.
-        if text[values.notna()].nunique() > text.nunique() / 2:
-            meaning = read_column(values)
-            marks = text.where(values.isna())
-            # A single mark says no more than the flag that every missing number gets.
-            if marks[values.isna()].nunique(dropna=False) > 1:
-                meaning.categories += _categories(marks)
-            if parse is _parse_numbers:
-                meaning.details += _trailing_zeros(text.where(values.notna()))
-            return meaning
+    distinct = text.unique()
+    opaque = [cell for cell in distinct if _OPAQUE.fullmatch(cell.strip('" '))]
+    if len(opaque) > (text != "").sum() / 10:
+        raise ValueError(
+            f"The column {text.name!r} holds encoded data or objects, such as {opaque[0][:30]!r}, "
+            "which the attacks cannot read. Decode it into numbers, or leave it out of the release."
+        )
     meaning = Meaning(categories=_categories(text))
-    if text.nunique() > _FEW_VALUES:
+    is_varied = len(distinct) > _FEW_VALUES
+    if is_varied:
         meaning.numbers += _embedded_numbers(text)
+    if is_varied or len(set(map(spelling_key, distinct))) < len(distinct):
+        meaning.details += spelling.text_spelling(text.tolist(), by_position=is_varied)
     return meaning
 
 
-def _parse_numbers(text: pd.Series) -> pd.Series:
-    """By whichever convention for commas reads the most cells."""
-    plain = text.str.strip()
-    spellings = [plain]
-    if plain.str.contains(",", regex=False).any():
-        in_thousands = plain.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", na=False)
-        grouped = plain.mask(in_thousands, plain.str.replace(",", "", regex=False))
-        continental = plain.str.replace(".", "", regex=False).str.replace(",", ".", regex=False)
-        spellings += [grouped, continental]
-    best = max(spellings, key=lambda own: pd.to_numeric(own, errors="coerce").count())
-    # pandas's own parser can be off in the last digit, and Python's is exact.
-    readable = best[pd.to_numeric(best, errors="coerce").notna()]
-    return readable.map(float).astype(float).reindex(text.index)
-
-
-def _parse_dates(text: pd.Series) -> pd.Series:
-    dates = text.where(text.str.match(_DATE, na=False))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # that the format had to be guessed
-        readings = [
-            pd.to_datetime(dates, errors="coerce", utc=True, format="ISO8601"),
-            pd.to_datetime(dates, errors="coerce", utc=True),
-            pd.to_datetime(dates, errors="coerce", utc=True, dayfirst=True),
-        ]
-    return max(readings, key=pd.Series.count)
-
-
-def _trailing_zeros(text: pd.Series) -> list[Array]:
-    """The decimals as written, if "1.50" beside "1.5" shows more than the values do."""
-    decimals = text.str.extract(r"[.,](\d*)\s*$", expand=False).fillna("")[text.notna()]
-    written = decimals.str.len()
-    needed = decimals.str.rstrip("0").str.len()
-    if (written == np.maximum(needed, written.min())).all():
-        return []
-    return [written.reindex(text.index, fill_value=-1).to_numpy(dtype=float)]
-
-
 def _embedded_numbers(text: pd.Series) -> list[Array]:
-    """The numbers inside "12.5 kg" or "[0.1, 0.7]", as many as most cells have."""
-    found = [re.findall(_NUMBER, cell) for cell in text.fillna("")]
-    width = int(np.median([len(numbers) for numbers in found]))
+    """The numbers inside "level=12.5" or "(0.1, 0.7)", as many as a quarter of the cells have."""
+    found = [re.findall(_NUMBER, cell) for cell in text]
+    width = int(np.quantile([len(numbers) for numbers in found], 0.75))
     padded = [numbers[:width] + ["nan"] * (width - len(numbers)) for numbers in found]
     return list(np.array(padded, dtype=float).reshape(len(text), width).T)
 
@@ -186,6 +174,6 @@ def _categories(text: pd.Series) -> list[sparse.csr_array]:
                 norm=None,
                 n_features=2**18,
             )
-            counts = sparse.csr_array(hasher.transform(text.fillna("")))
+            counts = sparse.csr_array(hasher.transform(text))
             parts.append(counts[:, np.flatnonzero(np.bincount(counts.indices, minlength=1) > 1)])
     return parts

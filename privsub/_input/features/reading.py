@@ -1,6 +1,6 @@
 """Everything that an attacker can get out of a container, as matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,10 +9,10 @@ from scipy import sparse
 from privsub._input import containers
 from privsub._input.features import reduction
 from privsub._input.features.cleaning import cleaned
-from privsub._input.features.meaning import Meaning, read_column
-from privsub._input.features.precision import precision_details
+from privsub._input.features.meaning import read_column
+from privsub._input.features.precision import number_details
 from privsub._input.features.reduction import MOST_COLUMNS, Pixels
-from privsub._input.types import Array, Data
+from privsub._input.types import Array, Data, Index
 
 # The most values that a sparse table is unpacked to.
 _MOST_DENSE_VALUES = 4e7
@@ -23,12 +23,29 @@ class Features:
     """Released data as numbers. Each part has a row for each of its rows.
 
     ``values`` is finite and dense. If it had to be reduced for that, ``whole`` is the original.
-    ``details`` holds how the values were recorded: their precision, a date's weekday, and so on.
+    ``details`` holds how the values were recorded: their spelling, last digits, weekday and so on.
+    For each column of those two, ``value_sources`` and ``detail_sources`` have the position in
+    ``names`` of the user's column that it came from, or -1 if it has no one source.
     """
 
     values: Array
     whole: sparse.csr_array | Pixels | None = None
     details: Array | None = None
+    names: tuple[str, ...] = ()
+    value_sources: Index = field(default_factory=lambda: np.arange(0))
+    detail_sources: Index = field(default_factory=lambda: np.arange(0))
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """A table's numbers, indicators and details, with the position that each column came from."""
+
+    numbers: Array
+    number_sources: Index
+    categories: sparse.csr_array | None = None
+    category_sources: Index = field(default_factory=lambda: np.arange(0))
+    details: list[tuple[int, Array]] = field(default_factory=list)
+    names: tuple[str, ...] = ()
 
 
 def read_features(data: Data, *, with_details: bool = True) -> Features:
@@ -38,21 +55,36 @@ def read_features(data: Data, *, with_details: bool = True) -> Features:
         data = np.array(data, dtype=object)
     if containers.is_images(data):
         pixels = Pixels(data)
-        values = np.hstack(cleaned(reduction.averaged_down(data)))
-        return Features(values, pixels if pixels.shape[1] > MOST_COLUMNS else None)
-    numbers, rest = _numbers_and_rest(data)
-    details = rest.details + (precision_details(numbers) if with_details else [])
-    values = np.hstack(cleaned(numbers))
-    whole = None
-    if rest.categories:
-        table = reduction.without_empty_columns(sparse.csr_array(sparse.hstack(rest.categories)))
+        values, _ = cleaned(reduction.averaged_down(data))
+        unreduced = pixels if pixels.shape[1] > MOST_COLUMNS else None
+        return Features(values, unreduced, value_sources=np.full(values.shape[1], -1))
+    parts = _parts(data)
+    values, own = cleaned(parts.numbers)
+    sources, whole = parts.number_sources[own], None
+    if parts.categories is not None:
+        table, used = reduction.without_empty_columns(parts.categories)
         width = _dense_width(len(values))
         if table.shape[1] > width:
             whole = sparse.csr_array(sparse.hstack([sparse.csr_array(values), table]))
-        values = np.hstack([values, *cleaned(reduction.folded(table, width))])
-    varying = [np.nan_to_num(detail.astype(float), nan=-1) for detail in details]
-    varying = [detail for detail in varying if np.ptp(detail) > 0]
-    return Features(_varying(values), whole, np.column_stack(varying) if varying else None)
+        dense, kept = reduction.folded(table, width)
+        dense, own = cleaned(dense)
+        values = np.hstack([values, dense])
+        sources = np.r_[sources, np.r_[parts.category_sources[used], -1][kept[own]]]
+    # Constant columns go, as a sparse container would not have had them. One column stays.
+    if not (varies := np.ptp(values, axis=0) > 0).any():
+        values, sources = np.zeros((len(values), 1)), np.array([-1])
+    elif not varies.all():
+        values, sources = values[:, varies], sources[varies]
+    found = number_details(parts.numbers) if with_details else []
+    details = _distinct([*parts.details, *((parts.number_sources[at], own) for at, own in found)])
+    return Features(
+        np.ascontiguousarray(values),
+        whole,
+        np.column_stack([detail for _, detail in details]) if details else None,
+        parts.names,
+        sources,
+        np.array([source for source, _ in details], dtype=np.intp),
+    )
 
 
 def read_index(data: Data) -> Array | None:
@@ -65,32 +97,49 @@ def read_index(data: Data) -> Array | None:
     return read_features(index).values
 
 
-def _numbers_and_rest(data: Data) -> tuple[Array, Meaning]:
-    """The numeric columns as one matrix, and the meaning of the others."""
+def _parts(data: Data) -> _Parts:
     kind = containers.kind_of(data)
     n_rows = containers.count_rows(data)
     if kind == "sparse":
-        table = reduction.without_empty_columns(sparse.csr_array(data, dtype=float))
+        full = sparse.csr_array(data, dtype=float)
+        table, used = reduction.without_empty_columns(full)
+        names = _numbered(full.shape[1] if full.shape[1] <= MOST_COLUMNS else 0)
+        sources = used if names else np.full(len(used), -1)
         if table.shape[1] <= _dense_width(n_rows):
-            return table.toarray(), Meaning()
+            return _Parts(table.toarray(), sources, names=names)
         # A gap or an infinity stands out as a value of its own.
         table.data = np.nan_to_num(table.data, nan=-1, posinf=-2, neginf=-3)
-        return np.empty((n_rows, 0)), Meaning(categories=[table])
+        return _Parts(np.empty((n_rows, 0)), sources[:0], table, sources, names=names)
     if kind in ("array", "tensor") and (array := containers.to_host(data)).dtype.kind == "f":
-        return np.ma.filled(array.astype(float, copy=False), np.nan).reshape(n_rows, -1), Meaning()
-    meaning = Meaning()
-    for column in containers.split_columns(data):
-        meaning.extend(read_column(pd.Series(column)))
-    return np.column_stack([np.empty((n_rows, 0)), *meaning.numbers]), meaning
+        numbers = np.ma.filled(array.astype(float, copy=False), np.nan).reshape(n_rows, -1)
+        return _Parts(numbers, np.arange(numbers.shape[1]), names=_numbered(numbers.shape[1]))
+    columns = [pd.Series(column) for column in containers.split_columns(data)]
+    meanings = list(map(read_column, columns))
+    positions = np.arange(len(columns))
+    categories = [part for meaning in meanings for part in meaning.categories]
+    return _Parts(
+        np.column_stack([np.empty((n_rows, 0)), *(n for own in meanings for n in own.numbers)]),
+        positions.repeat([len(meaning.numbers) for meaning in meanings]),
+        sparse.csr_array(sparse.hstack(categories)) if categories else None,
+        positions.repeat([sum(part.shape[1] for part in own.categories) for own in meanings]),
+        [(at, detail) for at, meaning in enumerate(meanings) for detail in meaning.details],
+        tuple(f"x{at}" if own.name is None else str(own.name) for at, own in enumerate(columns)),
+    )
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"x{position}" for position in range(count))
 
 
 def _dense_width(n_rows: int) -> int:
     return int(np.clip(_MOST_DENSE_VALUES // n_rows, 256, MOST_COLUMNS))
 
 
-def _varying(values: Array) -> Array:
-    """Without constant columns, which a sparse container would not have had. One column stays."""
-    varies = np.ptp(values, axis=0) > 0
-    if not varies.any():
-        return np.zeros((len(values), 1))
-    return np.ascontiguousarray(values if varies.all() else values[:, varies])
+def _distinct(details: list[tuple[int, Array]]) -> list[tuple[int, Array]]:
+    """As floats, without those that are constant or repeat another of the same source."""
+    found = {}
+    for source, detail in details:
+        floats = np.nan_to_num(np.asarray(detail, dtype=float), nan=-1, posinf=-1, neginf=-1)
+        if np.ptp(floats) > 0:
+            found[source, hash(floats.tobytes())] = source, floats
+    return list(found.values())

@@ -46,24 +46,29 @@ def _read(images: Data, rows: Index) -> Array:
     return to_host(take_rows(images, distinct))[order]
 
 
-def without_empty_columns(table: sparse.csr_array) -> sparse.csr_array:
-    """A hashed table has a million columns, and uses few."""
+def without_empty_columns(table: sparse.csr_array) -> tuple[sparse.csr_array, Index]:
+    """The columns in use, and their positions. A hashed table has a million, and uses few."""
     used, positions = np.unique(table.indices, return_inverse=True)
-    return sparse.csr_array((table.data, positions, table.indptr), (table.shape[0], len(used)))
+    shape = (table.shape[0], len(used))
+    return sparse.csr_array((table.data, positions, table.indptr), shape), used
 
 
-def folded(table: sparse.csr_array, width: int) -> Array:
-    """The commonest columns as they are, and the others summed into buckets with random signs."""
+def folded(table: sparse.csr_array, width: int) -> tuple[Array, Index]:
+    """The commonest columns as they are, and the others summed into buckets with random signs.
+
+    The second result has the position that each came from, and -1 for a bucket.
+    """
     check_memory(
         8 * table.shape[0] * min(table.shape[1], width),
         f"Attacking {table.shape[0]:,} sparse rows",
         "Lower max_rows.",
     )
     if table.shape[1] <= width:
-        return table.toarray()
+        return table.toarray(), np.arange(table.shape[1])
     order = np.argsort(-np.bincount(table.indices, minlength=table.shape[1]), kind="stable")
     n_own = 2 * width // 3
     rank = np.arange(len(order))
     target = np.where(rank < n_own, rank, n_own + rank % (width - n_own))
     signs = np.where(rank < n_own, 1.0, np.random.default_rng(0).choice([-1.0, 1.0], len(order)))
-    return (table @ sparse.csr_array((signs, (order, target)), (table.shape[1], width))).toarray()
+    dense = (table @ sparse.csr_array((signs, (order, target)), (table.shape[1], width))).toarray()
+    return dense, np.where(np.arange(width) < n_own, order[:width], -1)
