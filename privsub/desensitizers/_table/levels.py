@@ -1,0 +1,153 @@
+"""A variable's values as levels, which are fine enough to draw from, and bins, which are modelled."""
+
+from typing import TypedDict
+
+import numpy as np
+from scipy.special import ndtri
+
+from privsub._input.types import Array, Index
+from privsub.desensitizers._table.cells import NUMBER, Cells, on_lattice
+
+NO_LEVEL = -1
+_MOST_SINGLE_VALUES = 2048
+_N_INTERVALS = 96
+_MOST_OWN_BINS = 48
+_N_SHARED_BINS = 16
+
+
+class Levels(TypedDict):
+    """The intervals from ``low`` to ``high`` come first, and then a level for each of ``marks``.
+
+    ``pool`` holds the numbers that occur, and ``pool_ends`` their running count. It is empty where
+    they seldom repeat: a copy would then stand out as a cell that had moved.
+    """
+
+    low: Array
+    high: Array
+    marks: Index
+    counts: Array
+    bins: Index
+    homes: Index  # for each bin, the group that it lies in
+    pool: Array
+    pool_ends: Array
+
+
+def find_levels(
+    cells: Cells, groups: Index | None = None, own_bins: int = _MOST_OWN_BINS
+) -> Levels:
+    """Levels for these cells. No level and no bin reaches across two ``groups``."""
+    groups = np.zeros(len(cells.marks), dtype=np.intp) if groups is None else groups
+    is_number, is_mark = cells.marks == NUMBER, cells.marks >= 0
+    distinct, first, counts = np.unique(
+        cells.numbers[is_number], return_index=True, return_counts=True
+    )
+    homes = groups[is_number][first]
+    is_pooled = np.sum(counts == 1) <= max(counts.sum() / 2, 10)
+    starts = _interval_starts(distinct, counts, homes, is_pooled)
+    ends = np.append(starts[1:], len(distinct))[: len(starts)] - 1
+    sizes = np.diff(np.append(0, np.cumsum(counts)[ends]))
+    marks, first, n_marked = np.unique(cells.marks[is_mark], return_index=True, return_counts=True)
+    of_numbers = _ordered_bins(sizes, starts == ends)
+    of_marks = of_numbers.max(initial=-1) + 1 + _mark_bins(n_marked, own_bins)
+    homes = np.append(homes[starts], groups[is_mark][first])
+    keys = np.column_stack([np.append(of_numbers, of_marks), homes])
+    keys, bins = np.unique(keys, axis=0, return_inverse=True)
+    return Levels(
+        low=distinct[starts],
+        high=distinct[ends],
+        marks=marks,
+        counts=np.append(sizes, n_marked).astype(float),
+        bins=bins.ravel(),
+        homes=keys[:, 1].copy(),
+        pool=distinct if is_pooled else distinct[:0].copy(),
+        pool_ends=np.cumsum(counts if is_pooled else counts[:0]),
+    )
+
+
+def _interval_starts(distinct: Array, counts: Array, homes: Index, is_pooled: bool) -> Index:
+    if is_pooled and len(distinct) <= _MOST_SINGLE_VALUES:
+        return np.arange(len(distinct))
+    n_rows = counts.sum()
+    # Intervals are narrower in the tails, where an even draw is furthest from the truth.
+    shares = (1 - np.cos(np.linspace(0, np.pi, min(_N_INTERVALS, n_rows // 4))[1:-1])) / 2
+    ranks = np.clip(np.round(shares * n_rows / 3) * 3, 3, n_rows - 3)
+    common = np.flatnonzero(counts >= max(5, n_rows / 200))
+    gaps = np.diff(distinct)
+    widest = np.argsort(gaps)[-8:]
+    holes = widest[gaps[widest] > np.ptp(distinct) / 10]  # as between -9999 and the real values
+    starts = [[0], np.searchsorted(np.cumsum(counts), ranks, "right"), common, common + 1]
+    found = np.unique(np.concatenate([*starts, holes + 1, np.flatnonzero(np.diff(homes)) + 1]))
+    return found[found < len(distinct)]
+
+
+def _ordered_bins(sizes: Array, is_single: Array) -> Index:
+    n_bins = 24 if sizes.sum() >= 5000 else 16
+    if len(sizes) <= n_bins:
+        return np.arange(len(sizes))
+    # A common value has a bin of its own, and does not use up those of the others.
+    is_common = is_single & (sizes >= sizes.sum() / n_bins)
+    weights = np.where(is_common, np.min(sizes), sizes)
+    shares = (np.cumsum(weights) - weights / 2) / weights.sum()
+    bins = (n_bins * (shares + np.arccos(1 - 2 * shares) / np.pi) / 2).astype(np.intp)
+    return np.append(0, np.cumsum((np.diff(bins) > 0) | is_common[1:] | is_common[:-1]))
+
+
+def _mark_bins(counts: Array, own_bins: int) -> Index:
+    """The commonest marks have a bin each, and the rest share a few."""
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    n_rest = max(len(counts) - own_bins, _N_SHARED_BINS)
+    return np.where(
+        ranks < own_bins, ranks, own_bins + (ranks - own_bins) * _N_SHARED_BINS // n_rest
+    )
+
+
+def level_of(levels: Levels, cells: Cells) -> Index:
+    """Each cell's level. A number takes the nearest, and a mark that has none takes ``NO_LEVEL``."""
+    found = np.full(len(cells.marks), NO_LEVEL)
+    if len(levels["low"]):
+        edges = levels["high"][:-1] / 2 + levels["low"][1:] / 2
+        is_number = cells.marks == NUMBER
+        found[is_number] = np.searchsorted(edges, cells.numbers[is_number])
+    rows = np.flatnonzero(np.isin(cells.marks, levels["marks"]))
+    found[rows] = len(levels["low"]) + np.searchsorted(levels["marks"], cells.marks[rows])
+    return found
+
+
+def bin_of(levels: Levels, found: Index) -> Index:
+    """The bins of these levels, with -1 for ``NO_LEVEL``."""
+    return np.append(levels["bins"], -1)[found]
+
+
+def drawn(levels: Levels, found: Index, luck: Array, step: float) -> Cells:
+    """A value from each of these levels."""
+    n_intervals = len(levels["low"])
+    cells = Cells.of_marks(np.append(np.full(n_intervals, NUMBER), levels["marks"])[found])
+    rows = np.flatnonzero(found < n_intervals)
+    low, high = levels["low"][found[rows]], levels["high"][found[rows]]
+    if len(levels["pool"]):
+        before = np.append(0, levels["pool_ends"])
+        first, last = (np.searchsorted(levels["pool"], end) for end in (low, high))
+        ranks = before[first] + luck[rows] * (before[last + 1] - before[first])
+        cells.numbers[rows] = levels["pool"][np.searchsorted(levels["pool_ends"], ranks, "right")]
+    else:
+        values = on_lattice(low + luck[rows] * (high - low + step) - step / 2, step)
+        cells.numbers[rows] = np.clip(values, low, high)
+    return cells
+
+
+def normal_scores(levels: Levels) -> Array:
+    """Where each level would lie if the numbers were normal. Marks and ``NO_LEVEL`` lie at 0."""
+    counts = levels["counts"][: len(levels["low"])]
+    scores = ndtri((np.cumsum(counts) - counts / 2) / max(counts.sum(), 1))
+    return np.append(scores, np.zeros(len(levels["marks"]) + 1))
+
+
+def coarse_codes(levels: Levels, most: int) -> Index:
+    """For each level and ``NO_LEVEL``, one of about ``most`` codes that can be counted in a table."""
+    n_intervals = len(levels["low"])
+    codes = levels["bins"].copy()
+    n_ordered = codes[:n_intervals].max(initial=-1) + 1
+    n_kept = min(n_ordered, most, 8)
+    codes[:n_intervals] = codes[:n_intervals] * n_kept // max(n_ordered, 1)
+    codes[n_intervals:] = n_kept + np.minimum(codes[n_intervals:] - n_ordered, most - 1)
+    return np.append(codes, 0)

@@ -1,0 +1,147 @@
+"""Walking the chain: each row is dealt a label at random, and changed as little as fits that label.
+
+A step's variable was drawn from its chances given the row's true label and raw cells. It is moved
+to its chances given the dealt label and the repaired cells. If the chances are right, the repaired
+row is a draw for the dealt label, and so is independent of the true one.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from privsub._input.types import Array, Index
+from privsub.desensitizers._table import coupling, habits, links, secret
+from privsub.desensitizers._table.cells import NUMBER, Cells, on_lattice
+from privsub.desensitizers._table.chain import (
+    Chain,
+    Step,
+    bin_chances,
+    cells_of,
+    level_chances,
+    levels_of,
+    raw_levels,
+)
+from privsub.desensitizers._table.levels import NO_LEVEL, bin_of, drawn, level_of
+
+_BLOCK = 8192
+
+
+def repaired(
+    chain: Chain,
+    table: Sequence[Cells],
+    labels: Sequence[Cells],
+    prints: Sequence[bytes],
+    strength: float,
+) -> tuple[list[Cells], Array]:
+    """The new cells, and which rows were repaired. More strength only adds to those."""
+    chosen = secret.uniforms(prints, 1)[:, 0] < strength
+    whole = links.with_families(table, chain["families"])
+    new = [cells.take(slice(None)) for cells in table]
+    for start in range(0, chosen.sum(), _BLOCK):
+        rows = np.flatnonzero(chosen)[start : start + _BLOCK]
+        luck = secret.uniforms([prints[row] for row in rows], 1 + 3 * len(chain["steps"]))
+        walk = _Walk(
+            chain, [cells.take(rows) for cells in whole], [own.take(rows) for own in labels]
+        )
+        for at in range(len(chain["steps"])):
+            walk.step(at, luck[:, 1 + 3 * at : 4 + 3 * at].T)
+        for cells, own in zip(new, walk.new, strict=False):
+            cells.put(rows, own)
+    return new, chosen
+
+
+class _Walk:
+    def __init__(self, chain: Chain, table: list[Cells], labels: list[Cells]) -> None:
+        self.chain, self.steps = chain, chain["steps"]
+        self.raw, self.new = table, [cells.take(slice(None)) for cells in table]
+        self.before = raw_levels(chain, table, labels)
+        self.after = [found.copy() for found in self.before]
+
+    def step(self, at: int, luck: Array) -> None:
+        step = self.steps[at]
+        column = step["column"]
+        if step["role"] == "given":
+            if lookup := self.chain["lookups"].get(column):
+                parent = lookup["parents"][0]
+                moved = self.raw[parent].differ(self.new[parent]) | (self.before[at] == NO_LEVEL)
+                rows = np.flatnonzero(moved & (self.new[parent].marks >= NUMBER))
+                self.new[column].put(rows, links.looked_up(lookup, self.new[parent].take(rows)))
+            self.after[at] = level_of(step["levels"], self.new[column])
+            return
+        is_fresh = self._move_levels(at, luck)
+        moved = np.flatnonzero(is_fresh | (self.after[at] != self.before[at]))
+        if step["role"] == "habit":
+            self._set_habit(step, self.after[at], luck[2])
+        elif step["role"] in ("value", "residual"):
+            size = self.chain["formats"][column]["step"]
+            values = drawn(step["levels"], self.after[at][moved], luck[2, moved], size)
+            if step["role"] == "value":
+                self.new[column].put(moved, values)
+            else:
+                self._apply_formula(step, moved, values)
+
+    def _move_levels(self, at: int, luck: Array) -> Array:
+        """Set the step's new levels, and say which rows' were drawn afresh."""
+        step, before = self.steps[at], self.before[at]
+        levels = step["levels"]
+        is_fresh = (before == NO_LEVEL) | (step["role"] == "label")
+        differs = is_fresh.copy()
+        for other in step["inputs"]:
+            differs |= self.before[other] != self.after[other]
+            if self.steps[other]["role"] == "label":
+                # With no label there is no telling what of the old value is safe to keep.
+                is_fresh |= self.before[other] == NO_LEVEL
+        rows = np.flatnonzero(differs)
+        old = bin_of(levels, before[rows])
+        homes = np.append(levels["homes"], -1)[old]
+        wanted = bin_chances(self.steps, step, self.after, rows, homes)
+        bins = coupling.draw(wanted, luck[0, rows])
+        held = np.flatnonzero(~is_fresh[rows])
+        own = bin_chances(self.steps, step, self.before, rows[held], homes[held])
+        move = coupling.keep_rank if step["role"] == "score" else coupling.keep_value
+        bins[held] = move(old[held], own, wanted[held], luck[0, rows[held]])
+
+        for one in np.unique(bins):
+            members, inside = np.flatnonzero(levels["bins"] == one), rows[bins == one]
+            wanted = level_chances(self.steps, step, self.after, inside, members)
+            picks = coupling.draw(wanted, luck[1, inside])
+            held = np.flatnonzero(~is_fresh[inside] & (old[bins == one] == one))
+            own = level_chances(self.steps, step, self.before, inside[held], members)
+            places = np.searchsorted(members, before[inside[held]])
+            picks[held] = coupling.keep_value(places, own, wanted[held], luck[1, inside[held]])
+            self.after[at][inside] = members[picks]
+        return is_fresh
+
+    def _apply_formula(self, step: Step, moved: Index, values: Cells) -> None:
+        column = step["column"]
+        formula, size = self.chain["formulas"][column], self.chain["formats"][column]["step"]
+        left = cells_of(self.chain, step, self.raw, []).take(slice(None))
+        left.put(moved, values)
+        changes = [self.raw[parent].differ(self.new[parent]) for parent in formula["parents"]]
+        rows = np.union1d(moved, np.flatnonzero(np.any(changes, axis=0)))
+        numbers = on_lattice(links.predicted(formula, self.new, size) + left.numbers, size)[rows]
+        levels = levels_of(self.chain, column)
+        if formula["binding"]:  # A total may lie outside the range that was seen, but not below 0.
+            numbers = np.maximum(numbers, 0 if levels["low"][0] >= 0 else -np.inf)
+        elif len(levels["pool"]):
+            numbers = np.where(np.isnan(numbers), np.nan, habits.nearest(levels["pool"], numbers))
+        else:
+            numbers = _reflected(numbers, levels["low"][0], levels["high"][-1], size)
+        self.new[column].put(rows, Cells(numbers, left.marks[rows]))
+
+    def _set_habit(self, step: Step, found: Index, luck: Array) -> None:
+        column = step["column"]
+        wanted = step["levels"]["marks"][found]
+        have = cells_of(self.chain, step, self.new, []).marks
+        rows = np.flatnonzero((have != wanted) & (have > 0) & (wanted > 0))
+        numbers, own = self.new[column].numbers, self.chain["formats"][column]
+        levels = levels_of(self.chain, column)
+        numbers[rows] = habits.conformed(
+            step["habit"], numbers[rows], wanted[rows], own, levels, luck[rows]
+        )
+
+
+def _reflected(numbers: Array, low: float, high: float, step: float) -> Array:
+    """Into the range, without piling up at its ends, where the moved cells would stand out."""
+    inside = np.clip(numbers, low, high)
+    return np.clip(on_lattice(2 * inside - numbers, step), low, high)
