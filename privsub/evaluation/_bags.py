@@ -81,7 +81,9 @@ class Pooled:
         if not isinstance(estimate, Share) or self.truth.groups is not None:
             return estimate
         counts = np.bincount(codes)
-        recalls = np.bincount(codes, output.argmax(axis=1) == codes)[counts > 0] / counts[counts > 0]
+        recalls = (
+            np.bincount(codes, output.argmax(axis=1) == codes)[counts > 0] / counts[counts > 0]
+        )
         if len(recalls) < _MANY_CLASSES or not np.ptp(recalls):
             return estimate
         # One person's bags tend to be right or wrong together.
@@ -120,7 +122,10 @@ def attack_bags(
         rng = np.random.default_rng([seed, size])
         if deals := _test_bags(label, owners, fold.test, size, rng):
             train, test = _training_bags(label, owners, fold.train, size, rng), np.vstack(deals)
-            lessons[size] = _label_of(label, train), _averaging(np.vstack([train, test]), len(owners))
+            lessons[size] = (
+                _label_of(label, train),
+                _averaging(np.vstack([train, test]), len(owners)),
+            )
             vote = _averaging(test, len(owners)) @ votes
             found[size] = Pooled(
                 Target(_label_of(label, test), take_rows(target.groups, test[:, 0])),

@@ -1,6 +1,6 @@
 """The one attack protocol. The scorer, ``audit`` and the benchmarks all run their attacks here."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 
@@ -132,32 +132,41 @@ class Engine:
     def cross_fit(
         self,
         attackers: Sequence[Attacker],
-        views_for: Callable[[Fold], Views],
+        views_of_folds: Sequence[Views],
         target: Target,
         folds: Sequence[Fold],
+        leave_out: bool = True,
     ) -> list[Result]:
-        """Results on the test rows of all folds together. The first fold narrows the field."""
+        """Results on the test rows of all folds together. The first fold narrows the field.
+
+        With ``leave_out``, a kernel attack that finds a leak goes on to learn from other test rows.
+        """
         results: list[Result] = []
         tested = np.arange(0)
         passed: list[tuple[Fold, Views, list[Result]]] = []
-        for fold in folds:
-            views = views_for(fold)
+        for fold, views in zip(folds, views_of_folds, strict=True):
             tested = np.concatenate([tested, fold.test])
             if results:
                 # The kernel attack tunes afresh: an earlier fold's tuning saw these test rows.
-                tunings = {x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form}
+                tunings = {
+                    x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form
+                }
                 found = self.run(_contenders(results), views, target, fold, tunings)
                 earlier = {result.trial: result.output for result in results}
                 truth = target.take(tested)
                 results = [one.after(earlier[one.trial], truth) for one in found]
             else:
                 results = found = self._scouted(views.trials(attackers), views, target, fold)
-            if len(fold.train) < min(MOST_LANDMARKS, self.max_rows):
+            if leave_out and len(fold.train) < min(MOST_LANDMARKS, self.max_rows):
                 passed.append((fold, views, found))
         kernels = [result for result in results if result.trial.attacker.is_closed_form]
         # Where nothing leaks, the rest of a class leans away from a row that is left out, and the
         # score would fall below chance.
-        if kernels and len(passed) == len(folds) and _lead((best := worst(kernels)).leakage) > _SURE:
+        if (
+            kernels
+            and len(passed) == len(folds)
+            and _lead((best := worst(kernels)).leakage) > _SURE
+        ):
             output = np.concatenate([self._leave_out(best.trial, target, *one) for one in passed])
             results.append(
                 replace(best, output=output, leakage=target.take(tested).leakage(output, False))
@@ -171,11 +180,21 @@ class Engine:
         if not any(trial.attacker.is_closed_form for trial in trials):
             return self.run(trials, views, target, fold)
         trees = [trial for trial in trials if trial.attacker.ignores_scale]
-        results = self.run([trial for trial in trials if trial not in trees], views, target, fold)
+        others = [trial for trial in trials if trial not in trees]
+        if len(fold.train) > MOST_LANDMARKS:
+            few = Fold(fold.train[: max(1500, target.label.n_classes)], fold.test[:1500])
+            others = (
+                _contenders(screened)
+                if (screened := self._screen(others, views, target, few))
+                else others
+            )
+        results = self.run(others, views, target, fold)
         stand_ins = {Trial(scout(), trial.view): trial for trial in trees}
         scouts = self.run(list(stand_ins), views, target, fold)
         bar = _SCOUT_SHARE * worst(results).leakage.excess
-        scouts = [one for one in scouts if one.leakage.excess > bar and _lead(one.leakage) > _PROMISING]
+        scouts = [
+            one for one in scouts if one.leakage.excess > bar and _lead(one.leakage) > _PROMISING
+        ]
         chosen = [stand_ins[trial] for trial in _shortlist(scouts)]
         return results + self.run(chosen, views, target, fold)
 

@@ -8,7 +8,7 @@ from privsub._compose.steps import Steps
 from privsub._input import containers
 from privsub._input.features.reading import Features, read_features, read_index
 from privsub._input.features.reduction import MOST_COLUMNS
-from privsub._input.types import Array, Data, Index
+from privsub._input.types import Array, Column, Data, Index
 
 _MOST_PROBES = 4000
 
@@ -24,24 +24,31 @@ class Release:
     probes: Index
 
     @classmethod
-    def of(cls, data: Data, X: Data = None) -> "Release":
+    def of(cls, data: Data, X: Data | None = None) -> "Release":
         """Features that were made elsewhere, from ``X`` if that is given."""
         data = containers.in_memory(data)
         raw = None if X is None else cls.of(X)
         return cls(data, read_features(data), read_index(data), raw, np.arange(0))
 
 
-def release_rows(steps: Steps, X: Data, n_known: int | None, rng: np.random.Generator) -> Release:
+def release_rows(
+    steps: Steps,
+    X: Data,
+    n_known: int | None,
+    rng: np.random.Generator,
+    private: Column | None = None,
+) -> Release:
     """Run the steps on ``X``, and on made-up rows if ``n_known`` real ones are too few.
 
     An attacker with few rows of their own maps features back badly, which would make whitening
     look like privacy. But they can feed the desensitizer rows of shuffled values, and do so here.
+    Steps that need the ``private`` label are not probed, since a made-up row has none.
     """
     n_rows = containers.count_rows(X)
     width = _table_width(X)
     n_probes = 0 if n_known is None else int(np.clip(3 * width - n_known, 0, _MOST_PROBES))
-    if not n_probes:
-        return Release.of(steps.transform(X), X)
+    if not n_probes or steps.needs_label:
+        return Release.of(steps.transform(X, private), X)
     real = np.broadcast_to(np.arange(n_rows)[:, None], (n_rows, width))
     extended = containers.take_cells(
         X, np.vstack([real, rng.integers(n_rows, size=(n_probes, width))])

@@ -1,6 +1,6 @@
 """The scikit-learn scorer that attacks what an estimator would release."""
 
-import warnings
+from dataclasses import replace
 from typing import ClassVar, Literal, get_args
 
 import numpy as np
@@ -8,20 +8,18 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.metadata_routing import UNUSED, MetadataRequest
 
-from privsub._compose.steps import Steps, released_steps
-from privsub._input.containers import take_rows
-from privsub._input.label import Label
-from privsub._input.labels import ROUTING_FIX, read_attacked, read_groups
+from privsub._compose.steps import released_steps
+from privsub._input.label import MOST_GUESSED_CLASSES, Label, quantity_reading
+from privsub._input.labels import ROUTING_FIX, read_attacked, read_groups, read_labels, read_utility
 from privsub._input.parameters import check_choice, check_count
-from privsub._input.types import Array, Column, Data, LabelKinds, Seed
-from privsub._measures.estimate import Avoidance
+from privsub._input.types import Column, Data, LabelKind, LabelKinds, Seed
 from privsub._measures.measures import privacy_of
 from privsub._state.naming import public
+from privsub._system.errors import SettingError
 from privsub.attacks._registry import Attacks, attackers
-from privsub.evaluation._engine import Engine, Result, Target, fair_output
-from privsub.evaluation._release import release_rows
-from privsub.evaluation._splits import cross_folds, rows_of, too_few_rows
-from privsub.evaluation._views import make_views
+from privsub.evaluation._cross_fitting import CrossFitter
+from privsub.evaluation._engine import Target
+from privsub.evaluation._splits import groups_are_the_label
 
 Metric = Literal["privacy", "neg_balanced_accuracy", "neg_accuracy"]
 
@@ -38,9 +36,9 @@ class MissingPrivateLabel(BaseException):
 class PrivacyAttackScorer(BaseEstimator):
     """Score an estimator by attacking the features that it would release. Greater is more private.
 
-    Attackers are trained and tested by three-fold cross-fitting inside the rows being scored,
-    on the same views as in :func:`audit`. The worst attack on the worst private column counts.
-    A high score is evidence, never proof, and is a mean: ``audit`` also measures what it hides.
+    Attackers are trained and tested by cross-fitting inside the rows being scored, on the same
+    views as in :func:`audit`. The worst attack on the worst private column counts. A high score is
+    evidence, never proof, and is a mean: ``audit`` also measures what it hides.
 
     Turn metadata routing on, and ``sensitive_features`` and ``groups`` reach the scorer unasked.
     For weights, call ``set_score_request(sample_weight=True)``.
@@ -58,9 +56,13 @@ class PrivacyAttackScorer(BaseEstimator):
         or contains a desensitizer.
     random_state : int, RandomState or None, default=0
     sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
-    max_rows : int, default=4000
-        An attacker trains on at most this many rows, taken from the largest classes last, and
-        cross-fitting stops once as many have been tested. An attacker with more may do better.
+    max_rows : int, optional
+        The most rows that an attacker trains on, taken from the largest classes last, and that
+        are tested. By default the kernel, linear, MLP and tree attacks train on up to 20,000, the
+        others on 4,000, and 4,000 are tested.
+    pool : int, default=1
+        How many rows of one person the attacker sees together. ``groups`` says whose they are;
+        without it, each private class is taken for one person.
 
     Examples
     --------
@@ -87,7 +89,8 @@ class PrivacyAttackScorer(BaseEstimator):
         step: str | int | None = None,
         random_state: Seed = 0,
         sensitive_type: LabelKinds = "auto",
-        max_rows: int = 4000,
+        max_rows: int | None = None,
+        pool: int = 1,
     ) -> None:
         self.attack = attack
         self.metric = metric
@@ -95,6 +98,7 @@ class PrivacyAttackScorer(BaseEstimator):
         self.random_state = random_state
         self.sensitive_type = sensitive_type
         self.max_rows = max_rows
+        self.pool = pool
 
     def __call__(
         self,
@@ -128,7 +132,9 @@ class PrivacyAttackScorer(BaseEstimator):
     ) -> float:
         """Attack a fitted estimator on rows that did not fit it.
 
-        With ``groups``, no attacker is tested on a group that it was trained on.
+        With ``groups``, no attacker is tested on a group that it was trained on. If the groups
+        are the private label itself, it learns from each person's earlier rows of each class of
+        ``y``, and names their later ones.
         """
         if sensitive_features is None:
             raise MissingPrivateLabel(
@@ -136,17 +142,29 @@ class PrivacyAttackScorer(BaseEstimator):
                 "A prefixed name such as step__sensitive_features never reaches a scorer."
             )
         self._check_parameters()
-        labels = read_attacked(sensitive_features, X, self.sensitive_type, sample_weight)
+        labels = _read_private(sensitive_features, X, self.sensitive_type, sample_weight)
         group_codes = read_groups(groups, X)
-        steps = released_steps(estimator, self.step)
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
         for label in labels:
             if label.continuous and self.metric != "privacy":
                 raise ValueError(
                     f"metric={self.metric!r} needs classes, and {label.name} is continuous. "
                     "Use metric='privacy'."
                 )
-        return min(self._score_one(steps, X, Target(label, group_codes), seed) for label in labels)
+            if label.continuous and self.pool > 1 and groups is None:
+                raise MissingPrivateLabel(
+                    f"pool={self.pool} needs groups to say whose rows are whose, since "
+                    f"{label.name} is continuous. Pass groups=person beside sensitive_features."
+                )
+        fitter = CrossFitter(
+            attackers(self.attack),
+            released_steps(estimator, self.step),
+            X,
+            sensitive_features,
+            self.max_rows,
+            self.pool,
+            check_random_state(self.random_state).randint(2**31 - 1),
+        )
+        return min(self._score_one(fitter, Target(label, group_codes), y) for label in labels)
 
     def get_metadata_routing(self) -> MetadataRequest:
         """Request the labels. A search asks before it fits, so a bad parameter stops it here."""
@@ -156,55 +174,53 @@ class PrivacyAttackScorer(BaseEstimator):
     def _check_parameters(self) -> None:
         attackers(self.attack)
         check_choice("metric", self.metric, get_args(Metric))
-        check_count("max_rows", self.max_rows, 10)
+        check_count("max_rows", self.max_rows, 10, also=[None])
+        check_count("pool", self.pool, 1)
 
-    def _score_one(self, steps: Steps, X: Data, target: Target, seed: int) -> float:
-        rng = np.random.default_rng(seed)
-        folds, note = cross_folds(target.label, target.groups, self.max_rows, rng)
-        if note:
-            warnings.warn(note, UserWarning, stacklevel=2)
-        # Only rows that an attacker will meet are transformed.
-        rows = rows_of(folds)
-        release = release_rows(steps, take_rows(X, rows), len(folds[0].train), rng)
-        results = Engine(seed, self.max_rows).cross_fit(
-            attackers(self.attack),
-            lambda fold: make_views(release, fold.train),
-            target.take(rows),
-            [fold.among(rows) for fold in folds],
-        )
-        truth = target.take(np.concatenate([fold.test for fold in folds]))
-        _warn_if_unreliable(truth, results)
-        output = fair_output(results)
+    def _score_one(self, fitter: CrossFitter, target: Target, y: Column | None) -> float:
+        label = target.label
+        is_who = groups_are_the_label(label, target.groups)
+        if is_who:
+            found = fitter.name_new_people(label, _read_spells(y, fitter.X))
+        else:
+            found = fitter.attack(target)
         if self.metric == "neg_accuracy":
-            return -_accuracy(truth.label, output, target.label)
-        leakage = truth.leakage(output)
+            return -found.accuracy(label)
         if self.metric == "neg_balanced_accuracy":
-            return -leakage.value
-        return privacy_of(leakage.value, leakage.chance)
+            return -found.leakage.value
+        leakages = [found.leakage]
+        quantity = None if is_who else quantity_reading(label)
+        if quantity is not None and found.may_be_outdone_by(quantity):
+            leakages.append(fitter.attack(Target(quantity, target.groups), warn=False).leakage)
+        return min(privacy_of(leakage.value, leakage.chance) for leakage in leakages)
 
 
-def _accuracy(truth: Label, output: Array, everyone: Label) -> float:
-    """Plain accuracy, at the class shares of all the rows and not of those sampled."""
-    known = everyone.take(np.flatnonzero(everyone.known))
-    wanted, sampled = (np.bincount(x.values, x.row_weights)[truth.values] for x in (known, truth))
-    hits = truth.values == output.argmax(axis=1)
-    return float(np.average(hits, weights=truth.row_weights * wanted / sampled))
-
-
-def _warn_if_unreliable(truth: Target, results: list[Result]) -> None:
-    name = truth.label.name
-    if detail := too_few_rows(truth.label, truth.groups):
-        warnings.warn(
-            f"This fold is too small for its privacy score on {name} to mean much: {detail}. "
-            "A weakly trained attacker makes features look more private than they are. Use fewer "
-            "folds or more data.",
-            UserWarning,
-            stacklevel=2,
+def _read_private(
+    private: Column, X: Data, kinds: LabelKinds, weights: Column | None
+) -> list[Label]:
+    """Many whole numbers are attacked both ways, since a refusal would only be a NaN to a search."""
+    try:
+        return read_attacked(private, X, kinds, weights)
+    except SettingError:
+        read = read_labels(
+            private, argument="the private label", label_type=kinds, allow_unknown=True
         )
-    if any(isinstance(result.leakage, Avoidance) for result in results):
-        warnings.warn(
-            f"An attack on {name} scored far below chance. That is a leak, and is counted "
-            "as one. It happens on the rows that fitted the desensitizer: score other rows.",
-            UserWarning,
-            stacklevel=2,
-        )
+    # Numbers that seldom repeat cannot be learnt as classes.
+    told: list[LabelKind] = [
+        "continuous"
+        if one.guessed and one.n_classes > max(MOST_GUESSED_CLASSES, np.sum(one.known) / 3)
+        else one.kind
+        for one in read
+    ]
+    return [
+        replace(label, guessed=one.guessed and not label.continuous)
+        for label, one in zip(read_attacked(private, X, told, weights), read, strict=True)
+    ]
+
+
+def _read_spells(y: Column | None, X: Data) -> list[Label]:
+    """``y`` only divides a person's rows into spells, so it is no loss if its kind is unclear."""
+    try:
+        return [] if y is None else read_utility(y, X, allow_unknown=True)
+    except SettingError:
+        return []

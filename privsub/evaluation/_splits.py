@@ -121,7 +121,9 @@ def _places(codes: Index) -> tuple[Index, Index]:
     return ranks, np.bincount(codes)[codes]
 
 
-def testable_split(label: Label, groups: Index | None, split: Split, new_people: bool = False) -> tuple[Split, str | None]:
+def testable_split(
+    label: Label, groups: Index | None, split: Split, new_people: bool = False
+) -> tuple[Split, str | None]:
     """The rows on which ``label`` can be learnt and tested, and a note on any class left out."""
     _attackable_rows(label, groups)  # for its clearer refusals
     usable = label.usable
@@ -160,19 +162,28 @@ def sampled_fold(
 
 
 def cross_folds(
-    label: Label, groups: Index | None, max_rows: int, rng: np.random.Generator
+    label: Label,
+    groups: Index | None,
+    most: tuple[int, int],
+    rng: np.random.Generator,
+    pool: int = 1,
 ) -> tuple[list[Fold], str | None]:
-    """Up to three folds, but no more than it takes to test ``max_rows``; and a note as above."""
+    """Up to three folds, but no more than it takes to test ``most[1]`` rows; and a note as above.
+
+    With a ``pool``, an owner's test rows are kept in bags of that size, not thinned at random.
+    """
     rows, note = _attackable_rows(label, groups)
     folds: list[Fold] = []
     scorable = False
     for part in split_rows(strata_of(label)[rows], np.ones(_N_FOLDS), rng, take_rows(groups, rows)):
-        fold = sampled_fold(label, np.delete(rows, part), rows[part], (max_rows, max_rows), rng)
+        fold = sampled_fold(label, np.delete(rows, part), rows[part], most, rng)
+        if pool > 1 and groups is not None and len(part) > most[1]:
+            fold = Fold(fold.train, _in_bags(label, groups, rows[part], pool, most[1], rng))
         if len(fold.test) and len(np.unique(label.values[fold.train])) > 1:
             folds.append(fold)
             tested = np.concatenate([fold.test for fold in folds])
             scorable = label.continuous or len(np.unique(label.values[tested])) > 1
-        if scorable and sum(len(fold.test) for fold in folds) >= max_rows:
+        if scorable and sum(len(fold.test) for fold in folds) >= most[1]:
             break
     if not scorable or len(rows) < 2 * _N_FOLDS:
         raise ValueError(
@@ -180,6 +191,25 @@ def cross_folds(
             f"{label.name}. Use fewer folds or more data."
         )
     return folds, note
+
+
+def _in_bags(
+    label: Label, groups: Index, rows: Index, pool: int, size: int, rng: np.random.Generator
+) -> Index:
+    """``size`` of the rows: everyone's first bag before anyone's second, and classes in turn."""
+    _, first, owners = np.unique(groups[rows], return_index=True, return_inverse=True)
+    turn = rank_within(strata_of(label)[rows[first]], rng)[owners]
+    order = np.lexsort((owners, turn, rank_within(owners, rng) // pool))
+    return rng.permutation(rows[order[:size]])
+
+
+def later_rows_fold(
+    label: Label, utility: Sequence[Label], most: tuple[int, int], rng: np.random.Generator
+) -> Fold:
+    """The one fold in which each person, who is a class, is named from their earlier rows."""
+    rows = np.flatnonzero(label.usable)
+    split = new_people_split(label.values[rows], [y.take(rows) for y in utility], False, rng)
+    return sampled_fold(label, rows[split.train], rows[split.test], most, rng)
 
 
 def rows_of(folds: Sequence[Fold]) -> Index:

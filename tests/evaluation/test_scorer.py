@@ -113,8 +113,7 @@ def test_groups_stop_an_attacker_from_recognising_a_patient():
     X = rng.normal(size=(150, 8))[patient] + rng.normal(0, 0.01, (600, 8))
     assert score(X, patient % 2, "svm") < 0.2
     assert score(X, patient % 2, "svm", groups=patient) > 0.7
-    with pytest.raises(ValueError, match=r"only one group.*omit groups"):
-        score(X, patient, groups=patient)
+    assert score(X, patient, "kernel", groups=patient) < 0.1
 
 
 def test_hundreds_of_classes_are_attacked():
@@ -215,7 +214,7 @@ def test_folds_that_cannot_be_scored_say_why():
         score(X[:4], [0, 0, 1, 1])
     with pytest.warns(UserWarning, match="too small"):
         score(X[:30], private[:30])
-    with pytest.warns(UserWarning, match=r"only one row here \(such as \[9\]\)"):
+    with pytest.warns(UserWarning, match="only one row here"):
         assert score(X, np.r_[9, private[1:]]) < 0.05
 
 
