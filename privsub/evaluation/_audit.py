@@ -12,7 +12,7 @@ from privsub._input import containers
 from privsub._input.containers import take_rows
 from privsub._input.label import Label
 from privsub._input.label_checks import check_rows_match
-from privsub._input.labels import read_attacked, read_groups, read_utility
+from privsub._input.labels import read_attacked, read_groups, read_labels, read_utility
 from privsub._input.parameters import check_confidence, check_count, check_number, check_that
 from privsub._input.types import Column, Data, Index, LabelKinds, Seed
 from privsub._state.naming import public
@@ -26,9 +26,9 @@ from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
 from privsub.evaluation._neighbours import neighbour_records
 from privsub.evaluation._outcome import decide
 from privsub.evaluation._release import Release, release_rows
-from privsub.evaluation._sample import Sample, plan_sample
+from privsub.evaluation._sample import Sample, plan_sample, plan_split
 from privsub.evaluation._scene import scene_of
-from privsub.evaluation._splits import Fold, strict_split
+from privsub.evaluation._splits import Fold
 from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring
 from privsub.evaluation._views import make_views
 from privsub.report._certificate import Certificate
@@ -83,7 +83,9 @@ def audit(
         The private label. Each column is attacked, and so is their intersection. Attackers use
         only the rows where it is known.
     groups : array-like, optional
-        The person or recording of each row. A group is never split.
+        The person or recording of each row. A group is never split, and its rows are also attacked
+        together. If it is the private label itself, the audit is about new people: half of them
+        fit the estimator, and the others are named in their later rows from their earlier ones.
     prefit : bool, default=False
         Use the estimator as it is. The rows must then be ones that did not fit it; 60% of them
         train the attackers and 40% test them.
@@ -142,6 +144,8 @@ def audit(
     scorers = read_scoring(scoring)
     if sensitive_features is None:
         raise ValueError("sensitive_features is missing: pass the private label to attack.")
+    if sensitive_type == "auto":
+        sensitive_type = _kinds_beside(groups, sensitive_features, X)
     private = read_attacked(sensitive_features, X, sensitive_type, sample_weight)
     utility = [] if y is None else read_utility(y, X, utility_type, allow_unknown=True)
     others = (
@@ -154,7 +158,7 @@ def audit(
     rng = np.random.default_rng(seed)
 
     is_estimator = _is_estimator(estimator)
-    split = strict_split([*private, *utility], group_codes, is_estimator and not prefit, rng)
+    split = plan_split(private, utility or others, group_codes, is_estimator and not prefit, rng)
     sample = plan_sample(X, private, group_codes, split, max_rows, rng)
     steps = None
     if is_estimator and prefit:
@@ -191,7 +195,7 @@ def audit(
         )
         assessments = [
             assessor.assess(
-                Target(plan.label, group_codes).take(rows),
+                Target(plan.label, None if plan.new_people else group_codes).take(rows),
                 plan.fresh.among(rows),
                 plan.fitting and plan.fitting.among(rows),
                 scene_of(
@@ -212,10 +216,10 @@ def audit(
         scored = _utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
 
     limit = None if max_leakage is None else float(max_leakage)
-    decisions = [decide(found, confidence, limit) for found in assessments]
     last = steps.transformers[-1] if steps and steps.transformers else None
     certificate = getattr(last, "certificate_", None)
     certificate = certificate if isinstance(certificate, Certificate) else None
+    decisions = [decide(found, confidence, limit, certificate) for found in assessments]
     fitted_on_rows = False if len(split.fit) else None
     notes = [note for one in decisions for note in _caveats.of_findings(one, certificate)]
     if fitted_on_rows is None and _caveats.were_fitted(release, [x.take(rows) for x in private]):
@@ -235,6 +239,21 @@ def audit(
         confidence=confidence,
         certificate=certificate,
     )
+
+
+def _kinds_beside(groups: Column, private: Data, X: Data) -> LabelKinds:
+    """Numbers that are also the groups stand for people, and are no quantity."""
+    if groups is None:
+        return "auto"
+    people, *others = read_labels(groups, X, argument="groups", label_type="categorical")
+    columns = read_labels(private, X, label_type="categorical", allow_unknown=True)
+    return [
+        "categorical"
+        if not others and np.array_equal(x.take(rows).decoded(), people.take(rows).decoded())
+        else "auto"
+        for x in columns
+        for rows in [np.flatnonzero(x.known)]
+    ]
 
 
 def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:

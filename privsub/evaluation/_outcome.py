@@ -1,14 +1,15 @@
 """What the checks come to. ``decide`` is the one place that says whether a release may go ahead."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from privsub._measures.measures import Measure, leakage_measure
 from privsub.evaluation._assessment import Assessment, Looks
 from privsub.evaluation._checks.classes import class_records
 from privsub.evaluation._checks.exposure import CERTAIN
 from privsub.evaluation._checks.finding import Finding
-from privsub.evaluation._checks.registry import EXPOSED_ROWS, LEAKAGE, Check
+from privsub.evaluation._checks.registry import EXPOSED_ROWS, LEAKAGE, POOLED_ROWS, Check
 from privsub.evaluation._engine import worst
+from privsub.report._certificate import Certificate
 from privsub.report._records import ClassRecord, Outcome
 
 # All of these are shares of the way from chance to a perfect attack.
@@ -22,7 +23,7 @@ _GIVEN_AWAY = 0.5
 _BESIDE_Y = 0.1
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reading:
     """The look that stands for a check, and what it shows."""
 
@@ -50,7 +51,8 @@ class Reading:
 class Decision:
     """On one label. ``cause`` is the reading that best explains it.
 
-    ``at_most`` is the one-sided confidence limit of the leakage.
+    ``at_most`` is the one-sided confidence limit of the leakage. The limit on it is ``proved``
+    if a certificate shows it, and no attack here belies that.
     """
 
     found: Assessment
@@ -60,6 +62,7 @@ class Decision:
     at_most: float
     limit: float | None
     passed: bool | None
+    proved: bool
     allows_release: bool
     cause: Reading
 
@@ -68,11 +71,21 @@ class Decision:
         return self.found.evidence.target.label.name
 
 
-def decide(found: Assessment, confidence: float, limit: float | None) -> Decision:
+def decide(
+    found: Assessment, confidence: float, limit: float | None, certificate: Certificate | None
+) -> Decision:
     """The outcome, whether the limit is met, and whether the release may go ahead."""
     readings = {
         check: _read(check, looks, found.risk * check.share) for check, looks in found.looks.items()
     }
+    if POOLED_ROWS in readings and any(
+        x.decides and x.outcome == "leaks" for x in readings.values()
+    ):
+        # Once a leak is certain there is no false alarm left to guard against, and the few large
+        # bags, which show most, need no allowance for the number of looks.
+        pooled = found.looks[POOLED_ROWS]
+        each = [replace(finding, share=1) for finding in pooled.findings]
+        readings[POOLED_ROWS] = _read(POOLED_ROWS, Looks(pooled.evidence, each), found.risk / 5)
     deciding = [reading for reading in readings.values() if reading.decides]
     leaks = [reading for reading in deciding if reading.outcome == "leaks"]
     classes = class_records(found.evidence, confidence)
@@ -93,16 +106,20 @@ def decide(found: Assessment, confidence: float, limit: float | None) -> Decisio
     allowed = outcome != "leaks" and doubt <= (_TOO_WIDE_FOR_ANYTHING if blind else _TOO_WIDE)
     causes = [average] if average.outcome == "leaks" else leaks
 
-    passed = None
+    passed, proved = None, False
     if limit is not None:
         most = _excess(limit, chance)
-        breaches = [reading for reading in deciding if _breaks(reading, most)]
+        bounds = {} if certificate is None else certificate.bounds
+        proved = bounds.get(found.evidence.target.label.name, 2) <= limit and average.low <= limit
+        breaches = [reading for reading in deciding if _breaks(reading, most, proved)]
         class_breaks = any(x["low"] - x["false_alarms"] > most for x in exposed)
-        allowed = passed = at_most <= limit and not breaches and not class_breaks
-        if breaches and average.value <= limit:
+        allowed = passed = (proved or at_most <= limit) and not breaches and not class_breaks
+        if breaches and average not in breaches:
             causes = breaches
     cause = max(causes, key=lambda reading: reading.sure_excess, default=average)
-    return Decision(found, readings, classes, outcome, at_most, limit, passed, allowed, cause)
+    return Decision(
+        found, readings, classes, outcome, at_most, limit, passed, proved, allowed, cause
+    )
 
 
 def _read(check: Check, looks: Looks, risk: float) -> Reading:
@@ -133,19 +150,25 @@ def _read(check: Check, looks: Looks, risk: float) -> Reading:
     return Reading(check, finding, measure, low, high, outcome, decides, limited, words)
 
 
-def _breaks(reading: Reading, most: float) -> bool:
-    """Whether a check is past a limit that lies ``most`` of the way to a perfect attack."""
-    estimate = reading.finding.estimate
+def _breaks(reading: Reading, most: float, proved: bool) -> bool:
+    """Whether a check is past a limit that lies ``most`` of the way to a perfect attack.
+
+    A proved release is made to spend its whole limit, so its easier rows always lie above it.
+    """
+    finding, estimate = reading.finding, reading.finding.estimate
     if not reading.limited or reading.outcome == "none found":
         return False
+    if reading.check is LEAKAGE:
+        return not proved and estimate.excess > most
     if reading.check is EXPOSED_ROWS:
         # The surest rows of any leak lie above its average, so they count only once given away.
         certain = estimate.value >= CERTAIN and estimate.excess > most
         clear = estimate.excess >= _GIVEN_AWAY and reading.sure_excess > most
-        return reading.outcome == "leaks" and (certain or clear)
-    if reading.check.baseline == "y in hand" and not reading.finding.outright:
-        most = max(most, _excess(reading.finding.floor, estimate.chance) + _BESIDE_Y)
-    return (estimate.excess if reading.outcome == "leaks" else reading.sure_excess) > most
+        return reading.outcome == "leaks" and (certain or (clear and not proved))
+    if reading.check.baseline == "y in hand" and not finding.outright:
+        alone = _excess(finding.floor, estimate.chance)
+        most = max(most, alone + (_GIVEN_AWAY * (1 - alone) if proved else _BESIDE_Y))
+    return estimate.excess > most
 
 
 def _at_most(found: Assessment, confidence: float) -> float:

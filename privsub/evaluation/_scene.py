@@ -9,6 +9,7 @@ from privsub._input.label import Label
 from privsub._input.types import Index
 from privsub.evaluation._checks.finding import People, Scene
 from privsub.evaluation._sample import LabelPlan
+from privsub.evaluation._splits import groups_are_the_label
 
 # More classes than this are taken for people, whatever they are called.
 _MOST_CATEGORIES = 10
@@ -43,27 +44,21 @@ def scene_of(
         positions=rows,
         sequence=label,
         learnable=plan.available.train,
-        # An estimator will meet other rows, and a device's stream comes in one piece anyway.
-        order_is_released=not by_estimator and not _are_the_groups(first, groups),
+        # An estimator will meet other rows, in another order.
+        order_is_released=not by_estimator,
         utility_is_released=as_it_stands,
         people=people,
+        new_people=plan.new_people,
         halves_of_one_label=halves_of_one_label(label, utility),
         rereads=first.name if label.continuous and not first.continuous else None,
     )
-
-
-def _are_the_groups(label: Label, groups: Index | None) -> bool:
-    if groups is None or label.continuous:
-        return False
-    pairs = np.unique((groups * label.n_classes + label.values)[label.known])
-    return len(pairs) == len(np.unique(groups[label.known])) == label.n_classes
 
 
 def are_people(label: Label, groups: Index | None) -> People:
     """Whether the classes are people. A report names them only if the answer is no."""
     if label.classes is None:
         return "no"
-    if _are_the_groups(label, groups):
+    if groups_are_the_label(label, groups):
         return "yes"
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label.name).casefold()
     is_category = _CATEGORY.search(name)

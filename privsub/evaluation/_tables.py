@@ -156,9 +156,9 @@ def pooling_records(found: Assessment) -> list[PoolingRecord]:
     single = worst(found.evidence.results).leakage
     by_size = {1: (single.value, found.evidence.label_leakage)}
     pooled = found.looks[POOLED_ROWS].findings if POOLED_ROWS in found.looks else []
-    for finding in sorted(pooled, key=lambda one: one.estimate.value):
-        if finding.size is not None and finding.estimate.chance == single.chance:
-            by_size[finding.size] = finding.estimate.value, finding.baseline
+    for finding in pooled:
+        if finding.size and finding.drawn and finding.estimate.chance == single.chance:
+            by_size[finding.size] = finding.drawn
     name = found.evidence.target.label.name
     return [
         {"label": name, "rows": size, "leakage": max(0.0, value), "label_leakage": baseline}

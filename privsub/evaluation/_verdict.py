@@ -43,8 +43,10 @@ def summary(decision: Decision) -> str:
     found = _found(decision)
     if decision.passed:
         opening = f"These data meet the limit of {limit:.1%}"
-        if decision.outcome == "leaks":
+        if decision.outcome == "leaks" and not decision.proved:
             opening += ", though they leak"
+        if decision.proved:
+            return f"{opening}: the certificate proves it for single rows. Here, {found}."
         return f"{opening}: {found}. That is evidence, not proof."
     if (
         limit is not None

@@ -226,7 +226,7 @@ def test_mistakes_are_named():
         ((None, X, y), {"sensitive_features": None}, "sensitive_features is missing"),
         ((None, X[:9], y[:9]), {"sensitive_features": private[:9]}, "too few rows"),
         ((X[:-1], X, y), {}, "released features"),
-        ((None, X, y), {"groups": private}, "groups"),
+        ((PCA(), X, y), {"groups": private}, "groups"),
         ((None, X, y), {"confidence": 95}, "confidence"),
         ((LogisticRegression(), X, y), {}, "no transform"),
     ]:

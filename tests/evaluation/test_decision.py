@@ -122,3 +122,40 @@ def test_neighbour_recall_is_reported_where_the_width_is_kept():
     assert quick(X, private, estimator=turned).utility == 1
     assert quick(X, private, estimator=rng.normal(size=X.shape)).utility < 0.06
     assert np.isnan(quick(X, private, estimator=FunctionTransformer(lambda X: X[:, :4])).utility)
+
+
+def streams(personal):
+    """40 people with 120 rows each, in order, who differ a little in all that they do."""
+    rng = np.random.default_rng(0)
+    person = np.repeat(np.arange(40), 120)
+    y = rng.integers(2, size=len(person))
+    X = rng.normal(size=(len(y), 6)) + personal * rng.normal(size=(40, 6))[person]
+    return X + 3 * y[:, None], y, person
+
+
+def test_new_people_are_named_from_many_rows_where_one_row_says_little():
+    X, y, person = streams(0.25)
+    report = quick(X, person, y, StandardScaler(), groups=person, max_leakage=0.25)
+    assert (report.chance, report.rows["fit"]) == (1 / 20, 20 * 120)
+    curve = report.to_frame("pooling").set_index("rows")
+    assert curve.leakage[1] < 0.15 < 0.4 < curve.leakage[30]
+    assert curve.label_leakage[30] < 0.2
+    assert (report.passed, "rows of one person" in report.verdict) == (False, True)
+    X, y, person = streams(0)
+    assert quick(X, person, y, groups=person).outcome == "none found"
+
+
+def test_a_label_beside_the_person_is_tested_on_people_whom_the_attacker_never_met():
+    X, y, person = streams(3)
+    private = pd.DataFrame(
+        {"who": person, "sex": np.random.default_rng(0).permutation(40)[person] % 2}
+    )
+    labels = quick(X, private, y, StandardScaler(), "knn", groups=person).to_frame("labels")
+    assert labels.set_index("label").leaks.to_dict() == {"who": True, "sex": False}
+
+
+def test_a_sample_of_a_large_table_keeps_enough_of_some_people_to_pool():
+    rng, X, _ = noise(40_000)
+    person = rng.permutation(len(X)) % 1000
+    report = quick(X + 0.3 * (person % 2)[:, None], person % 2, groups=person, max_rows=2000)
+    assert report.to_frame("pooling").set_index("rows").leakage[30] > 0.75

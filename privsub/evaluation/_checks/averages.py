@@ -47,7 +47,7 @@ def knowing_utility(evidence: Evidence) -> list[Finding]:
     )
     chosen = [one for one in evidence.attackers if one.name == best.attack][:1]
     if not best.is_clear_leak or best.leakage.interval(1e-4)[0] < (evidence.label_leakage or 0):
-        others = {"linear", "trees", "svm"} - {best.attack}
+        others = {"linear", "trees", "kernel"} - {best.attack}
         chosen += [one for one in evidence.attackers if one.name in others]
     trials = [Trial(one, "within" if one.name == "linear" else "beside") for one in chosen]
     # An attacker is free to ignore y, so the best without it counts too.

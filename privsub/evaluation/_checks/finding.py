@@ -43,6 +43,7 @@ class Finding:
     outright: bool = False
     size: int | None = None  # how many guesses were counted, or how many rows were pooled
     rows: Index = field(default_factory=lambda: np.arange(0))  # the test rows that were exposed
+    drawn: tuple[float, float | None] | None = None  # a curve's point, and that of y alone
 
     @property
     def floor(self) -> float:
@@ -68,6 +69,7 @@ class Scene:
     order_is_released: bool
     utility_is_released: bool
     people: People  # whether the classes are
+    new_people: bool
     # y and the label are two halves of one label, so y is meant to tell which half a row is in.
     halves_of_one_label: bool
     rereads: str | None  # the column of classes that this label reads again, as a quantity
@@ -137,5 +139,5 @@ def attack_utility(
         return []
     one_class_each = np.isin(utility, (0, 1)).all() and (utility.sum(axis=1) == 1).all()
     # On indicators of one label, a linear model can learn all that there is.
-    chosen = attackers("linear" if one_class_each else ["linear", "trees", "svm"])
+    chosen = attackers("linear" if one_class_each else ["linear", "trees", "kernel"])
     return engine.attack(chosen, Views({STANDARDISED: utility}), target, fold)

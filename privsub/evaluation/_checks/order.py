@@ -17,11 +17,11 @@ _MOST_TEST_ROWS = 8000
 
 
 def row_order(evidence: Evidence) -> list[Finding]:
-    """Leakage from the row number alone."""
+    """Leakage from the row number alone. New people's rows must be in order, and are exempt."""
     scene = evidence.scene
     tested = evidence.fold.test[:_MOST_TEST_ROWS]
     truth = evidence.target.take(tested)
-    if np.ptp(truth.label.values) == 0:
+    if np.ptp(truth.label.values) == 0 or scene.new_people:
         return []
     rng = np.random.default_rng(evidence.engine.seed)
     strides = {"neighbours": 1, "turns": _period(scene.sequence, scene.learnable, rng)}
