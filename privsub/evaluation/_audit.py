@@ -1,16 +1,14 @@
 """Every attack at once, by the strict protocol."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from privsub._compose.steps import Steps, fit_released_steps, released_steps
+from privsub._compose.steps import fit_released_steps, released_steps
 from privsub._input import containers
 from privsub._input.containers import take_rows
-from privsub._input.label import Label
 from privsub._input.label_checks import check_rows_match
 from privsub._input.labels import read_attacked, read_groups, read_labels, read_utility
 from privsub._input.parameters import check_confidence, check_count, check_number, check_that
@@ -23,19 +21,15 @@ from privsub.evaluation._assessment import Assessor
 from privsub.evaluation._checks.finding import utility_matrix
 from privsub.evaluation._conclusion import conclude
 from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
-from privsub.evaluation._neighbours import neighbour_records
 from privsub.evaluation._outcome import decide
 from privsub.evaluation._release import Release, release_rows
-from privsub.evaluation._sample import Sample, plan_sample, plan_split
+from privsub.evaluation._sample import plan_sample, plan_split
 from privsub.evaluation._scene import scene_of
-from privsub.evaluation._splits import Fold
-from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring
+from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring, utility_records
 from privsub.evaluation._views import make_views
 from privsub.report._certificate import Certificate
-from privsub.report._records import Note, UtilityRecord
+from privsub.report._records import Note
 from privsub.report._report import PrivacyReport
-
-_LEAST_SCORED = 4
 
 
 @public("privsub")
@@ -170,18 +164,24 @@ def audit(
         metadata = {
             "sensitive_features": sensitive_features,
             "groups": groups,
-            "sample_weight": sample_weight,
+            "sample_weight": private[0].weights,
         }
-        metadata = {
-            name: value if np.isscalar(value) else take_rows(value, own)
-            for name, value in metadata.items()
-        }
+        metadata = {name: take_rows(value, own) for name, value in metadata.items()}
         steps = fit_released_steps(
             estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
         )
-    release = _release(estimator, steps, X, sample, bool(len(split.fit)), rng)
-
     rows = sample.rows
+    raw = take_rows(X, rows)
+    if steps is not None:
+        # The fitting rows map back best, and need no made-up ones however few they are.
+        n_known = None if len(split.fit) else len(sample.known)
+        release = release_rows(steps, raw, n_known, rng, take_rows(sensitive_features, rows))
+    elif estimator is None:
+        release = Release.of(raw)
+    else:
+        check_rows_match(estimator, containers.count_rows(estimator), X, "the released features")
+        release = Release.of(take_rows(estimator, rows), raw)
+
     known = np.searchsorted(rows, sample.known)
     hidden = None if progress is None else not progress
     with progress_bar(total=0, desc="audit", unit="attack", leave=False, disable=hidden) as bar:
@@ -213,7 +213,7 @@ def audit(
         tasks = [
             replace(label, weights=private[0].weights).take(rows) for label in (*utility, *others)
         ]
-        scored = _utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
+        scored = utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
 
     limit = None if max_leakage is None else float(max_leakage)
     last = steps.transformers[-1] if steps and steps.transformers else None
@@ -263,48 +263,6 @@ def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:
         and containers.kind_of(estimator) == "other"
         and (hasattr(type(estimator), "fit") or not hasattr(estimator, "shape"))
     )
-
-
-def _release(
-    given: Data,
-    steps: Steps | None,
-    X: Data,
-    sample: Sample,
-    was_fitted: bool,
-    rng: np.random.Generator,
-) -> Release:
-    """What is released of the sampled rows: by the steps, as ``given`` features, or as they are."""
-    raw = take_rows(X, sample.rows)
-    if steps is not None:
-        # The fitting rows map back best, and need no made-up ones however few they are.
-        return release_rows(steps, raw, None if was_fitted else len(sample.known), rng)
-    if given is None:
-        return Release.of(raw)
-    check_rows_match(given, containers.count_rows(given), X, "the released features")
-    return Release.of(take_rows(given, sample.rows), raw)
-
-
-def _utility_records(
-    judge: UtilityJudge, release: Release, tasks: Sequence[Label], n_seen: int, everyone: Fold
-) -> list[UtilityRecord]:
-    """The first ``n_seen`` tasks are ``y``'s. Each is scored on the rows that have it."""
-    records: list[UtilityRecord] = []
-    for position, label in enumerate(tasks):
-        fold = Fold(*(part[label.known[part]] for part in (everyone.train, everyone.test)))
-        if min(len(fold.train), len(fold.test)) < _LEAST_SCORED:
-            continue
-        before = {} if release.raw is None else judge.scores(release.raw, label, fold)
-        records += [
-            {
-                "label": label.name,
-                "metric": metric,
-                "before": before.get(metric),
-                "after": after,
-                "task": "y" if position < n_seen else "other",
-            }
-            for metric, after in judge.scores(release, label, fold).items()
-        ]
-    return records + neighbour_records(release, np.concatenate([everyone.test, everyone.train]))
 
 
 def _describe(X: Data, groups: Index | None) -> str:

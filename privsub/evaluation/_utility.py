@@ -24,12 +24,15 @@ from privsub._input.label import Label
 from privsub._input.parameters import check_that
 from privsub._input.types import Array, Data, Index
 from privsub._measures.measures import BALANCED_ACCURACY, R_SQUARED, ROC_AUC
+from privsub.evaluation._neighbours import neighbour_records
 from privsub.evaluation._release import Release
 from privsub.evaluation._splits import Fold
+from privsub.report._records import UtilityRecord
 
 Scorer: TypeAlias = Callable[..., float]
 Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer] | None
 
+_LEAST_SCORED = 4
 _CHOOSING_ROWS = 1800
 # Boosting is tried while it has no more (column, tree) pairs than this.
 _MOST_BOOSTED = 600
@@ -60,6 +63,7 @@ class UtilityJudge:
         """By metric: the user's first, and then the usual ones."""
         # The user's own model or metric may name a class, so they get the label as it was given.
         y = label.decoded() if self.scorers or self.model is not None else label.values
+        X: Data
         if self.model is None:
             X, template = self._choose(release.features.values, label, fold.train)
             model = self._fit(
@@ -122,6 +126,29 @@ class UtilityJudge:
             if counts.min() >= 3:
                 return CalibratedClassifierCV(model, cv=StratifiedKFold(3), ensemble=False)
         return model
+
+
+def utility_records(
+    judge: UtilityJudge, release: Release, tasks: Sequence[Label], n_seen: int, everyone: Fold
+) -> list[UtilityRecord]:
+    """The first ``n_seen`` tasks are ``y``'s. Each is scored on the rows that have it."""
+    records: list[UtilityRecord] = []
+    for position, label in enumerate(tasks):
+        fold = Fold(*(part[label.known[part]] for part in (everyone.train, everyone.test)))
+        if min(len(fold.train), len(fold.test)) < _LEAST_SCORED:
+            continue
+        before = {} if release.raw is None else judge.scores(release.raw, label, fold)
+        records += [
+            {
+                "label": label.name,
+                "metric": metric,
+                "before": before.get(metric),
+                "after": after,
+                "task": "y" if position < n_seen else "other",
+            }
+            for metric, after in judge.scores(release, label, fold).items()
+        ]
+    return records + neighbour_records(release, np.concatenate([everyone.test, everyone.train]))
 
 
 def _candidates(values: Array, label: Label, train: Index) -> Iterator[tuple[Array, BaseEstimator]]:

@@ -41,12 +41,12 @@ def curve(records: Sequence[PoolingRecord], chance: float) -> str:
         for one in records
     ]
     parts.append('<text x="185" y="185" text-anchor="middle">rows seen together</text>')
-    series = {
+    series: dict[str, tuple[str, list[float | None]]] = {
         "guess": ("a blind guess", [chance for _ in records]),
         "alone": ("the utility label alone", [one["label_leakage"] for one in records]),
         "data": ("these data", [one["leakage"] for one in records]),
     }
-    legend = []
+    legend: list[str] = []
     for kind, (name, scores) in series.items():
         pairs = zip(records, scores, strict=True)
         points = [f"{x(one['rows'])},{y(score)}" for one, score in pairs if score is not None]

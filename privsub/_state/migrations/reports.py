@@ -54,7 +54,7 @@ def _from_format_2(state: State) -> State:
         "pooling": [record | {"label_leakage": None} for record in old["pooling"]],
         "proxies": [],
     }
-    source = {
+    source: State = {
         "files": [],
         "left_out": {},
         "fitted_on_rows": False if state["rows"]["fit"] else None,
