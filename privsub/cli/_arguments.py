@@ -8,7 +8,8 @@ import privsub
 from privsub.cli._audit import audit
 from privsub.cli._demo import demo
 from privsub.cli._export import export
-from privsub.cli._fit import METHODS, fit
+from privsub.cli._fit import fit
+from privsub.cli._methods import METHODS
 from privsub.cli._transform import transform
 
 
@@ -37,7 +38,11 @@ def make_parser() -> argparse.ArgumentParser:
         _add_table(made[name])
     for name in ("audit", "fit"):
         _add_labels(made[name])
-    for name, kind in (("fit", ".skops"), ("transform", ".csv or .parquet"), ("export", ".onnx")):
+    for name, kind in (
+        ("fit", ".skops (or, with --method table, .csv or .parquet)"),
+        ("transform", ".csv or .parquet"),
+        ("export", ".onnx"),
+    ):
         made[name].add_argument(
             "-o",
             "--output",
@@ -54,19 +59,24 @@ def make_parser() -> argparse.ArgumentParser:
         help="attack this model's output, and not the table as it is",
     )
     add = made["fit"].add_argument
-    add("--method", choices=METHODS, help="by default utility with --utility, and general without")
+    add(
+        "--method",
+        choices=METHODS,
+        help="by default certified with --max-leakage, else utility with --utility, else general",
+    )
     add(
         "--graded",
         action="store_true",
-        help="with the utility method, keep scores that rank, at more leakage",
+        help="release a score that ranks, in place of a decision",
     )
     add(
         "--strength",
         type=float,
-        help="with the general method: more hides more and keeps less (1 by default)",
+        help="with the general or table method: more hides more and keeps less (1 by default)",
     )
     _add_columns(made["fit"], "--use", "use these even though they look like identifiers")
     _add_columns(made["transform"], "--keep", "copy these to the output as they are, such as an id")
+    _add_columns(made["transform"], "--private", "what is private, if the model does not say")
     return parser
 
 
@@ -83,7 +93,7 @@ def _add_labels(parser: argparse.ArgumentParser) -> None:
     _add_columns(parser, "--utility", "what should stay predictable")
     _add_columns(parser, "--drop", "leave these out")
     _add_columns(parser, "--continuous", "labels that are quantities")
-    _add_columns(parser, "--classes", "take each spelling in these for a class, as with codes")
+    _add_columns(parser, "--classes", "labels or codes whose values are classes")
     add = parser.add_argument
     add("--groups", metavar="COLUMN", help="whose row it is, where one person has several")
     add("--weights", metavar="COLUMN", help="how much each row counts")

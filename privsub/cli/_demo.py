@@ -6,40 +6,27 @@ import textwrap
 import pandas as pd
 from sklearn.datasets import load_digits
 
-from privsub import RDCADesensitizer, UtilityDesensitizer, audit
-from privsub.datasets import split_label
-
-_ATTACKS = ("linear", "svm", "knn")
+from privsub import CertifiedDesensitizer, RDCADesensitizer, UtilityDesensitizer, audit
 
 
 def demo(options: argparse.Namespace) -> int:
-    """Desensitize scikit-learn's digits in two ways, and attack both."""
+    """Desensitize scikit-learn's digits in three ways, and attack each."""
     X, digit = load_digits(return_X_y=True)
-    utility, private = split_label(pd.Series(digit), private_classes=range(5, 10))
-    utility, private = utility.rename("digits 0-4"), private.rename("digits 5-9")
+    pair, odd = pd.Series(digit // 2, name="pair"), pd.Series(digit % 2, name="odd")
     _say(
-        f"The task: from {len(X):,} handwritten digits, release features that still tell the "
-        "digits 0-4 apart (utility) but not the digits 5-9 (the private label). Leakage is how "
-        "often the best attacker names the private class, so lower is better."
+        f"The task: from {len(X):,} handwritten digits, release features that still tell which pair "
+        "a digit is in (0-1, 2-3 and so on), but not whether it is odd. Leakage is how often the "
+        "best attacker can tell, and a blind guess scores 50%."
     )
-    rdca, kept = (
-        audit(model, X, utility, sensitive_features=private, attack=_ATTACKS)
-        for model in (RDCADesensitizer(), UtilityDesensitizer())
-    )
-    print(f"{'':22}{'utility':>9}{'leakage':>9}")
-    for name, useful, leakage in (
-        ("raw pixels", rdca.utility_before, rdca.leakage_before),
-        ("RDCADesensitizer", rdca.utility, rdca.leakage),
-        ("UtilityDesensitizer", kept.utility, kept.leakage),
-    ):
-        print(f"{name:22}{useful:9.1%}{leakage:9.1%}")
+    models = (RDCADesensitizer(), CertifiedDesensitizer(max_leakage=0.65), UtilityDesensitizer())
+    reports = [audit(model, X, pair, sensitive_features=odd) for model in models]
+    print(f"{'':42}{'utility':>8}{'leakage':>9}  outcome")
+    print(f"{'raw pixels':42}{reports[0].utility_before:8.1%}{reports[0].leakage_before:9.1%}")
+    for model, report in zip(models, reports, strict=True):
+        print(f"{model!r:42}{report.utility:8.1%}{report.leakage:9.1%}  {report.outcome}")
     print()
-    _say(
-        f"A blind guess scores {kept.chance:.1%}, and the utility label alone gives away "
-        f"{kept.label_leakage:.1%}, since it shows which rows are some digit from 5 to 9. RDCA "
-        "stops linear attackers only. The audit behind the last row follows."
-    )
-    print(kept)
+    _say("RDCA stops linear attackers only. The audit behind the last row follows.")
+    print(reports[-1])
     return 0
 
 

@@ -3,92 +3,86 @@
 import argparse
 
 import numpy as np
-from sklearn import config_context
-from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 import privsub
-from privsub._system.optional import require
-from privsub.cli._columns import Encoding, plan_encoding
+from privsub._input.types import Index
+from privsub._io.models import import_skops, write_model
+from privsub._system.errors import Setting, SettingError
+from privsub.cli._flags import flag_for
 from privsub.cli._labels import Labelled
-from privsub.cli._model_file import save_model
-from privsub.cli._shared import LEAK, audit_rows, check_reports, read_labelled, say_columns
+from privsub.cli._methods import make_desensitizer
+from privsub.cli._reading import read_labelled
+from privsub.cli._reporting import LEAK, check_options, run_audit, say_columns
 
-METHODS = ("utility", "general", "certified", "rdca")
 _HELD_OUT = 0.4
 _MOST_HELD_OUT = 30_000
 
 
 def fit(options: argparse.Namespace) -> int:
-    """Fit a desensitizer on 60% of the rows, save it, and audit it on the others.
+    """Fit a desensitizer on 60% of the rows, audit it on the others, and save it if it passes.
 
-    The exit status is 1 only if --max-leakage is given and not met.
+    If the audit does not allow a release, nothing is saved and the exit status is 1.
     """
-    check_reports(options, [options.data])
-    require("skops.io", extra="cli")
-    table, data = read_labelled(options, Encoding(), strict=True)
-    hide = _desensitizer(data, options)
+    check_options(options, [options.data])
+    file, table, data = read_labelled(options)
+    hide = make_desensitizer(data, options)
+    import_skops()
     own, held = _hold_out(data, options.seed)
-    encoding = plan_encoding(data.features.iloc[own], options.use, options.classes)
-    say_columns(list(table), encoding.remarks | data.remarks)
 
-    X = encoding.prepared(data.features)
-    metadata = data.metadata(own)
-    if not isinstance(hide, privsub.CertifiedDesensitizer):
+    X, metadata = table[data.features], data.metadata(own)
+    codes = [name for name in options.classes if name in X]
+    encoder = privsub.TableEncoder(
+        use=[name for name in options.use if name in X], classes=codes, **file.conventions(X, codes)
+    )
+    encoder.set_output(transform="pandas")  # so that a refusal can name a column
+    encoded = encoder.fit_transform(X.iloc[own], groups=metadata.get("groups"))
+    remarks = {
+        name: f"{remark} (--use keeps it)" if remark.endswith("an identifier") else remark
+        for name, remark in encoder.summary_.items()
+    }
+    say_columns(list(table), data.remarks, remarks)
+    if not has_fit_parameter(hide, "groups"):
         metadata.pop("groups", None)
-    pipeline = Pipeline([("encode", encoding.encoder()), ("hide", hide)])
-    with config_context(enable_metadata_routing=False):
-        pipeline.fit(
-            X.iloc[own], data.y(own), **{f"hide__{name}": value for name, value in metadata.items()}
-        )
-    print(
-        f"Fitted {type(hide).__name__} on {len(own):,} rows. The audit uses {len(held):,} others.\n"
-    )
-    report = audit_rows(pipeline, X, data, held, options)
-    save_model(pipeline, options.private, encoding.dates or [], options.output)
+    try:
+        hide.fit(encoded, data.y(own), **metadata)
+    except SettingError as error:
+        if not any(isinstance(x, Setting) and x.parameter == "max_leakage" for x in error.args):
+            raise
+        print(error.worded(lambda setting: flag_for(setting) or str(setting)))
+        return _not_saved(options)
+    name = type(hide).__name__
+    print(f"Fitted {name} on {len(own):,} rows. The audit uses {len(held):,} others.\n")
+
+    model = Pipeline([("encode", encoder), ("hide", hide.transform_only())])
+    used = X[list(encoder.readings_)]
+    report = run_audit(model, used, data, options, rows=held, remarks=remarks, fitted_on_rows=False)
+    if not report.allows_release:
+        return _not_saved(options)
+    write_model(model, options.output)
     print(f"\nWrote {options.output}.")
-    return LEAK if report.passed is False else 0
+    return 0
 
 
-def _desensitizer(data: Labelled, options: argparse.Namespace) -> BaseEstimator:
-    method = options.method or ("utility" if options.utility else "general")
-    if method == "utility" and not options.utility:
-        raise ValueError("--method utility keeps one task, so name its column with --utility.")
-    serves_a_task = method == "utility" or (method == "certified" and bool(options.utility))
-    if options.graded and method != "utility":
-        raise ValueError("--graded is for --method utility.")
-    if options.strength is not None and (serves_a_task or method == "rdca"):
-        raise ValueError("--strength is for --method general.")
-    if method == "rdca":
-        return privsub.RDCADesensitizer(sensitive_type=data.private_kinds)
-    hide: BaseEstimator
-    if serves_a_task:
-        hide = privsub.UtilityDesensitizer(
-            margin=None if options.graded else "auto", utility_type=data.utility_kinds
-        )
-    else:
-        try:
-            require("torch", extra="torch")
-        except ImportError as error:
-            raise ImportError(f"Name a task with --utility, or install more. {error}") from error
-        hide = privsub.GeneralDesensitizer(
-            strength=1.0 if options.strength is None else options.strength
-        )
-    hide.set_params(sensitive_type=data.private_kinds, random_state=options.seed)
-    return (
-        privsub.CertifiedDesensitizer(hide, random_state=options.seed)
-        if method == "certified"
-        else hide
+def _not_saved(options: argparse.Namespace) -> int:
+    way_out = (
+        "" if options.max_leakage is not None else " To accept some leakage, state --max-leakage."
     )
+    print(f"\n{options.output} was not written.{way_out}")
+    return LEAK
 
 
-def _hold_out(data: Labelled, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    n_rows = len(data.features)
+def _hold_out(data: Labelled, seed: int) -> tuple[Index, Index]:
+    """Rows to fit, which must have the utility label, and others to audit, which need not."""
+    n_rows = len(data.private)
     groups = np.arange(n_rows) if data.groups is None else data.groups.to_numpy()
     if len(set(groups)) < 5:
         raise ValueError("There are too few rows or groups to fit a model and audit it. Give more.")
-    share = min(_HELD_OUT, _MOST_HELD_OUT / n_rows)
-    return next(
-        GroupShuffleSplit(1, test_size=share, random_state=seed).split(groups, groups=groups)
+    split = GroupShuffleSplit(
+        1, test_size=min(_HELD_OUT, _MOST_HELD_OUT / n_rows), random_state=seed
     )
+    own, held = next(split.split(groups, groups=groups))
+    y = data.y(own)
+    return own if y is None else own[y.notna().all(axis=1)], held

@@ -2,25 +2,15 @@
 
 import io
 import os
-import re
 import sys
 import warnings
 from collections.abc import Sequence
 
+from privsub._system.errors import SettingError
 from privsub.cli._arguments import make_parser
+from privsub.cli._flags import flag_for
 
 ERROR = 2
-
-# Messages name Python's parameters, and these are their flags.
-_FLAGS = {
-    r"day_first=True": "--day-first",
-    r"day_first=False": "--month-first",
-    r"sensitive_type='continuous'": "--continuous COLUMN",
-    r"sensitive_type='categorical'": "--classes COLUMN",
-    r"text=\[('.*?')\]": r"--classes \1",
-    r"\b(decimal|encoding|separator|missing|sheet)=": r"--\1 ",
-    r"sensitive_features \(column ('.*?')\)": r"The private column \1",
-}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -46,16 +36,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return ERROR
 
 
-def _describe(error: Exception) -> str:
+def _describe(error: Exception) -> object:
     if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}. Check the path."
+        return f"{error.filename}: {error.strerror}. Nothing was written."
     if isinstance(error, ValueError | TypeError | OSError | ImportError):
-        return str(error)
+        return error
     return f"{type(error).__name__}: {error}. Set PRIVSUB_DEBUG=1 to see where."
 
 
 def _say(kind: str, message: object) -> None:
-    line = " ".join(str(message).split())
-    for parameter, flag in _FLAGS.items():
-        line = re.sub(parameter, flag, line)
-    print(f"privsub: {kind}: {line}", file=sys.stderr, flush=True)
+    if isinstance(message, Warning):
+        message = message.args[0]
+    if isinstance(message, SettingError):
+        message = message.worded(lambda setting: flag_for(setting) or str(setting))
+    print(f"privsub: {kind}: {' '.join(str(message).split())}", file=sys.stderr, flush=True)

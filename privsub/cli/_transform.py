@@ -1,46 +1,46 @@
 """``privsub transform``."""
 
 import argparse
-import re
-import unicodedata
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from privsub.cli._model_file import Model, load_model
-from privsub.cli._output import check_outputs, write_table
-from privsub.cli._shared import open_table
+from privsub._io.output import check_outputs, write_table
+from privsub.cli._kept import check_kept_cells, check_kept_names, letters
+from privsub.cli._model import Model
+from privsub.cli._reading import open_table
 
 
 def transform(options: argparse.Namespace) -> int:
     """Desensitize a table of any size, and write only what may be released."""
     check_outputs([options.output], [options.data, options.model])
-    model = load_model(options.model)
-    read = model.encoding.columns
+    model = Model(options.model)
     keep = list(dict.fromkeys(options.keep))
-    _check_kept(keep, model)
-    file = open_table(options, [*keep, *read])
+    private = [*model.private, *options.private]
+    check_kept_names(keep, private, model.columns)
+    file = open_table(options, keep, model)
+    hidden = set(map(letters, private)) - set(map(letters, model.columns)) if keep else set()
+    labels = [name for name in file.columns if letters(name) in hidden]
     n_rows = 0
     unseen: Counter[str] = Counter()
 
     def released() -> Iterator[pd.DataFrame]:
         nonlocal n_rows
-        chunks = file.chunks(
-            [*keep, *read],
-            verbatim=keep,
-            text=model.encoding.categories,
-            numbers=model.encoding.numbers,
-            progress=True,
-        )
-        for chunk in chunks:
+        copied = [*keep, *labels]
+        columns = [*copied, *model.columns]
+        for chunk in file.stream(columns, verbatim=copied, progress=True, **model.kinds):
+            if not n_rows:
+                check_kept_cells(chunk[keep], chunk[labels] if private else None)
             X = model.input(chunk)
-            for name, known in model.encoding.categories.items():
-                unseen[name] += int((~X[name].isin(known)).sum())
-            Z = np.asarray(model.transformer.transform(X))
-            yield chunk[keep].join(pd.DataFrame(Z).add_prefix("released"))
+            unseen.update(model.count_unseen(X))
+            with model.explaining_versions():
+                Z = model.transformer.transform(X)
+            Z = Z.toarray() if sparse.issparse(Z) else np.asarray(Z)
+            yield chunk[keep].join(pd.DataFrame(Z, chunk.index).add_prefix("released"))
             n_rows += len(chunk)
 
     write_table(released(), options.output)
@@ -52,21 +52,3 @@ def transform(options: argparse.Namespace) -> int:
         )
     print(f"Wrote {n_rows:,} rows to {options.output}.")
     return 0
-
-
-def _check_kept(keep: Sequence[str], model: Model) -> None:
-    """Names are compared by their letters alone, as a file's columns are matched."""
-
-    def letters(name: str) -> str:
-        return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", name).casefold()))
-
-    for name in keep:
-        if re.fullmatch(r"released\d+", name):
-            raise ValueError(f"--keep {name} has the name of an output column. Rename it.")
-        if letters(name) in map(letters, model.private):
-            raise ValueError(f"--keep {name} would write out a private column. Leave it out.")
-        if letters(name) in map(letters, model.encoding.columns):
-            raise ValueError(
-                f"--keep {name} would write out, as it is, a column that the model desensitizes. "
-                "Keep only columns such as an id."
-            )

@@ -13,47 +13,7 @@ from sklearn.preprocessing import FunctionTransformer
 import privsub
 from privsub._io.tables import file as table_file
 from privsub.cli import main
-
-LABELS = ["--private", "sex", "--utility", "rich"]
-
-
-def people(n_rows, seed=0):
-    rng = np.random.default_rng(seed)
-    sex, rich = rng.integers(2, size=(2, n_rows))
-    return pd.DataFrame(
-        {
-            "id": [f"{number:05d}" for number in rng.permutation(n_rows)],
-            "sex": np.array(["F", "M"])[sex],
-            "rich": np.array(["no", "yes"])[rich],
-            "height": (165 + 15 * sex + 4 * rng.normal(size=n_rows)).round(2),
-            "savings": np.where(
-                rng.random(n_rows) < 0.05, np.nan, 5 * rich + rng.normal(size=n_rows)
-            ).round(2),
-            "home town": rng.choice(["Leeds", "York", "?"], n_rows),
-        }
-    )
-
-
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cli")
-    people(800).to_csv(folder / "data.csv", index=False)
-    return folder
-
-
-@pytest.fixture(autouse=True)
-def quick_attacks(monkeypatch, folder):
-    real = privsub.audit
-    monkeypatch.setattr(privsub, "audit", lambda *a, **k: real(*a, attack=["linear", "knn"], **k))
-    monkeypatch.chdir(folder)
-
-
-@pytest.fixture
-def model(folder, capsys):
-    if not (folder / "m.skops").exists():
-        assert main(["fit", "data.csv", *LABELS, "-o", "m.skops"]) == 0
-        (folder / "fit.txt").write_text(capsys.readouterr().out)
-    return "m.skops"
+from tests.cli.common import LABELS, people
 
 
 def test_fit_says_what_it_did_with_each_column_and_ends_with_an_audit(model, folder):
@@ -63,7 +23,7 @@ def test_fit_says_what_it_did_with_each_column_and_ends_with_an_audit(model, fol
         "sex private, with 2 classes",
         "savings numbers, scaled; ",
         "home town text, as 3 indicators",
-        "Privacy audit of the output of ColumnTransformer > UtilityDesensitizer: none found",
+        "Privacy audit of the output of TableEncoder > UtilityDesensitizer: no leak found",
     ):
         assert any(line.startswith(start) for line in lines), start
 
@@ -73,7 +33,7 @@ def test_the_exit_status_guards_a_release(model, folder):
     audit = ["audit", "new.parquet", *LABELS, "--drop", "id"]
     assert main([*audit, "--json", "r.json", "--html", "r.html"]) == 1
     assert privsub.PrivacyReport.from_json(folder / "r.json").leakage > 0.9
-    assert "sex: leaks" in (folder / "r.html").read_text()
+    assert "data.csv" in (folder / "r.html").read_text()
     assert main([*audit, "--max-leakage", "1"]) == 0
     assert main([*audit, "height"]) == 0
     assert main([*audit, "--model", model]) == 0
@@ -94,22 +54,18 @@ def test_transform_streams_what_the_model_gives_and_nothing_else(model, output, 
     )
     pipeline = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
     assert (list(found), found.id.tolist()) == (["id", "released0"], new.id.tolist())
-    assert_allclose(found.released0, pipeline.transform(new.replace("?", ""))[:, 0], atol=1e-9)
+    assert_allclose(found.released0, pipeline.transform(new)[:, 0], atol=1e-9)
 
 
-def test_spellings_are_one_class_unless_asked_and_any_terminal_can_show_them(monkeypatch):
+def test_spellings_are_one_class_and_any_terminal_can_show_them(monkeypatch):
     table = people(200).rename(columns={"height": "Größe"})
     sex = table.sex.map({"F": "female", "M": "male"})
     sex[:3] = ["male.", "\uff4dale", "FEMALE"]
     table.assign(sex=sex).to_csv("spelt.csv", index=False)
-    for flags, words in (
-        ([], b"2 classes; 'male.' is read as 'male'"),
-        (["--classes", "sex"], b"5 "),
-    ):
-        terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
-        monkeypatch.setattr(sys, "stdout", terminal)
-        assert main(["audit", "spelt.csv", "--private", "sex", *flags]) == 1
-        assert b"private, with " + words in terminal.buffer.getvalue()
+    terminal = io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True)
+    monkeypatch.setattr(sys, "stdout", terminal)
+    assert main(["audit", "spelt.csv", "--private", "sex"]) == 1
+    assert b"private, with 2 classes" in terminal.buffer.getvalue()
 
 
 @pytest.mark.parametrize("spell", ["{} cm".format, lambda x: x if x % 1 else "about 170"])
@@ -119,12 +75,15 @@ def test_a_leak_in_untidy_numbers_is_never_passed(spell):
     assert main(["audit", "untidy.csv", *LABELS, "--drop", "id"]) == 1
 
 
-def test_numbered_classes_keep_their_names(capsys):
+def test_numbered_classes_keep_their_names(folder):
     table = people(200)
     table.assign(sex=table.sex.map({"F": 1, "M": 2}).mask(table.index < 5)).to_csv("n.csv")
-    assert main(["audit", "n.csv", "--private", "sex", "--drop", "id", "index"]) == 1
-    recalls = capsys.readouterr().out.partition("Recall by class")[2].splitlines()
-    assert [line.split()[0] for line in recalls[2:4]] == ["1", "2"]
+    assert (
+        main(["audit", "n.csv", "--private", "sex", "--drop", "id", "index", "--json", "r.json"])
+        == 1
+    )
+    classes = privsub.PrivacyReport.from_json(folder / "r.json").to_frame("classes")
+    assert sorted(classes["class"]) == ["1", "2"]
 
 
 def test_serial_numbers_are_not_taken_for_the_dates_of_the_fit(capsys):
@@ -132,7 +91,7 @@ def test_serial_numbers_are_not_taken_for_the_dates_of_the_fit(capsys):
     table = people(200).assign(since=pd.Timestamp("2020-01-01") + pd.to_timedelta(days, "D"))
     table.to_csv("dates.csv", index=False)
     table.assign(since=43831 + days).to_csv("serials.csv", index=False)
-    assert main(["fit", "dates.csv", "--private", "sex", "--method", "rdca", "-o", "d.skops"]) == 0
+    assert main(["fit", "dates.csv", *LABELS, "-o", "d.skops"]) == 0
     assert main(["transform", "d.skops", "dates.csv", "-o", "out.csv"]) == 0
     assert main(["transform", "d.skops", "serials.csv", "-o", "out.csv"]) == 2
     assert "serial number" in capsys.readouterr().err
@@ -167,7 +126,7 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
         ("audit data.csv --private sex --encoding hex", "a known encoding"),
         ("audit data.csv --private sex --html data.csv/r.html", "not a folder that you may write"),
         ("audit data.csv --private sex --json data.csv", "would replace data.csv"),
-        ("audit unclear.csv --private sex", "--decimal '.' or --decimal ','"),
+        ("audit unclear.csv --private sex", "--decimal . or --decimal ,"),
         ("fit data.csv --private sex --method utility -o x.skops", "--utility"),
         ("transform m.skops data.csv -o ./data.csv", "would replace"),
         ("transform m.skops data.csv -o out.xlsx", ".csv or .parquet"),
@@ -196,17 +155,19 @@ def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, m
     table = people(500).assign(person=np.arange(500) // 2, w=2, age=18 + np.arange(500) % 60)
     table.assign(sex=table.sex.mask(table.index % 4 == 0)).to_csv("more.csv", index=False)
     flags = {
-        "rdca": "age --method rdca",
-        "certified": "--utility rich --method certified",
-        None: "age",
+        "rdca": "age --method rdca --continuous age",
+        "certified": "--utility rich",
+        None: "age --continuous age",
     }[method]
     assert (
-        main(f"fit more.csv --groups person --weights w -o x.skops --private sex {flags}".split())
+        main(
+            f"fit more.csv --groups person --weights w --max-leakage 1 -o x.skops --private sex {flags}".split()
+        )
         == 0
     )
     printed = capsys.readouterr().out
     assert "unknown in 125 rows" in printed
-    assert ("Certificate:" if method == "certified" else "private, a quantity") in printed
+    assert ("CertifiedDesensitizer" if method == "certified" else "private, a quantity") in printed
     assert main(["transform", "x.skops", "more.csv", "-o", "out.csv"]) == 0
 
 
@@ -221,11 +182,11 @@ def test_without_torch_a_fit_for_any_task_names_both_ways_out(model, monkeypatch
 def test_export_gives_the_models_output(model):
     runtime = pytest.importorskip("onnxruntime")
     assert main(["export", model, "-o", "m.onnx"]) == 0
-    new = people(20, seed=3).replace("?", "")
+    new = people(20, seed=3)
     session = runtime.InferenceSession("m.onnx")
     pipeline = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
     feed = {
         slot.name: new[[name]].to_numpy(object if "string" in slot.type else np.float64)
-        for slot, name in zip(session.get_inputs(), pipeline.feature_names_in_, strict=True)
+        for slot, name in zip(session.get_inputs(), pipeline[0].readings_, strict=True)
     }
     assert_allclose(session.run(None, feed)[0], pipeline.transform(new), atol=1e-3)
