@@ -1,84 +1,104 @@
-// Builds a form from the inputs of a model that was exported from a frame, and runs it on each edit.
+// Builds a form from an ONNX file of privsub's, and runs the model on each edit.
 // Names and values are only ever set as text, since they come from someone's data.
 "use strict";
 
-const ARRAYS = { float32: Float32Array, float64: Float64Array };
+const ARRAYS = { float32: Float32Array, float64: Float64Array, string: Array };
 const form = document.getElementById("row");
+const main = document.querySelector("main");
+let model = null;
+let queue = Promise.resolve();
 
 function show(id, text) {
   document.getElementById(id).textContent = text;
 }
 
-function addField(input, description) {
-  const choices = new Map(Object.entries(description.choices)).get(input.name);
-  const field = document.createElement(choices ? "select" : "input");
-  if (choices) {
-    field.append(...[...new Set(["", ...choices])].map((choice) => new Option(choice, choice)));
-  } else if (input.type !== "string") {
-    field.type = "number";
-    field.step = "any";
-  }
-  field.value = description.example[input.name] ?? "";
+// One task at a time, so that what is shown belongs to the last edit and the last model.
+function enqueue(task) {
+  queue = queue.then(task).catch((error) => show("status", `No model is open. ${error.message}`));
+}
+
+function addField(column) {
+  const field = makeField(column);
   const label = document.createElement("label");
-  label.append(input.name, field);
+  label.append(column.unit ? `${column.name} (${column.unit})` : column.name, ...field.controls);
   form.append(label);
-  return { input, field };
+  return field;
 }
 
-// A gap is the empty string in a text column, and NaN in a number column.
-function toTensor({ input, field }) {
-  if (input.type === "string") {
-    return new ort.Tensor("string", [field.value], [1, 1]);
-  }
-  if (field.validity.badInput) {
-    throw new Error(`"${input.name}" must be a number.`);
-  }
-  return new ort.Tensor(input.type, ARRAYS[input.type].of(field.valueAsNumber), [1, 1]);
-}
-
-async function desensitize(session, fields) {
-  const feeds = Object.fromEntries(fields.map((one) => [one.input.name, toTensor(one)]));
-  const results = await session.run(feeds);
+async function desensitize({ session, fields }) {
+  // An input takes as many values as it is wide: one column, a vector, or the whole row.
+  const cells = fields.flatMap((field) => field.read());
+  const feeds = session.inputMetadata.map(({ name, type, shape: [, width] }) => [
+    name,
+    new ort.Tensor(type, ARRAYS[type].from(cells.splice(0, width)), [1, width]),
+  ]);
+  const results = await session.run(Object.fromEntries(feeds));
   const values = Array.from(results[session.outputNames[0]].data);
-  if (values.some(Number.isNaN)) {
+  if (!values.every(Number.isFinite)) {
     throw new Error("The model cannot read this row. Fill in each field with a value that it knows.");
   }
   return values;
 }
 
-async function update(session, fields, columns) {
+async function update() {
   try {
-    const values = await desensitize(session, fields);
-    const row = Object.fromEntries(columns.map((name, j) => [name, values[j]]));
-    show("released", JSON.stringify(row, null, 2));
+    const values = await desensitize(model);
+    const lines = model.outputs.map((name, j) => `  ${JSON.stringify(name)}: ${values[j]}`);
+    show("released", `{\n${lines.join(",\n")}\n}`);
   } catch (error) {
     show("released", `Nothing. ${error.message}`);
   }
 }
 
-async function start() {
+async function openModel(readBytes) {
+  main.hidden = true;
+  form.replaceChildren();
+  show("status", "Loading the model…");
   if (typeof ort === "undefined") {
     throw new Error("onnxruntime-web is missing: run npm ci in this folder.");
   }
   if (location.protocol === "file:") {
-    throw new Error("It needs a web server: run python -m http.server in this folder.");
+    throw new Error("This page needs a web server: run python -m http.server in this folder.");
   }
-  const response = await fetch("model.json");
-  if (!response.ok) {
-    throw new Error("The model is missing: run python make_model.py in this folder.");
+  const bytes = new Uint8Array(await readBytes());
+  const metadata = readMetadata(bytes);
+  if (!metadata.has("input_fields")) {
+    throw new Error("This file does not describe its columns. Write it again with privsub export.");
   }
-  const description = await response.json();
-  const session = await ort.InferenceSession.create("model.onnx");
-  const fields = session.inputMetadata.map((input) => addField(input, description));
-  const columns = JSON.parse(description.metadata.output_columns);
-  await update(session, fields, columns);
-  for (const name of ["input", "change"]) {
-    form.addEventListener(name, () => update(session, fields, columns));
+  const [names, columns, outputs] = ["input_columns", "input_fields", "output_columns"].map((key) =>
+    JSON.parse(metadata.get(key)),
+  );
+  if (names.length === 0) {
+    throw new Error("This model takes images, and the page asks only for a row of a table.");
   }
-  form.addEventListener("submit", (event) => event.preventDefault());
-  show("certificate", description.metadata.certificate_text ?? "");
+  const session = await ort.InferenceSession.create(bytes);
+  await model?.session.release();
+  const fields = columns.map((column, j) => addField({ ...column, name: names[j] }));
+  model = { session, fields, outputs };
+  await update();
+  show("certificate", metadata.get("certificate_text") ?? "");
   show("status", "");
-  document.querySelector("main").hidden = false;
+  main.hidden = false;
 }
 
-start().catch((error) => show("status", `The page could not start. ${error.message}`));
+async function fetchModel() {
+  // A browser would otherwise keep the old model after a new export.
+  const response = await fetch("model.onnx", { cache: "no-store" });
+  if (!response.ok) {
+    throw new Error("Choose a file above, or run python make_model.py in this folder.");
+  }
+  return response.arrayBuffer();
+}
+
+for (const name of ["input", "change"]) {
+  form.addEventListener(name, () => enqueue(update));
+}
+form.addEventListener("submit", (event) => event.preventDefault());
+const chooser = document.getElementById("file");
+// Emptied first, so that choosing the same file again, after a new export, counts as a change.
+chooser.addEventListener("click", () => (chooser.value = ""));
+chooser.addEventListener("change", () => {
+  const [file] = chooser.files;
+  if (file) enqueue(() => openModel(() => file.arrayBuffer()));
+});
+enqueue(() => openModel(fetchModel));

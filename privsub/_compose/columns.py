@@ -159,7 +159,7 @@ def _settle(column: InputColumn) -> None:
 def _centre(step: BaseEstimator, position: int) -> float | None:
     for values in map(vars(step).get, _CENTRES):
         if isinstance(values, np.ndarray) and values.shape[-1:] == (step.n_features_in_,):
-            value = values[len(values) // 2, position] if values.ndim > 1 else values[position]
+            value = values[:, position].mean() if values.ndim > 1 else values[position]
             if not isinstance(value, str) and pd.notna(value):
                 return float(value)
     return None

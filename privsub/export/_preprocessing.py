@@ -1,4 +1,4 @@
-"""The scikit-learn steps on numbers that skl2onnx converts only in part.
+"""The scikit-learn steps on numbers that skl2onnx converts only in part, or not at all.
 
 It may round their offsets to float32, and its imputer has no indicator columns.
 """
@@ -7,6 +7,7 @@ from functools import reduce
 
 import numpy as np
 import pandas as pd
+from sklearn.cluster import KMeans
 from sklearn.decomposition import PCA
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_approximation import RBFSampler
@@ -117,6 +118,14 @@ def _power(logarithm: Tensor, exponents: Array) -> Tensor:
     safe = np.where(vanishes, 1, exponents)
     power = ((logarithm * safe).apply("Exp") - 1.0) / safe
     return logarithm.graph.node("Where", [vanishes, logarithm, power])
+
+
+def k_means(step: KMeans, table: Table) -> Table:
+    given = table.numbers().finite()
+    middle = step.cluster_centers_.mean(axis=0, dtype=float)
+    x, centres = given.astype(np.float64) - middle, step.cluster_centers_ - middle
+    squares = (x * x).row_sum() - x @ (2 * centres.T) + np.sum(centres**2, axis=1)
+    return Table([squares.positive_part().apply("Sqrt").astype(given.dtype)])
 
 
 def pca(step: PCA, table: Table) -> Table:

@@ -6,6 +6,7 @@ from functools import partial
 from typing import TypeAlias, TypeVar
 
 from sklearn.base import BaseEstimator
+from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
@@ -34,8 +35,9 @@ def convert_steps(steps: Steps, table: Table, path: Path = ()) -> Table:
 
 def convert(step: BaseEstimator, table: Table, path: Path) -> Table:
     """Write ``step.transform`` into the table's graph."""
-    # PCA has its transform from a private class.
-    owner = "sklearn.PCA" if type(step) is PCA else transform_owner(type(step))
+    # These two have their transform from a private class.
+    kind = type(step)
+    owner = f"sklearn.{kind.__name__}" if kind in (KMeans, PCA) else transform_owner(kind)
     converter = _CONVERTERS.get(owner, _plain(_borrowed.transformer))
     with naming(step, path):
         result = converter(step, table, path)
@@ -128,6 +130,7 @@ _CONVERTERS: dict[str, Converter] = {
     "sklearn.FrozenEstimator": _frozen,
     "sklearn.FunctionTransformer": _plain(_preprocessing.function_transformer),
     "sklearn.KBinsDiscretizer": _plain(_categories.k_bins_discretizer),
+    "sklearn.KMeans": _plain(_preprocessing.k_means),
     "sklearn.MaxAbsScaler": _plain(_preprocessing.max_abs_scaler),
     "sklearn.MinMaxScaler": _plain(_preprocessing.min_max_scaler),
     "sklearn.Normalizer": _plain(_preprocessing.normalizer),

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.calibration import CalibratedClassifierCV
+from sklearn.cluster import KMeans
 from sklearn.compose import ColumnTransformer, make_column_selector
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
@@ -146,6 +147,7 @@ def test_a_category_that_transform_would_refuse_gives_a_row_of_nan():
         Normalizer(),
         PCA(5, whiten=True),
         PolynomialFeatures(),
+        KMeans(3, random_state=0),
         PowerTransformer(),
         RBFSampler(gamma=0.1, n_components=5, random_state=0),
         SimpleImputer(missing_values=X[0, 0], add_indicator=True),

@@ -1,39 +1,43 @@
-"""The example page, and exported models, in Chromium with onnxruntime-web: ``make browser``."""
+"""The example page, and exported models, in Chromium and Firefox: ``make browser``."""
 
 import json
 import os
 import runpy
 import shutil
-import subprocess
-import sys
 import threading
-from functools import partial
+from functools import cache, partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import onnx
 import pandas as pd
 import pytest
+import skops.io
 from selenium import webdriver
 from selenium.webdriver.common.by import By
-from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from privsub import (
+    CertifiedDesensitizer,
     DisPNet,
     GeneralDesensitizer,
     RDCADesensitizer,
+    TableEncoder,
     UtilityDesensitizer,
     to_onnx,
 )
+from privsub.cli import main
 from tests.helpers import leaky_table
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "browser"
-SCRIPT = SimpleNamespace(**runpy.run_path(str(EXAMPLE / "make_model.py")))
 PATIENCE = 120
+TREES = HistGradientBoostingClassifier(max_iter=5)
 FLAGS = [
     "--headless",
     "--disable-gpu",
@@ -44,6 +48,24 @@ FLAGS = [
     "--disable-sync",
     "--disable-dev-shm-usage",
 ]
+# Firefox has settings for the same: it must look up no update, portal or list of its own.
+PREFERENCES = {
+    "network.captive-portal-service.enabled": False,
+    "network.connectivity-service.enabled": False,
+    "services.settings.server": "data:,",
+    "dom.push.connection.enabled": False,
+    "media.gmp-manager.updateEnabled": False,
+}
+SET_VALUE = """
+const [input, value] = arguments;
+input.value = value;
+input.dispatchEvent(new Event("input", { bubbles: true }));
+"""
+RUN_WITH_ZIP = """
+const [zip, done] = arguments;
+model.fields[1].read = () => [zip];
+desensitize(model).then(done);
+"""
 RUN_MODEL = """
 const [file, type, values, shape, done] = arguments;
 const X = new ort.Tensor(type, ARRAYS[type].from(values), shape);
@@ -53,19 +75,34 @@ ort.InferenceSession.create(file)
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium") or shutil.which("google-chrome")
-    chromedriver = shutil.which("chromedriver")
-    assert chromium, "Put chromium on PATH."
-    assert chromedriver, "Put chromedriver on PATH."
+def program(*names):
+    found = next(filter(None, map(shutil.which, names)), None)
+    assert found, f"Put {names[0]} on PATH."
+    return found
+
+
+def chromium():
     options = webdriver.ChromeOptions()
-    options.binary_location = chromium
+    options.binary_location = program("chromium", "google-chrome")
     for flag in FLAGS:
         options.add_argument(flag)
     if hasattr(os, "geteuid") and os.geteuid() == 0:  # where Chromium will not start otherwise
         options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(chromedriver)) as driver:
+    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
+
+
+def firefox():
+    options = webdriver.FirefoxOptions()
+    options.binary_location = program("firefox", "firefox-esr")
+    options.add_argument("-headless")
+    for name, value in PREFERENCES.items():
+        options.set_preference(name, value)
+    return webdriver.Firefox(options, webdriver.FirefoxService(program("geckodriver")))
+
+
+@pytest.fixture(scope="module", params=[chromium, firefox])
+def browser(request):
+    with request.param() as driver:
         driver.set_script_timeout(PATIENCE)
         yield driver
 
@@ -74,8 +111,8 @@ def browser():
 def site(tmp_path):
     """A copy of the page with no model yet, its address, and the requests that it has made."""
     assert (EXAMPLE / "node_modules").is_dir(), "Run: npm ci --prefix examples/browser"
-    for name in ("index.html", "page.css", "page.js"):
-        shutil.copy(EXAMPLE / name, tmp_path)
+    for path in [EXAMPLE / "index.html", EXAMPLE / "page.css", *EXAMPLE.glob("*.js")]:
+        shutil.copy(path, tmp_path)
     (tmp_path / "node_modules").symlink_to(EXAMPLE / "node_modules")
     requests = []
 
@@ -99,88 +136,185 @@ def open_page(browser, site):
     WebDriverWait(browser, PATIENCE).until(lambda _: "Loading" not in text_of(browser, "status"))
 
 
-def fill(browser, row):
-    for label in browser.find_elements(By.TAG_NAME, "label"):
-        value = row[browser.execute_script("return arguments[0].firstChild.data", label)]
-        field = label.find_element(By.XPATH, "*")
-        if field.tag_name == "select":
-            Select(field).select_by_value(value)
+def fields(browser):
+    labels = browser.find_elements(By.CSS_SELECTOR, "form label")
+    name_of = partial(browser.execute_script, "return arguments[0].firstChild.data")
+    return {name_of(label): label.find_elements(By.XPATH, "*") for label in labels}
+
+
+def shown(browser):
+    browser.execute_async_script("queue.then(arguments[0])")
+    return browser.find_element(By.ID, "released").get_attribute("textContent")
+
+
+def released(browser, row):
+    """What the page shows once these values are in its form."""
+    for name, (first, *others) in fields(browser).items():
+        value = row[name]
+        if first.tag_name == "select":
+            choice = ["no", "yes"][int(value)] if isinstance(value, bool) else str(value)
+            known = [option.text for option in Select(first).options]
+            other = "(empty)" if pd.isna(value) else "(another value)"
+            Select(first).select_by_value(choice if choice in known else other)
         else:
-            field.send_keys(Keys.END, 20 * Keys.BACKSPACE, "" if pd.isna(value) else str(value))
+            parts = (
+                ["", ""] if pd.isna(value) else str(value).split(" ") if others else [str(value)]
+            )
+            for control, part in zip([first, *others], parts, strict=False):
+                browser.execute_script(SET_VALUE, control, part)
+    return shown(browser)
 
 
-def test_the_page_shows_each_rows_cell_and_sends_nothing(browser, site):
-    subprocess.run([sys.executable, EXAMPLE / "make_model.py", site.folder], check=True)
-    model = SCRIPT.fit()
+def assert_shows(browser, model, rows, tolerance=1e-4):
+    for row, expected in zip(rows.to_dict("records"), model.transform(rows), strict=True):
+        found = json.loads(released(browser, row))
+        assert list(found) == list(model.get_feature_names_out())
+        np.testing.assert_allclose(list(found.values()), expected, rtol=0, atol=tolerance)
+
+
+@pytest.fixture(scope="module")
+def example(tmp_path_factory):
+    """The example's script, its model, and the file that it writes."""
+    folder = tmp_path_factory.mktemp("example")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("sys.argv", ["make_model.py", str(folder)])
+        script = runpy.run_path(str(EXAMPLE / "make_model.py"), run_name="__main__")
+    rows, renews, sex = script["customers"](1500)
+    return SimpleNamespace(
+        model=script["fit"](), file=folder / "model.onnx", table=rows.assign(y=renews, sex=sex)
+    )
+
+
+@pytest.fixture(scope="module")
+def from_the_command(example, tmp_path_factory):
+    """A model of a CSV file with gaps, and its export."""
+    folder = tmp_path_factory.mktemp("command")
+    table = example.table.drop(columns="title").assign(zip=np.resize(["00501", "10001"], 1500))
+    table.loc[::9, ["height in cm", "joined", "plan"]] = np.nan
+    table.to_csv(folder / "data.csv", index=False)
+    data, model, file = (str(folder / name) for name in ("data.csv", "m.skops", "m.onnx"))
+    assert main(["fit", data, "--private", "sex", "--utility", "y", "-o", model]) == 0
+    assert main(["export", model, "-o", file]) == 0
+    loaded = skops.io.load(model, trusted=skops.io.get_untrusted_types(file=model))
+    return SimpleNamespace(model=loaded, file=file, rows=table.drop(columns=["y", "sex"])[:10])
+
+
+def test_the_page_shows_each_rows_cell_and_sends_nothing(browser, site, example):
+    shutil.copy(example.file, site.folder)
     open_page(browser, site)
     assert text_of(browser, "status") == ""
-    assert text_of(browser, "certificate") == str(model.certificate_)
+    assert text_of(browser, "certificate") == str(example.model.certificate_)
     site.requests.clear()
-    changes = [
-        {},
-        {"age": 19, "visits a month": 0, "plan": "basic", "title": "Mr"},
-        {"age": 75, "visits a month": 6},
-        {"age": np.nan, "height in cm": 181.5, "plan": ""},
-    ]
-    shown = set()
-    for change in changes:
-        row = SCRIPT.EXAMPLE | change
-        fill(browser, row)
-        released = json.loads(text_of(browser, "released"))
-        assert list(released) == list(model.get_feature_names_out())
-        assert list(released.values()) == model.transform(pd.DataFrame([row]))[0].tolist()
-        shown.add(tuple(released.values()))
-    assert len(shown) > 1
-    fill(browser, SCRIPT.EXAMPLE | {"age": "4e"})
-    assert text_of(browser, "released") == 'Nothing. "age" must be a number.'
+    rows = example.table.drop(columns=["y", "sex"])[:5]
+    assert len(np.unique(example.model.transform(rows), axis=0)) > 1
+    assert_shows(browser, example.model, rows, 0)
+    fields(browser)["age"][0].send_keys("e")
+    assert shown(browser) == 'Nothing. "age" must be a number.'
+    fields(browser)["age"][0].send_keys("\n")
+    assert browser.current_url == site.url
     assert site.requests == []
 
 
-def test_names_stay_text_and_an_unreadable_row_is_not_released(browser, site, routing):
-    name = "<b>town</b>"
-    towns = pd.DataFrame({name: 5 * ["<i>a</i>", "b", "c", "d"]})
-    model = make_pipeline(OneHotEncoder(), RDCADesensitizer(output="features"))
-    model.fit(towns, sensitive_features=5 * [0, 0, 1, 1])
-    exported = to_onnx(model, towns)
-    (site.folder / "model.onnx").write_bytes(exported.SerializeToString())
-    description = {
-        "metadata": {entry.key: entry.value for entry in exported.metadata_props},
-        "example": {name: "b"},
-        "choices": {name: towns[name].tolist()},
-    }
-    (site.folder / "model.json").write_text(json.dumps(description))
-    open_page(browser, site)
-    assert f"{name}_<i>a</i>" in json.loads(text_of(browser, "released"))
-    assert browser.find_elements(By.CSS_SELECTOR, "b, i") == []
-    fill(browser, {name: ""})
-    assert text_of(browser, "released").startswith("Nothing. The model cannot read this row")
-
-
-def test_a_page_without_its_model_says_what_to_run(browser, site):
+def test_a_file_of_the_command_is_opened_from_disk(browser, site, from_the_command):
     open_page(browser, site)
     assert "run python make_model.py" in text_of(browser, "status")
+    browser.find_element(By.ID, "file").send_keys(from_the_command.file)
+    shown(browser)
+    site.requests.clear()
+    kinds = {name: found[0].get_attribute("type") for name, found in fields(browser).items()}
+    assert [kinds[name] for name in ("joined", "newsletter", "zip")] == [
+        "date",
+        *2 * ["select-one"],
+    ]
+    rows = from_the_command.rows[:4].copy()
+    rows.loc[1, "plan"] = "unheard of"
+    assert_shows(browser, from_the_command.model, rows)
+    assert site.requests == []
 
 
-@pytest.mark.parametrize(
-    ("model", "shape"),
-    [
-        (RDCADesensitizer(), (16,)),
-        (UtilityDesensitizer(n_fourier=100, random_state=0), (16,)),
-        (GeneralDesensitizer(n_steps=5, n_prototypes=12, random_state=0), (16,)),
-        (DisPNet(max_epochs=1, random_state=0), (16,)),
-        (DisPNet("small_conv", max_epochs=1, random_state=0), (1, 4, 4)),
-    ],
-    ids=["rdca", "utility", "general", "dispnet", "dispnet on images"],
-)
-def test_each_desensitizer_runs_in_the_browser(browser, site, model, shape):
-    X, y, private = leaky_table(100, 16)
+def test_a_time_of_day_a_vector_and_another_spelling(browser, site, routing):
+    X, _, private = leaky_table(60, 4)
+    rows = pd.DataFrame({"vector": X[:, :3].tolist(), "zip": np.resize(["007", "Straße"], 60)})
+    rows["seen"] = pd.Timestamp("2024-02-29") + pd.to_timedelta((1e3 * X[:, 3]).round(), unit="s")
+    model = make_pipeline(TableEncoder(), RDCADesensitizer()).fit(rows, sensitive_features=private)
+    onnx.save(to_onnx(model), site.folder / "model.onnx")
+    open_page(browser, site)
+    assert_shows(browser, model, rows[:2], 1e-6)
+    for spelling in (" STRASSE. ", "7.0"):
+        found = browser.execute_async_script(RUN_WITH_ZIP, spelling)
+        np.testing.assert_allclose(found, model.transform(rows[1:2].assign(zip=spelling))[0], 1e-6)
+
+
+def test_drop_downs_of_numbers_and_booleans_and_names_that_stay_text(browser, site, routing):
+    rows = pd.DataFrame({"<b>town</b>": 6 * ["<i>a</i>", "b", "c", "</option>"]})
+    rows = rows.assign(rooms=8 * [1.5, 2.5, 1e-7], owner=12 * [True] + 12 * [False])
+    model = make_pipeline(
+        make_column_transformer((OneHotEncoder(sparse_output=False), list(rows))),
+        RDCADesensitizer(output="features"),
+    )
+    model.fit(rows, sensitive_features=np.arange(24) % 5 < 2)
+    onnx.save(to_onnx(model), site.folder / "model.onnx")
+    open_page(browser, site)
+    assert {found[0].tag_name for found in fields(browser).values()} == {"select"}
+    assert_shows(browser, model, rows.iloc[[0, 13, 15]], 1e-12)
+    assert browser.find_elements(By.CSS_SELECTOR, "b, i") == []
+    unknown = rows.to_dict("records")[0] | {"rooms": 7}
+    assert released(browser, unknown).startswith("Nothing. The model cannot read this row")
+
+
+def test_a_new_export_replaces_the_old_one(browser, site):
+    X, _, private = leaky_table(60, 6)
+    for width in (4, 6):
+        model = RDCADesensitizer().fit(X[:, :width], sensitive_features=private)
+        onnx.save(to_onnx(model), site.folder / "model.onnx")
+        # The older a file, the longer a browser keeps it without asking.
+        os.utime(site.folder / "model.onnx", (1e9, 1e9))
+        open_page(browser, site)
+        found = json.loads(released(browser, {f"x{j}": X[0, j] for j in range(width)}))
+        np.testing.assert_allclose(list(found.values()), model.transform(X[:1, :width])[0])
+
+
+def test_a_file_that_is_no_model_is_refused_and_the_old_form_goes(browser, site, example):
+    shutil.copy(example.file, site.folder)
+    open_page(browser, site)
+    (site.folder / "other.onnx").write_bytes(bytes(range(256)))
+    browser.find_element(By.ID, "file").send_keys(str(site.folder / "other.onnx"))
+    shown(browser)
+    assert "Write it again with privsub export" in text_of(browser, "status")
+    assert fields(browser) == {}
+
+
+MODELS = {
+    "rdca": (RDCADesensitizer(), (16,)),
+    "utility": (UtilityDesensitizer(n_fourier=100), (16,)),
+    "general": (GeneralDesensitizer(n_steps=5, n_prototypes=12), (16,)),
+    "trees": (CertifiedDesensitizer(make_pipeline(RDCADesensitizer(), TREES)), (16,)),
+    "dispnet": (DisPNet(max_epochs=1), (16,)),
+    "dispnet on images": (DisPNet("small_conv", max_epochs=1), (1, 4, 4)),
+}
+
+
+@cache
+def exports(name):
+    """For each precision: some rows, what ``transform`` gives, and the file."""
+    model, shape = MODELS[name]
+    if "random_state" in model.get_params():
+        model.set_params(random_state=0)
+    X, y, private = leaky_table(200, 16)
     X = X.reshape(-1, *shape)
     model.fit(X, y, sensitive_features=private)
+    inputs = [X.astype(np.float32), X] if X.ndim == 2 else [X.astype(np.float32)]
+    return [(rows, model.transform(rows), to_onnx(model, rows)) for rows in inputs]
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_each_desensitizer_runs_in_the_browser(browser, site, name):
     open_page(browser, site)
-    for dtype in ["float32", "float64"] if X.ndim == 2 else ["float32"]:
-        rows = X.astype(dtype)
-        file = f"{dtype}.onnx"
-        (site.folder / file).write_bytes(to_onnx(model, rows).SerializeToString())
-        found = browser.execute_async_script(RUN_MODEL, file, dtype, rows.ravel().tolist(), X.shape)
+    for rows, expected, exported in exports(name):
+        file = f"{rows.dtype}.onnx"
+        onnx.save(exported, site.folder / file)
+        found = browser.execute_async_script(
+            RUN_MODEL, file, rows.dtype.name, rows.ravel().tolist(), rows.shape
+        )
         assert isinstance(found, list), found
-        np.testing.assert_allclose(found, model.transform(rows).ravel(), atol=1e-4)
+        np.testing.assert_allclose(found, expected.ravel(), atol=1e-4)
