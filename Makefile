@@ -24,15 +24,17 @@ docs: .venv/installed  ## Build the manual in docs/_build/html
 examples: .venv/installed  ## Run every code block of the docs, every script and both notebooks
 	$(call PYTEST,$(DEV)) tests/slow/test_examples.py
 
-browser: .venv/installed  ## Run the browser example in Chromium; needs npm and chromedriver
+browser: .venv/installed  ## Run the browser example in Chromium and Firefox; needs npm and their drivers
 	npm ci --prefix examples/browser --ignore-scripts
 	$(DEV)/python -m pytest tests/slow/test_browser.py
 
 package: .venv/installed  ## Build the wheel and the sdist, and install them as a user would
 	$(call PYTEST,$(DEV)) tests/slow/test_package.py
 
-minimum: .venv-minimum/installed  ## Run the core tests on the oldest supported dependencies
+# onnxscript runs only under torch, so its oldest release borrows the torch of the other environment.
+minimum: .venv-minimum/installed .venv/installed  ## Run the core tests on the oldest supported dependencies
 	$(call PYTEST,.venv-minimum/bin) $(addprefix --ignore=tests/,$(NEED_TORCH))
+	PYTHONPATH=.venv-minimum/onnxscript $(DEV)/python -m pytest tests/export/test_networks.py -k "table or images"
 
 # It resumes where it stopped. PIECES=1 stops within 10 minutes, and SCALE=toy needs no GPU.
 SCALE ?= paper
@@ -59,5 +61,6 @@ clean:
 .venv-minimum/installed: pyproject.toml constraints-minimum.txt
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python $(INSTALL) "pip>=25.1"
-	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt $(EDITABLE) ".[images,plot,dask,cli]" --group test
+	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt $(EDITABLE) ".[images,plot,dask,cli,onnx]" --group test
+	$(@D)/bin/python $(INSTALL) -c constraints-minimum.txt --upgrade --no-deps --target $(@D)/onnxscript onnxscript
 	@touch $@

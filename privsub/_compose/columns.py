@@ -178,5 +178,5 @@ def _ask_table_encoder(encoder: BaseEstimator, position: int, column: InputColum
         column.typical, column.unit = column.typicals[0], reading["unit"]
         kinds: dict[str, Kind] = {"numbers": "number", "dates": "date", "vectors": "vector"}
         column.kind = (
-            "boolean" if name in getattr(encoder, "booleans_", ()) else kinds[reading["kind"]]
+            "boolean" if name in encoder.booleans_ else kinds[reading["kind"]]
         )

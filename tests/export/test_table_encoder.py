@@ -6,8 +6,7 @@ import pytest
 from sklearn.pipeline import make_pipeline
 
 import privsub
-from privsub import RDCADesensitizer
-from privsub.preprocessing._encoder import TableEncoder
+from privsub import RDCADesensitizer, TableEncoder
 
 skl2onnx = pytest.importorskip("skl2onnx")
 
@@ -58,6 +57,7 @@ def test_every_kind_of_column_with_gaps_and_other_spellings():
     fields = dict(zip(metadata(exported)["input_columns"], fields, strict=True))
     assert "id" not in fields
     assert fields["joined"] == {"kind": "date", "typical": pytest.approx(18262, abs=5)}
+    assert fields["owner"]["kind"] == "boolean"
     assert fields["zip"] == {"kind": "text", "choices": ["00501", "10001", "2.5"]}
     assert fields["embedding"] == {"kind": "vector", "length": 3}
 

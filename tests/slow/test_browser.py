@@ -61,16 +61,11 @@ const [input, value] = arguments;
 input.value = value;
 input.dispatchEvent(new Event("input", { bubbles: true }));
 """
-RUN_WITH_ZIP = """
-const [zip, done] = arguments;
-model.fields[1].read = () => [zip];
-desensitize(model).then(done);
-"""
 RUN_MODEL = """
-const [file, type, values, shape, done] = arguments;
-const X = new ort.Tensor(type, ARRAYS[type].from(values), shape);
+const [file, inputs, done] = arguments;
+const feeds = inputs.map(([name, ...tensor]) => [name, new ort.Tensor(...tensor)]);
 ort.InferenceSession.create(file)
-  .then((session) => session.run({ X }))
+  .then((session) => session.run(Object.fromEntries(feeds)))
   .then(({ released }) => done(Array.from(released.data)), (error) => done(String(error)));
 """
 
@@ -143,7 +138,7 @@ def fields(browser):
 
 
 def shown(browser):
-    browser.execute_async_script("queue.then(arguments[0])")
+    browser.execute_async_script("enqueue(arguments[0])")
     return browser.find_element(By.ID, "released").get_attribute("textContent")
 
 
@@ -240,9 +235,14 @@ def test_a_time_of_day_a_vector_and_another_spelling(browser, site, routing):
     onnx.save(to_onnx(model), site.folder / "model.onnx")
     open_page(browser, site)
     assert_shows(browser, model, rows[:2], 1e-6)
-    for spelling in (" STRASSE. ", "7.0"):
-        found = browser.execute_async_script(RUN_WITH_ZIP, spelling)
-        np.testing.assert_allclose(found, model.transform(rows[1:2].assign(zip=spelling))[0], 1e-6)
+    spelt = rows[:2].assign(zip=[" STRASSE. ", "7.0"], seen=pd.Timestamp(0))
+    inputs = [
+        ["vector", "float64", X[:2, :3].ravel().tolist(), [2, 3]],
+        ["zip", "string", spelt["zip"].tolist(), [2, 1]],
+        ["seen", "float64", [0, 0], [2, 1]],
+    ]
+    found = browser.execute_async_script(RUN_MODEL, "model.onnx", inputs)
+    np.testing.assert_allclose(found, model.transform(spelt).ravel(), atol=1e-6)
 
 
 def test_drop_downs_of_numbers_and_booleans_and_names_that_stay_text(browser, site, routing):
@@ -313,8 +313,7 @@ def test_each_desensitizer_runs_in_the_browser(browser, site, name):
     for rows, expected, exported in exports(name):
         file = f"{rows.dtype}.onnx"
         onnx.save(exported, site.folder / file)
-        found = browser.execute_async_script(
-            RUN_MODEL, file, rows.dtype.name, rows.ravel().tolist(), rows.shape
-        )
+        inputs = [["X", rows.dtype.name, rows.ravel().tolist(), rows.shape]]
+        found = browser.execute_async_script(RUN_MODEL, file, inputs)
         assert isinstance(found, list), found
         np.testing.assert_allclose(found, expected.ravel(), atol=1e-4)
