@@ -3,18 +3,23 @@
     python -m benchmarks.false_alarms [--clean 20] [--planted 5] [--n-jobs 2]
 
 Every table is made up, from seeds 0, 1, 2 and so on. Each maker returns the released table, the
-utility label, the private label and the groups.
+utility label, the private label and the groups. A table of text is written to a CSV file, and
+audited by the command.
 """
 
 import argparse
+import contextlib
+import io
+import tempfile
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks._tasks import print_table
-from privsub import audit
+from privsub import PrivacyReport, audit, cli
 
 
 def noise(rng, n_rows=600):
@@ -104,9 +109,78 @@ def extremes_of_a_quantity(rng):
 
 
 def only_in_pooled_rows(rng):
-    person = np.repeat(np.arange(120), 16)
+    person = rng.permutation(120 * 16) % 120
     X, own = rng.normal(size=(len(person), 3)), rng.normal(size=(120, 3))[person]
     return np.where(person[:, None] % 2, 0.8 * own + 0.6 * X, X), None, person % 2, person
+
+
+def sorted_by_the_utility_label(rng):
+    X, y, private, groups = only_the_utility_label(rng)
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order], private[order], groups
+
+
+def new_people(rng, personal=0.0):
+    person = np.repeat(np.arange(12), 120)
+    y = rng.integers(3, size=len(person))
+    X = rng.normal(size=(len(y), 3)) + personal * rng.normal(size=(12, 3))[person]
+    return X + 3 * np.eye(3)[y], y, person, person
+
+
+def file_of_numbers(rng, n_rows=600):
+    """Spelt in several ways, with gaps."""
+    forms = rng.choice(["{:.2f}", "{:g}", "{:+.1f}"], n_rows)
+    weights = rng.normal(70, 9, n_rows).round(1)
+    table = {
+        "weight": [form.format(weight) for form, weight in zip(forms, weights, strict=True)],
+        "visits": np.where(rng.random(n_rows) < 0.1, "", rng.poisson(4, n_rows).astype(str)),
+        "town": rng.choice(["Leeds", "leeds", "York", "YORK ", "Hull"], n_rows),
+    }
+    return pd.DataFrame(table, dtype=str), None, rng.integers(2, size=n_rows), None
+
+
+def file_of_ids_and_dates(rng, n_rows=600):
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(900, size=n_rows), "D")
+    table = {
+        "row": np.arange(n_rows),
+        "account": rng.integers(10**7, 10**8, n_rows),
+        "code": [f"K-{code:06x}" for code in rng.integers(16**6, size=n_rows)],
+        "day": days.strftime("%Y-%m-%d"),
+    }
+    return pd.DataFrame(table).astype(str), None, rng.integers(2, size=n_rows), None
+
+
+def spelling_in_a_file(rng):
+    table, y, private, groups = file_of_numbers(rng)
+    weights = table["weight"].astype(float)
+    table["weight"] = np.where(private, weights.map("{:.2f}".format), weights.map("{:.1f}".format))
+    return table, y, private, groups
+
+
+def last_digit_of_an_id(rng):
+    table, y, private, groups = file_of_ids_and_dates(rng)
+    table["account"] = (table["account"].astype(int) // 2 * 2 + private).astype(str)
+    return table, y, private, groups
+
+
+def rows_in_short_blocks(rng):
+    X, y, private, groups = noise(rng)
+    return X, y, private[np.arange(len(X)) // 4], groups
+
+
+def rows_that_mostly_alternate(rng):
+    X, y, private, groups = noise(rng)
+    return X, y, np.where(rng.random(len(X)) < 0.5, np.arange(len(X)) % 2, private), groups
+
+
+def outright_through_the_utility_label(rng):
+    X, _, private, groups = noise(rng, 800)
+    ward = rng.integers(6, size=len(X))
+    return np.c_[X, ward], ward, np.where(ward == 0, 0, private), groups
+
+
+def many_rows_of_new_people(rng):
+    return new_people(rng, 0.2)
 
 
 CLEAN = (
@@ -117,6 +191,10 @@ CLEAN = (
     only_the_utility_label,
     equal_groups,
     skewed_groups,
+    sorted_by_the_utility_label,
+    new_people,
+    file_of_numbers,
+    file_of_ids_and_dates,
 )
 PLANTED = (
     a_small_shift,
@@ -127,6 +205,12 @@ PLANTED = (
     only_beside_the_utility_label,
     extremes_of_a_quantity,
     only_in_pooled_rows,
+    many_rows_of_new_people,
+    outright_through_the_utility_label,
+    spelling_in_a_file,
+    last_digit_of_an_id,
+    rows_in_short_blocks,
+    rows_that_mostly_alternate,
 )
 
 
@@ -134,8 +218,19 @@ def says_leaks(make, seed):
     X, y, private, groups = make(np.random.default_rng(seed))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        report = audit(None, X, y, sensitive_features=private, groups=groups, random_state=seed)
+        if isinstance(X, pd.DataFrame):
+            report = audit_of_file(X.assign(private=private), seed)
+        else:
+            report = audit(None, X, y, sensitive_features=private, groups=groups, random_state=seed)
     return report.outcome == "leaks"
+
+
+def audit_of_file(table, seed):
+    with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
+        data, saved = Path(folder, "data.csv"), Path(folder, "report.json")
+        table.to_csv(data, index=False)
+        cli.main(["audit", str(data), "--private=private", f"--seed={seed}", f"--json={saved}"])
+        return PrivacyReport.from_json(saved)
 
 
 def main():

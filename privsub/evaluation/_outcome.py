@@ -112,6 +112,10 @@ def decide(
         bounds = {} if certificate is None else certificate.bounds
         proved = bounds.get(found.evidence.target.label.name, 2) <= limit and average.low <= limit
         breaches = [reading for reading in deciding if _breaks(reading, most, proved)]
+        if POOLED_ROWS in readings and readings[POOLED_ROWS].outcome == "none found":
+            # A curve that rises past the limit must not pass for want of bags to make it certain.
+            likely = _read(POOLED_ROWS, found.looks[POOLED_ROWS], found.risk)
+            breaches += [likely] if _breaks(likely, most, proved) else []
         class_breaks = any(x["low"] - x["false_alarms"] > most for x in exposed)
         allowed = passed = (proved or at_most <= limit) and not breaches and not class_breaks
         if breaches and average not in breaches:
@@ -127,9 +131,10 @@ def _read(check: Check, looks: Looks, risk: float) -> Reading:
         sure = _excess(one.interval(risk)[0], one.estimate.chance)
         return one.lead(risk) > 0 or (one.outright and sure >= _GIVEN_AWAY)
 
-    def merit(one: Finding) -> tuple[bool, float]:
+    def merit(one: Finding) -> tuple[bool, float, int]:
         # A few guesses are often all right by luck, so there the lower limit ranks the looks.
-        return is_leak(one), one.lead(risk) if check is EXPOSED_ROWS else one.estimate.excess
+        score = one.lead(risk) if check is EXPOSED_ROWS else one.estimate.excess
+        return is_leak(one), score, one.size or 1
 
     evidence = looks.evidence
     finding = max(looks.findings, key=merit)
@@ -142,6 +147,7 @@ def _read(check: Check, looks: Looks, risk: float) -> Reading:
     label = evidence.target.label
     words = {
         "label": label.name,
+        "utility": evidence.scene.utility_name,
         "rows": f"{finding.size or 1:,}",
         "owner": "person" if evidence.has_owners else "class",
     }

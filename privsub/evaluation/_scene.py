@@ -40,6 +40,7 @@ def scene_of(
     people = are_people(label, groups)
     if len(plan.columns) > 1:
         people = "no" if all(are_people(one, groups) == "no" for one in plan.columns) else "maybe"
+    is_named = len(utility) == 1 and utility[0].name not in ("y", "utility")
     return Scene(
         positions=rows,
         sequence=label,
@@ -47,6 +48,7 @@ def scene_of(
         # An estimator will meet other rows, in another order.
         order_is_released=not by_estimator,
         utility_is_released=as_it_stands,
+        utility_name=utility[0].name if is_named else "the utility label",
         people=people,
         new_people=plan.new_people,
         halves_of_one_label=halves_of_one_label(label, utility),

@@ -42,9 +42,9 @@ def summary(decision: Decision) -> str:
     at_most = f"up to {decision.at_most:.1%} cannot be ruled out"
     found = _found(decision)
     if decision.passed:
-        opening = f"These data meet the limit of {limit:.1%}"
+        opening = f"This data meets the limit of {limit:.1%}"
         if decision.outcome == "leaks" and not decision.proved:
-            opening += ", though they leak"
+            opening += ", though it leaks"
         if decision.proved:
             return f"{opening}: the certificate proves it for single rows. Here, {found}."
         return f"{opening}: {found}. That is evidence, not proof."
@@ -54,26 +54,26 @@ def summary(decision: Decision) -> str:
         and average.value <= limit < decision.at_most
     ):
         return (
-            f"Do not release these data yet, as they are not shown to be within the limit of "
+            f"Do not release this data yet, as it is not shown to be within the limit of "
             f"{limit:.1%}: {found}, and {at_most}."
         )
     if limit is not None:
-        return f"Do not release these data, as they are above the limit of {limit:.1%}: {found}."
+        return f"Do not release this data, as it is above the limit of {limit:.1%}: {found}."
     if decision.outcome == "leaks":
-        return f"Do not release these data: {found}."
+        return f"Do not release this data: {found}."
     if not decision.allows_release:
         return (
-            f"Do not release these data yet: the audit is inconclusive, as there are too few rows "
-            f"to tell whether {name} can be read from them."
+            f"Do not release this data yet: the audit is inconclusive, as there are too few rows "
+            f"to tell whether {name} can be read from it."
         )
-    opening = "Nothing found here stands against releasing these data"
+    opening = "Nothing found here stands against releasing this data"
     if decision.outcome == "inconclusive":
         return (
             f"{opening}, but the audit is inconclusive about the protection: no attack read {name} "
             "from the raw data either."
         )
     if decision.outcome == "label only":
-        opening += ", if the utility label may be known"
+        opening += f", if {average.words['utility']} may be known"
     return f"{opening}: {found}. That is evidence, not proof, and {at_most}."
 
 
@@ -108,9 +108,9 @@ def claim(reading: Reading) -> str:
     chance = finding.estimate.chance
     against = [f"a blind guess gets {chance:.1%}"] if chance else []
     if finding.attack == UTILITY_ALONE or (finding.outright and finding.floor > reading.low):
-        against.append("the utility label itself gives that much away")
+        against.append(f"{reading.words['utility']} itself gives that much away")
     elif finding.floor > chance + 0.01:
-        against.append(f"the utility label alone gives {finding.floor:.1%}")
+        against.append(f"{reading.words['utility']} alone gives {finding.floor:.1%}")
     return f"{text}, where {' and '.join(against)}" if against else text
 
 
@@ -126,7 +126,7 @@ def advice(decision: Decision, *, protected: bool, certified: bool) -> Note:
     if decision.outcome != "leaks" and cause.low <= (decision.limit or 1):
         return Note("Audit more rows.")
     if cause.outcome == "leaks" and cause.check.aside:
-        return Note(f"{cause.check.aside[:-1]}, and audit them again.")
+        return Note(f"{cause.check.aside[:-1]}, and audit it again.")
     if cause.finding.floor > cause.low:
         return Note(
             "Keep a coarser utility label, as this one gives too much away.",
@@ -137,12 +137,12 @@ def advice(decision: Decision, *, protected: bool, certified: bool) -> Note:
     if protected:
         return Note(
             "",
-            "Protect them more strongly: with {UtilityDesensitizer} for one known task, or with "
+            "Protect it more strongly: with {UtilityDesensitizer} for one known task, or with "
             "{CertifiedDesensitizer} for a proved limit.",
         )
     return Note(
         "",
-        "Protect them first: with {TableDesensitizer} to keep a readable table, or with "
+        "Protect it first: with {TableDesensitizer} to keep a readable table, or with "
         "{UtilityDesensitizer} for one known task.",
     )
 

@@ -44,7 +44,7 @@ def curve(records: Sequence[PoolingRecord], chance: float) -> str:
     series: dict[str, tuple[str, list[float | None]]] = {
         "guess": ("a blind guess", [chance for _ in records]),
         "alone": ("the utility label alone", [one["label_leakage"] for one in records]),
-        "data": ("these data", [one["leakage"] for one in records]),
+        "data": ("this data", [one["leakage"] for one in records]),
     }
     legend: list[str] = []
     for kind, (name, scores) in series.items():

@@ -18,7 +18,7 @@ _STYLE = """
 .privsub .verdict h4{font-size:1.3em}
 .privsub .key,.privsub .legend{opacity:.8;font-size:.9em}
 .privsub .legend span{display:inline-block;margin-right:1.2em}
-.privsub dl{display:grid;grid-template-columns:11em minmax(0,1fr);gap:.2em 1em;margin:.3em 0}
+.privsub dl{display:grid;grid-template-columns:11em minmax(0,1fr);gap:.2em 1em;font-size:.92em}
 .privsub dt{grid-column:1;opacity:.8;float:none;width:auto;padding:0}
 .privsub dd{grid-column:2;margin:0;float:none;width:auto;padding:0}
 .privsub table{border-collapse:collapse;width:100%;color:inherit;table-layout:auto;margin:0}
@@ -32,7 +32,7 @@ _STYLE = """
 .privsub svg{overflow:visible}
 .privsub .bar line{stroke:currentColor;stroke-width:2}
 .privsub .track{fill:#8883}.privsub .calm{fill:#3b82c4}.privsub .alarm{fill:#d9480f}
-.privsub .curve{display:block;width:100%;max-width:430px;font-size:11px}
+.privsub .curve{display:block;width:100%;max-width:400px;font-size:11px}
 .privsub .curve text{fill:currentColor}
 .privsub .rule{stroke:#8884}
 .privsub polyline{fill:none;stroke:currentColor;stroke-width:1.5;stroke-linejoin:round}
@@ -40,7 +40,7 @@ _STYLE = """
 .privsub .alone{stroke-dasharray:6 3}.privsub .guess{stroke-dasharray:1.5 3}
 @media screen and (max-width:36em){
 .privsub .name,.privsub dl{display:block}.privsub dd{margin-bottom:.4em}
-.privsub table{font-size:.9em}.privsub td:nth-child(4){white-space:normal;overflow-wrap:normal}}
+.privsub table{font-size:.9em}}
 """
 _PAGE_STYLE = """
 :root{color-scheme:light dark}
@@ -50,7 +50,7 @@ body{font-family:system-ui,sans-serif;max-width:50em;margin:1.5em auto;padding:0
 .signature span{flex:1;border-top:1px solid;padding-top:.2em;font-size:.9em}
 @page{size:A4;margin:18mm}
 @media print{:root{color-scheme:light}body{font-size:10pt;margin:0;padding:0;max-width:none}
-.privsub{max-width:none}.privsub .curve{max-width:320px}}
+.privsub{max-width:none}.privsub .curve{max-width:300px}}
 """
 _GLOSSARY = (
     "The private label is what should stay hidden, and the utility label is what the data is for. "
@@ -101,7 +101,7 @@ def _document(report: Contents, closing: str) -> str:
     explained: set[str] = set()
     for label in report.tables["labels"]:
         parts += [
-            _table(_layout.checks(report, label), explained),
+            _table(_layout.checks(report, label, drawn=True), explained),
             _table(_layout.proxies(report, label), explained),
             _pooling(report, label),
             _table(_layout.classes(report, label), explained),

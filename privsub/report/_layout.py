@@ -79,8 +79,11 @@ def facts(report: Contents) -> list[tuple[str, list[str]]]:
     return [(name, lines) for name, lines in found.items() if lines]
 
 
-def checks(report: Contents, label: LabelRecord) -> Grid:
-    """Each way of reading a label. A verdict quotes single scores, so here are their ranges."""
+def checks(report: Contents, label: LabelRecord, *, drawn: bool) -> Grid:
+    """Each way of reading a label. A verdict quotes single scores, so here are their ranges.
+
+    If the bars are ``drawn``, their marks show the baselines.
+    """
     records = [x for x in report.tables["measures"] if x["label"] == label["label"]]
     lines = [_check_line(record) for record in records]
     floor = max(label["chance"], label["label_leakage"] or 0)
@@ -94,9 +97,13 @@ def checks(report: Contents, label: LabelRecord) -> Grid:
         lines.insert(0, Line("Before protection", cells, Bar(before, floor, False)))
     key = (
         "A score is how often the best attacker is right or, for a quantity, how much of it they "
-        "explain. The baseline is what a blind guess or the utility label gives anyway."
+        "explain. The baseline"
+        f"{', marked on each bar,' * drawn} is what a blind guess or the utility label gives anyway."
     )
-    return Grid(f"How well {label['label']} is read", ["score", "baseline", "finding"], lines, key)
+    header = ["score", "baseline", "finding"]
+    if drawn:
+        header, lines = header[::2], [line._replace(cells=line.cells[::2]) for line in lines]
+    return Grid(f"How well {label['label']} is read", header, lines, key)
 
 
 def _check_line(record: MeasureRecord) -> Line:
@@ -128,9 +135,9 @@ def proxies(report: Contents, label: LabelRecord) -> Grid:
 
 
 def classes(report: Contents, label: LabelRecord) -> Grid:
-    """The most recognised classes, if any attack did better than chance."""
+    """The most recognised classes, if there are several and an attack did better than chance."""
     records = [x for x in report.tables["classes"] if x["label"] == label["label"]]
-    if not (label["leaks"] or any(record["exposed"] for record in records)):
+    if not ((label["leaks"] and len(records) > 2) or any(record["exposed"] for record in records)):
         records = []
     records.sort(key=lambda record: record["false_alarms"] - record["recall"])
     lines = [

@@ -23,9 +23,9 @@ def text(report: Contents) -> str:
         paragraphs.append(f"Certificate: {certificate}")
     blocks = [_wrapped(paragraph) for paragraph in paragraphs]
     grids = [
-        part(report, label)
+        grid
         for label in report.tables["labels"]
-        for part in (_layout.checks, _layout.proxies)
+        for grid in (_layout.checks(report, label, drawn=False), _layout.proxies(report, label))
     ]
     blocks += [_aligned(grid) for grid in [*grids, _layout.utility(report)] if grid.lines]
     blocks.append(_wrapped(grids[0].key))

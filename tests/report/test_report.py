@@ -72,9 +72,9 @@ def limited(shift, limit, n_rows=1500):
 @pytest.mark.parametrize(
     ("shift", "limit", "n_rows", "passed", "words"),
     [
-        (0, 0.6, 1500, True, "meet the limit of 60.0%"),
+        (0, 0.6, 1500, True, "meets the limit of 60.0%"),
         (2, 0.6, 1500, False, "above the limit of 60.0%"),
-        (0.5, 0.8, 1500, True, "though they leak"),
+        (0.5, 0.8, 1500, True, "though it leaks"),
         (0, 0.62, 80, False, "not shown to be within the limit"),
     ],
 )

@@ -68,6 +68,7 @@ class Scene:
     learnable: Index  # the rows of ``sequence`` whose label an attacker may know
     order_is_released: bool
     utility_is_released: bool
+    utility_name: str  # in a sentence
     people: People  # whether the classes are
     new_people: bool
     # y and the label are two halves of one label, so y is meant to tell which half a row is in.

@@ -21,7 +21,7 @@ def _never(evidence: Evidence) -> bool:
 class Check:
     """One way in which a release can give a label away.
 
-    The wording may use ``{label}``, ``{rows}`` and ``{owner}``.
+    The wording may use ``{label}``, ``{utility}``, ``{rows}`` and ``{owner}``.
 
     Attributes
     ----------
@@ -75,8 +75,8 @@ EXPOSED_ROWS = Check(
 )
 KNOWING_Y = Check(
     name="knowing y",
-    title="Knowing the utility label",
-    attacker="who guesses {label} with the help of the utility label",
+    title="Knowing {utility}",
+    attacker="who guesses {label} with the help of {utility}",
     look=averages.knowing_utility,
     share=0.1,
     baseline="y in hand",
