@@ -209,6 +209,12 @@ def audit(
             )
             for plan in sample.plans
         ]
+        proxies = [
+            record
+            for found, plan in zip(assessments, sample.plans, strict=True)
+            if len(plan.columns) == 1
+            for record in _tables.proxy_records(found, release)
+        ]
         judge = UtilityJudge(scorers, utility_model, seed)
         tasks = [
             replace(label, weights=private[0].weights).take(rows) for label in (*utility, *others)
@@ -230,7 +236,7 @@ def audit(
         notes += _caveats.of_rows(decision, plan.available)
     return conclude(
         decisions,
-        _tables.all_tables(decisions, scored, []),
+        _tables.all_tables(decisions, scored, proxies),
         notes,
         steps=None if steps is None else steps.describe(),
         audited=_describe(X, group_codes),

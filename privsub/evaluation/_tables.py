@@ -11,6 +11,8 @@ from privsub.evaluation._assessment import Assessment
 from privsub.evaluation._checks.registry import EXPOSED_ROWS, POOLED_ROWS
 from privsub.evaluation._engine import Result, worst
 from privsub.evaluation._outcome import Decision
+from privsub.evaluation._proxies import find_proxies, proxy_table
+from privsub.evaluation._release import Release
 from privsub.evaluation._verdict import summary
 from privsub.report._records import (
     FITTING,
@@ -140,6 +142,19 @@ def label_record(decision: Decision) -> LabelRecord:
         "allows_release": decision.allows_release,
         "summary": summary(decision),
     }
+
+
+def proxy_records(found: Assessment, release: Release) -> list[ProxyRecord]:
+    """The released columns that leak or, if they have no names of the user's, the raw ones."""
+    evidence = found.evidence
+    label, groups = evidence.target.label, evidence.target.groups
+    if evidence.scene.rereads is not None and not found.beats_chance(found.fresh):
+        return []
+    table = proxy_table(release.features, None if release.raw is None else release.raw.features)
+    return [
+        {"label": label.name, "released": table is release.features, **proxy}
+        for proxy in find_proxies(table, label, groups, evidence.fold, evidence.engine.seed)
+    ]
 
 
 def learning_records(found: Assessment) -> list[CurveRecord]:

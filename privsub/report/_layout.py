@@ -98,7 +98,7 @@ def checks(report: Contents, label: LabelRecord, *, drawn: bool) -> Grid:
     key = (
         "A score is how often the best attacker is right or, for a quantity, how much of it they "
         "explain. The baseline"
-        f"{', marked on each bar,' * drawn} is what a blind guess or the utility label gives anyway."
+        f"{', marked on each bar,' * drawn} is what a blind guess or the utility label gives."
     )
     header = ["score", "baseline", "finding"]
     if drawn:
@@ -122,7 +122,7 @@ def proxies(report: Contents, label: LabelRecord) -> Grid:
     lines = [
         Line(
             x["column"] if x["partner"] is None else f"{x['column']} (with {x['partner']})",
-            [f"{x['alone']:.0%}", f"{100 * x['adds']:+.1f}"],
+            [f"{x['alone']:.0%}", f"{100 * x['added']:+.1f}"],
             Bar(x["alone"], label["chance"], released and label["outcome"] == "leaks"),
         )
         for x in records[:_MOST_LINES]

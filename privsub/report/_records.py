@@ -114,7 +114,7 @@ class ProxyRecord(TypedDict):
     label: str
     column: str
     alone: float
-    adds: float
+    added: float
     partner: str | None
     released: bool
 

@@ -147,7 +147,7 @@ class PrivacyReport(Contents, Versioned):
         Returns
         -------
         DataFrame
-            Indexed by column. ``alone`` is the leakage of the column by itself, and ``adds`` is
+            Indexed by column. ``alone`` is the leakage of the column by itself, and ``added`` is
             what it adds to the others, leaving out its copies. ``partner`` names the columns with
             which it leaks only together. ``released`` is False where the release has no named
             columns, so that the raw ones were measured.
@@ -155,7 +155,7 @@ class PrivacyReport(Contents, Versioned):
         label = self.label if label is None else label
         check_choice("label", label, [record["label"] for record in self.tables["labels"]])
         own = [record for record in self.tables["proxies"] if record["label"] == label]
-        columns = ["column", "alone", "adds", "partner", "released"]
+        columns = ["column", "alone", "added", "partner", "released"]
         return pd.DataFrame(own, columns=columns).set_index("column")
 
     def with_source(

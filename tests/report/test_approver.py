@@ -93,3 +93,12 @@ def test_a_certificate_stands_in_the_box_with_what_it_does_not_cover():
     assert "Certificate" in box
     assert "does not cover an attacker who also knows the utility label" in box
     assert f"{knowing:.1%}" in report.beyond_certificate
+
+
+def test_the_leaking_column_is_named_and_saved_with_the_report(report):
+    proxies = PrivacyReport.from_json(report.to_json()).proxies()
+    assert (proxies.index.tolist(), proxies.released.all()) == (["身高\xa0<i>"], True)
+    assert "身高\xa0<i>" in report.verdict
+    assert report.to_html().count("身高\xa0&lt;i&gt;") == 2
+    clean = audit(None, X[["b"]], None, sensitive_features=CODES, attack="linear")
+    assert clean.proxies().empty
