@@ -9,6 +9,7 @@ from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
 from privsub.desensitizers._general.estimator import GeneralDesensitizer
 from privsub.desensitizers._identity import NoDesensitizer
 from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
+from privsub.desensitizers._table.estimator import TableDesensitizer
 from privsub.desensitizers._utility import UtilityDesensitizer
 from privsub.evaluation._audit import audit
 from privsub.evaluation._certify import certify
@@ -36,6 +37,7 @@ __all__ = [
     "PrivacyAttackScorer",
     "PrivacyReport",
     "RDCADesensitizer",
+    "TableDesensitizer",
     "TableEncoder",
     "UtilityDesensitizer",
     "audit",

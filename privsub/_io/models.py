@@ -45,8 +45,11 @@ def import_skops() -> ModuleType:
             del sys.modules[name]
 
 
-def write_model(estimator: BaseEstimator, path: Path) -> None:
+def write_model(estimator: BaseEstimator, path: Path, *, secret: bool = False) -> None:
+    """Save with skops. Only its owner may read a new file that is ``secret``."""
     with atomic_path(path) as scratch:
+        if secret and scratch != path:
+            scratch.chmod(0o600)
         import_skops().dump(estimator, scratch, compression=zipfile.ZIP_DEFLATED)
 
 
@@ -55,8 +58,10 @@ def read_model(path: Path, trusted: Collection[str]) -> ModelFile:
     skops = import_skops()
     content = path.read_bytes()  # Once, so that what is loaded is what was checked.
     try:
-        schema = zipfile.ZipFile(io.BytesIO(content)).read("schema.json").decode()
-        mismatch = _mismatch(path, schema)
+        archive = zipfile.ZipFile(io.BytesIO(content))
+        if archive.testzip():
+            raise zipfile.BadZipFile
+        mismatch = _mismatch(path, archive.read("schema.json").decode())
     except Exception as error:  # Damage surfaces in zipfile and zlib as nearly any type of error.
         raise ValueError(
             f"{path} is not a whole skops file. Make one with 'privsub fit'; a pickle is never "
@@ -68,7 +73,7 @@ def read_model(path: Path, trusted: Collection[str]) -> ModelFile:
             with warnings.catch_warnings(action="ignore", category=InconsistentVersionWarning):
                 return ModelFile(skops.loads(content, trusted=unknown), mismatch)
     except Exception as error:
-        raise ValueError(f"{path} could not be loaded: {error} {mismatch or ''}") from error
+        raise ValueError(f"{path} could not be loaded ({error}). {mismatch or ''}") from error
     raise ValueError(
         f"{path} holds {foreign[:5]}, which could run code, so it was not loaded. If you trust it, "
         f"load it in Python with skops.io.load. {mismatch or ''}"

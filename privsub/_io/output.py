@@ -11,7 +11,8 @@ from privsub._system.files import atomic_path
 from privsub._system.optional import require
 
 # A spreadsheet runs a cell that begins so, unless the cell is a plain number.
-_FORMULA = r"^(?![+-]?\d+[.,]?\d*$)(?=[=+\-@\t\r])"
+_FORMULA = r"^(?![+-][$€£]?[\d., ]*(?:[eE][+-]?\d+)?%?$)(?=[=+\-@\t\r])"
+TABLES = (".csv", ".parquet")
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
@@ -32,23 +33,34 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
 def write_table(chunks: Iterable[pd.DataFrame], path: Path) -> None:
     """As CSV or as Parquet, by the ending of ``path``."""
-    if path.suffix.lower() not in (".csv", ".parquet"):
+    if path.suffix.lower() not in TABLES:
         raise ValueError(f"The output {path} must end in .csv or .parquet.")
-    is_csv = path.suffix.lower() == ".csv"
-    arrow = require("pyarrow", extra="cli")
-    if is_csv:
-        open_writer = require("pyarrow.csv", extra="cli").CSVWriter
-    else:
-        open_writer = require("pyarrow.parquet", extra="cli").ParquetWriter
-    with atomic_path(path) as scratch, ExitStack() as stack:
+    write = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+    with atomic_path(path) as scratch:
+        write(chunks, scratch)
+
+
+def _write_csv(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    arrow, csv = require("pyarrow", extra="cli"), require("pyarrow.csv", extra="cli")
+    with path.open("wb") as file:
+        for number, chunk in enumerate(map(_inert, chunks)):
+            if not number:
+                chunk[:0].to_csv(file, index=False, lineterminator="\n")
+            # Arrow writes floats many times faster, but puts quotes around every cell of text.
+            if any(dtype.kind == "f" for dtype in chunk.dtypes):
+                table = arrow.Table.from_pandas(chunk, preserve_index=False)
+                csv.write_csv(table, file, csv.WriteOptions(include_header=False))
+            else:
+                chunk.to_csv(file, header=False, index=False, lineterminator="\n")
+
+
+def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
+    arrow, parquet = require("pyarrow", extra="cli"), require("pyarrow.parquet", extra="cli")
+    with ExitStack() as stack:
         writer = None
         for chunk in chunks:
-            table = arrow.Table.from_pandas(
-                _inert(chunk) if is_csv else chunk, preserve_index=False
-            )
-            table = table.replace_schema_metadata()
-            if writer is None:
-                writer = stack.enter_context(open_writer(str(scratch), table.schema))
+            table = arrow.Table.from_pandas(chunk, preserve_index=False).replace_schema_metadata()
+            writer = writer or stack.enter_context(parquet.ParquetWriter(str(path), table.schema))
             writer.write_table(table)
 
 

@@ -75,6 +75,7 @@ def make_parser() -> argparse.ArgumentParser:
         help="with the general or table method: more hides more and keeps less (1 by default)",
     )
     _add_columns(made["fit"], "--use", "use these even though they look like identifiers")
+    _add_columns(made["fit"], "--keep", "with the table method, leave these unchanged")
     _add_columns(made["transform"], "--keep", "copy these to the output as they are, such as an id")
     _add_columns(made["transform"], "--private", "what is private, if the model does not say")
     return parser

@@ -10,12 +10,14 @@ from sklearn.utils.validation import has_fit_parameter
 import privsub
 from privsub._input.types import Index
 from privsub._io.models import import_skops, write_model
+from privsub._io.output import TABLES
 from privsub._system.errors import Setting, SettingError
 from privsub.cli._flags import flag_for
 from privsub.cli._labels import Labelled
 from privsub.cli._methods import make_desensitizer
 from privsub.cli._reading import read_labelled
-from privsub.cli._reporting import LEAK, check_options, run_audit, say_columns
+from privsub.cli._repair import repair
+from privsub.cli._reporting import check_options, not_written, run_audit, say_columns
 
 _HELD_OUT = 0.4
 _MOST_HELD_OUT = 30_000
@@ -30,6 +32,10 @@ def fit(options: argparse.Namespace) -> int:
     file, table, data = read_labelled(options)
     hide = make_desensitizer(data, options)
     import_skops()
+    if isinstance(hide, privsub.TableDesensitizer):
+        return repair(hide, file, data, options)
+    if options.keep or options.output.suffix.lower() in TABLES:
+        raise ValueError("Only --method table writes a table; fit a model, then run 'transform'.")
     own, held = _hold_out(data, options.seed)
 
     X, metadata = table[data.features], data.metadata(own)
@@ -52,7 +58,7 @@ def fit(options: argparse.Namespace) -> int:
         if not any(isinstance(x, Setting) and x.parameter == "max_leakage" for x in error.args):
             raise
         print(error.worded(lambda setting: flag_for(setting) or str(setting)))
-        return _not_saved(options)
+        return not_written(options)
     name = type(hide).__name__
     print(f"Fitted {name} on {len(own):,} rows. The audit uses {len(held):,} others.\n")
 
@@ -60,18 +66,10 @@ def fit(options: argparse.Namespace) -> int:
     used = X[list(encoder.readings_)]
     report = run_audit(model, used, data, options, rows=held, remarks=remarks, fitted_on_rows=False)
     if not report.allows_release:
-        return _not_saved(options)
+        return not_written(options)
     write_model(model, options.output)
     print(f"\nWrote {options.output}.")
     return 0
-
-
-def _not_saved(options: argparse.Namespace) -> int:
-    way_out = (
-        "" if options.max_leakage is not None else " To accept some leakage, state --max-leakage."
-    )
-    print(f"\n{options.output} was not written.{way_out}")
-    return LEAK
 
 
 def _hold_out(data: Labelled, seed: int) -> tuple[Index, Index]:

@@ -46,8 +46,12 @@ class Model:
             )
         first = self.transformer[0] if isinstance(self.transformer, Pipeline) else self.transformer
         self.encoder = first if isinstance(first, privsub.TableEncoder) else None
+        # Such a model takes cells as they are written, and needs the private label beside them.
+        self.repairs = isinstance(self.transformer, privsub.TableDesensitizer)
         with self.explaining_versions():
             self._inputs = [] if self.encoder else input_columns(self.transformer)
+        if self.repairs:
+            self._inputs = [InputColumn(one.name) for one in self._inputs]
         self.kinds = Kinds(
             fitted=self.encoder.readings_ if self.encoder else {},
             numbers=[one.name for one in self._inputs if one.kind in ("number", "date", "boolean")],

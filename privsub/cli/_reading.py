@@ -31,14 +31,15 @@ def read_labelled(
     options: argparse.Namespace, model: Model | None = None
 ) -> tuple[SourceTable, pd.DataFrame, Labelled]:
     """The table and its labels. Only they, and the columns of ``model``, are parsed."""
-    others = [*options.classes, *getattr(options, "use", ())]
+    others = [*options.classes, *getattr(options, "use", ()), *getattr(options, "keep", ())]
     file = open_table(options, [*named_columns(options), *others], model)
     kinds = model.kinds if model else Kinds(fitted={}, numbers=[], text=[])
     numbers = [*options.continuous, *filter(None, [options.weights])]
     parsed = {*options.private, *options.utility, *numbers, *(model.columns if model else ())}
+    verbatim = model.columns if model and model.repairs else []
     table = file.read_as(
         kinds["fitted"],
-        verbatim=[name for name in file.columns if name not in parsed],
+        verbatim=[name for name in file.columns if name not in parsed or name in verbatim],
         numbers=[*kinds["numbers"], *numbers],
         text=[*kinds["text"], *(name for name in options.classes if name in parsed)],
     )

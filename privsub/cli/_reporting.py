@@ -27,6 +27,13 @@ def check_options(options: argparse.Namespace, inputs: Sequence[Path | None]) ->
         )
 
 
+def not_written(options: argparse.Namespace) -> int:
+    """End a ``fit`` whose result may not be released."""
+    way_out = " To accept some leakage, state --max-leakage." * (options.max_leakage is None)
+    print(f"\n{options.output} was not written.{way_out}")
+    return LEAK
+
+
 def say_columns(columns: Sequence[str], *remarks: Mapping[str, str]) -> None:
     """A line for each column, with all that is remarked of it."""
     width = min(30, max(map(len, columns)))

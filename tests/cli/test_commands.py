@@ -33,7 +33,7 @@ def test_the_exit_status_guards_a_release(model, folder):
     audit = ["audit", "new.parquet", *LABELS, "--drop", "id"]
     assert main([*audit, "--json", "r.json", "--html", "r.html"]) == 1
     assert privsub.PrivacyReport.from_json(folder / "r.json").leakage > 0.9
-    assert "data.csv" in (folder / "r.html").read_text()
+    assert "new.parquet" in (folder / "r.html").read_text()
     assert main([*audit, "--max-leakage", "1"]) == 0
     assert main([*audit, "height"]) == 0
     assert main([*audit, "--model", model]) == 0
@@ -126,7 +126,7 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
         ("audit data.csv --private sex --encoding hex", "a known encoding"),
         ("audit data.csv --private sex --html data.csv/r.html", "not a folder that you may write"),
         ("audit data.csv --private sex --json data.csv", "would replace data.csv"),
-        ("audit unclear.csv --private sex", "--decimal . or --decimal ,"),
+        ("audit unclear.csv --private sex --utility n", "--decimal . or --decimal ,"),
         ("fit data.csv --private sex --method utility -o x.skops", "--utility"),
         ("transform m.skops data.csv -o ./data.csv", "would replace"),
         ("transform m.skops data.csv -o out.xlsx", ".csv or .parquet"),
@@ -138,7 +138,7 @@ def test_a_late_fault_leaves_the_old_output_alone(model, folder, monkeypatch, ca
     ],
 )
 def test_an_error_is_one_line_with_its_remedy(model, folder, capsys, command, words):
-    (folder / "unclear.csv").write_text("sex;n\nF;1.250\n")
+    (folder / "unclear.csv").write_text("sex;n\nF;1.250\nM;1.300\nF;1.250\n")
     (folder / "m.pickle").write_bytes(pickle.dumps(privsub.NoDesensitizer()))
     (folder / "cut.skops").write_bytes((folder / model).read_bytes()[100:])
     skops.io.dump(FunctionTransformer(print), folder / "foreign.skops")
