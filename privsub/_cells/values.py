@@ -46,6 +46,9 @@ def as_cell(value: object, decimal: str = ".") -> str:
 
 def as_text(column: pd.Series, *, strip: bool = True) -> pd.Series:
     """Every cell as a ``str``, with the empty one for a gap."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        names = np.array([*as_text(column.cat.categories.to_series(), strip=strip), ""], object)
+        return pd.Series(names[column.cat.codes], column.index, object, column.name)
     cells = column.astype(object).to_numpy()
     if pd.api.types.infer_dtype(cells) == "string":
         cells = np.where(pd.isna(cells), "", cells)

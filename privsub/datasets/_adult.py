@@ -12,7 +12,7 @@ from privsub._io.home import StrPath
 from privsub._io.tables.labels import parse_table
 from privsub._io.tables.sheet import fold
 from privsub._io.tables.text import decode
-from privsub.datasets._bunch import private_columns, table_bunch
+from privsub.datasets._bunch import declared, private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 
 _COLUMNS = {
@@ -139,7 +139,7 @@ def fetch_adult(
     if not as_frame:
         data = pd.get_dummies(data)
     single = isinstance(private, str)
-    return table_bunch(
+    bunch = table_bunch(
         data if as_frame else np.ascontiguousarray(data.to_numpy(dtype=np.float64)),
         codes["income"],
         codes[private if single else hidden],
@@ -149,3 +149,6 @@ def fetch_adult(
         sensitive_names=names.get(hidden[0]) if single else [names.get(n) for n in hidden],
         DESCR=_DESCR,
     )
+    if (labels := declared(codes[hidden], names)) is not None:
+        bunch.sensitive_features = labels
+    return bunch

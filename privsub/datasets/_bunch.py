@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 from sklearn.utils import Bunch
 
+from privsub._input.label import MOST_GUESSED_CLASSES
 from privsub._input.parameters import check_choice
 from privsub._input.types import Data
 
@@ -26,6 +27,18 @@ def private_columns(private: Any, options: Collection[str] | None, utility: str)
             "a label cannot be both kept and hidden."
         )
     return names
+
+
+def declared(labels: pd.DataFrame, classes: Collection[str]) -> pd.Series | pd.DataFrame | None:
+    """Labels that say whether they are ``classes``, if any has too many whole numbers to tell.
+
+    An array cannot say so, and estimators would refuse it.
+    """
+    if not ((labels % 1 == 0).all() & (labels.nunique() > MOST_GUESSED_CLASSES)).any():
+        return None
+    labels = labels.astype({name: "category" for name in labels if name in classes})
+    labels.attrs["continuous"] = [name for name in labels if name not in classes]
+    return labels.squeeze(axis=1)
 
 
 def table_bunch(

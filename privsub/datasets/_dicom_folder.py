@@ -4,19 +4,18 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 from sklearn.utils import Bunch
 
 from privsub._cells.numbers import as_number
-from privsub._input.types import Array
+from privsub._input.types import Array, Data
 from privsub._io.home import StrPath
 from privsub._io.images.dicom import is_keyword
 from privsub._io.images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
 from privsub._io.images.pixels import Size
 from privsub._io.images.scans import Scans
 from privsub._io.tables.labels import frame_table, read_table
-from privsub.datasets._bunch import private_columns
+from privsub.datasets._bunch import declared, private_columns
 
 _REMEDY = "Pass the folder that holds the DICOM files, at any depth."
 
@@ -133,15 +132,22 @@ def load_dicom_folder(
     rows, images = scans.load(rows, data_home, n_jobs)
 
     own = [lines[file] for file in rows.index]
-    (target, target_names), *privates = (
-        _field_label(rows[name]) if name in keywords else table.label(name, own)
+    found = {
+        name: _field_label(rows[name]) if name in keywords else table.label(name, own)
         for name in (utility, *hidden)
-    )
-    values, names = zip(*privates, strict=True)
+    }
+    target_names, *names = (classes for _, classes in found.values())
+
+    def label(wanted: list[str], is_single: bool) -> Data:
+        frame = pd.DataFrame({name: found[name][0] for name in wanted})
+        if (said := declared(frame, [name for name in wanted if found[name][1]])) is not None:
+            return said
+        return found[wanted[0]][0] if is_single else frame.to_numpy(copy=True)
+
     return Bunch(
         **images,
-        target=target,
-        sensitive_features=values[0] if single else np.column_stack(values),
+        target=label([utility], True),
+        sensitive_features=label(hidden, single),
         groups=None if groups is None else pd.factorize(rows[groups])[0],
         target_names=target_names,
         sensitive_names=names[0] if single else list(names),

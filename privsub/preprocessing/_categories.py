@@ -56,10 +56,11 @@ def category_codes(column: pd.Series, gaps: set[str], known: Sequence[str]) -> I
         forms = (form("" if cell in gaps else cell) for form in (str, spelling_key, as_number))
         return next((positions[form] for form in forms if form in positions and form == form), -1)
 
-    cells = as_text(column) if pd.api.types.infer_dtype(column) != "string" else column
-    codes, distinct = pd.factorize(cells)
+    is_plain = pd.api.types.infer_dtype(column) in ("string", "categorical", "integer", "floating")
+    codes, distinct = pd.factorize(column if is_plain else as_text(column))
+    distinct = as_text(pd.Series(distinct))
     # The code of a gap is -1.
-    return np.array([position(cell.strip()) for cell in (*distinct, "")], dtype=np.intp)[codes]
+    return np.array([position(cell) for cell in (*distinct, "")], dtype=np.intp)[codes]
 
 
 def _commonest(cells: pd.Series) -> pd.Series:

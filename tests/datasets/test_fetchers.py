@@ -3,10 +3,13 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from privsub._input.labels import read_labels
 from privsub.datasets import _adult, fetch_adult, fetch_cmu_faces, fetch_har, fetch_semeion
+from privsub.datasets._bunch import declared
 from tests.datasets import tables
 
 pytestmark = pytest.mark.filterwarnings("ignore:In .* the checksum of")
@@ -185,3 +188,11 @@ def test_real_adult(real_data, data_home):
     adult = fetch_adult(real_data, data_home=data_home)
     assert adult.data.shape == (48842, 106)
     assert (adult.target.sum(), adult.sensitive_features.sum()) == (11687, 32650)
+
+
+def test_labels_with_many_whole_numbers_say_what_they_are():
+    labels = pd.DataFrame({"age": np.arange(200) % 50, "country": np.arange(200) % 40})
+    found = read_labels(declared(labels, ["country"]).iloc[::-1])
+    assert [label.kind for label in found] == ["continuous", "categorical"]
+    assert read_labels(declared(labels[["age"]], []))[0].kind == "continuous"
+    assert declared(labels % 30, ["country"]) is None

@@ -1,5 +1,6 @@
 import hashlib
 import os
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -147,7 +148,7 @@ def test_the_first_releases_dicom_cache_is_not_reused(folder, cache, tmp_path):
     expected = load_sfr(folder, size=8, data_home=tmp_path / "other").data
     assert_array_equal(load_sfr(folder, size=8).data, expected)
     with pytest.warns(UserWarning, match="earlier DICOM reader.*Call the loader again"):
-        assert_array_equal(ImageArray(old), 0)
+        assert_array_equal(pickle.loads(pickle.dumps(ImageArray(old))), 0)
 
 
 @pytest.mark.filterwarnings("error")
@@ -155,5 +156,6 @@ def test_the_first_releases_photographs_still_open(tmp_path, cache):
     folder = write_celeba(tmp_path / "celeba", 4)
     marked = np.full((3, 8, 8), 255, np.uint8)
     old = first_release_cache(cache, "photo", folder, sorted(folder.rglob("*.jpg")), marked)
+    assert_array_equal(ImageArray(old)[0], 1)
     assert_array_equal(load_celeba(folder, size=8, cache=True).data, 1)
-    assert_array_equal(ImageArray(old), 1)
+    assert {path.read_bytes()[6] for path in entries(cache)} == {2}

@@ -36,7 +36,7 @@ def test_cells_keep_their_padding_quotes_and_line_endings(tmp_path):
 
 @pytest.mark.parametrize("options", [{}, {"sep": ";", "decimal": ","}, {"sep": "\t", "quoting": 1}])
 def test_a_stream_gives_the_rows_that_pandas_does(tmp_path, monkeypatch, options):
-    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 400)
+    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 800)
     rng = np.random.default_rng(0)
     table = pd.DataFrame(
         {
@@ -55,12 +55,12 @@ def test_a_stream_gives_the_rows_that_pandas_does(tmp_path, monkeypatch, options
     chunks = list(file.stream(file.columns, fitted=encoder.readings_, verbatim=["id"]))
     assert_allclose(np.vstack(list(map(encoder.transform, chunks))), encoder.transform(table))
     assert pd.concat(chunks).id.tolist() == table.id.fillna("").tolist()
-    assert max(map(len, chunks)) > 50  # Only Arrow's blocks are so long.
+    assert any(chunk.town.dtype == "category" for chunk in chunks)  # which Arrow read
 
 
 @pytest.mark.parametrize("last", ["Total,7\n", ",\n" * 3, "\n" * 40 + "Total,7\n" + "\n" * 3])
 def test_a_stream_leaves_out_no_row_in_silence(tmp_path, monkeypatch, last):
-    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 60)
+    monkeypatch.setattr(table_file, "_CHUNK_CELLS", 40)
     body = "".join(f"x,{row}.5\n" for row in range(150))
     file = opened(tmp_path, f"a,b\n{body}a,b\n{body}{last}")
     with pytest.warns(UserWarning, match="left out"):

@@ -3,7 +3,7 @@
 Each image is one ``.npy`` file, named by a hash of its source's path, size and times. So a
 changed source misses the cache, an interrupted run keeps what it finished, several processes
 can fill one cache without a lock, and no name or header field is stored. An entry is in version 2
-of NumPy's format and ends in a CRC-32, which NumPy ignores. One in version 1 has no checksum.
+of NumPy's format and ends in a CRC-32, which NumPy ignores.
 """
 
 import hashlib
@@ -15,7 +15,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tokenize import TokenError
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -23,7 +22,9 @@ from numpy.typing import NDArray
 
 from privsub._input.types import Array, Index
 from privsub._io.home import StrPath, cache_folder
-from privsub._io.problems import Problems, warn
+from privsub._io.problems import Problems
+from privsub._state.migrations import State
+from privsub._state.migrations.caches import older_pixels, upgraded_images
 from privsub._state.naming import public
 from privsub._system.files import atomic_path
 from privsub._system.progress import progress_bar
@@ -61,12 +62,10 @@ class _CachedImages:
         self.keys = np.array(keys, dtype=bytes)
         self.shape = (len(keys), *shape)
 
+    def __setstate__(self, state: State) -> None:
+        vars(self).update(upgraded_images(state))
+
     def __getitem__(self, rows: Index) -> NDArray[np.float32]:
-        if Path(self.folder).name.startswith("dicom-"):  # Only an old pickle points there.
-            warn(
-                "These images were cached by an earlier DICOM reader, which misread colour, "
-                "padding, functional groups and some lookup tables. Call the loader again."
-            )
         batch = np.empty((len(rows), *self.shape[1:]), dtype=np.float32)
         for image, key in zip(batch, self.keys[rows], strict=True):
             path = Path(self.folder, f"{key.decode()}.npy")
@@ -103,8 +102,8 @@ def cache_images(
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         keys = [_key(path) for path in paths]
         entries = {path: folder / f"{key}.npy" for path, key in zip(paths, keys, strict=True)}
-        whole = (n_bytes, n_bytes + _CRC_BYTES)
-        if jobs := {path: entry for path, entry in entries.items() if _size(entry) not in whole}:
+        others = {path: e for path, e in entries.items() if _size(e) != n_bytes + _CRC_BYTES}
+        if jobs := {path: entry for path, entry in others.items() if _upgrade(entry) is None}:
             _prune(folder, everything)
             decode_all(decoder, jobs, problems, n_jobs)
     except OSError as error:
@@ -149,14 +148,29 @@ def _prune(folder: Path, sources: Iterable[Path]) -> None:
 
 def _read_entry(path: Path, shape: tuple[int, ...]) -> Array:
     stored = np.memmap(path, np.uint8, mode="r").data
-    checksum = int.from_bytes(stored[-_CRC_BYTES:])
-    if stored[:7] == b"\x93NUMPY\x01" or zlib.crc32(stored[:-_CRC_BYTES]) == checksum:
-        with suppress(ValueError, SyntaxError, TokenError):  # NumPy parses its header as Python.
-            if (pixels := np.load(path, mmap_mode="r")).shape == shape:
-                return pixels
+    is_whole = zlib.crc32(stored[:-_CRC_BYTES]) == int.from_bytes(stored[-_CRC_BYTES:])
     stored.release()
-    path.unlink()  # Its size may be right, and then the loader would keep it.
-    raise ValueError("its header or checksum is wrong")
+    pixels = np.load(path, mmap_mode="r") if is_whole else _upgrade(path)
+    if pixels is None or pixels.shape != shape:
+        path.unlink()  # Its size may be right, and then the loader would keep it.
+        raise ValueError("its header or checksum is wrong")
+    return pixels
+
+
+def _write_entry(path: Path, pixels: Array) -> None:
+    buffer = io.BytesIO()
+    np.lib.format.write_array(buffer, np.ascontiguousarray(pixels), version=(2, 0))
+    content = buffer.getvalue()
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(content + zlib.crc32(content).to_bytes(_CRC_BYTES))
+
+
+def _upgrade(path: Path) -> Array | None:
+    """The pixels of an entry in an older format, which is rewritten unless it is read-only."""
+    if (pixels := older_pixels(path)) is not None:
+        with suppress(OSError):
+            _write_entry(path, pixels)
+    return pixels
 
 
 def _decode(decoder: Decoder, path: Path, entry: Path | None) -> str | None:
@@ -166,11 +180,7 @@ def _decode(decoder: Decoder, path: Path, entry: Path | None) -> str | None:
     except ValueError as error:
         return str(error)
     if entry:
-        buffer = io.BytesIO()
-        np.lib.format.write_array(buffer, np.ascontiguousarray(pixels), version=(2, 0))
-        content = buffer.getvalue()
-        with atomic_path(entry) as scratch:
-            scratch.write_bytes(content + zlib.crc32(content).to_bytes(_CRC_BYTES))
+        _write_entry(entry, pixels)
     return None
 
 

@@ -5,10 +5,11 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
 
@@ -16,13 +17,12 @@ from privsub._io.tables.sheet import TOP_ROWS, Row, Sheet, find_table
 from privsub._io.tables.text import encoding_of
 from privsub._system.errors import Setting, SettingError
 
-# Each call starts again. A line keeps the ending that it was written with.
-Lines = Callable[[], Iterable[str]]
+# Each call opens the text anew. A line keeps the ending that it was written with.
+Lines = Callable[[], AbstractContextManager[TextIO]]
 
 _SEPARATORS = (",", ";", "\t", "|", None)  # None is any run of white space.
 _SAMPLE_BYTES = 2**24
 _LONGEST_CELL = 2**26
-_LAST_LINES = 5  # A row of totals is among them.
 
 
 def text_lines(text: str) -> Lines:
@@ -41,11 +41,12 @@ def file_lines(path: Path, encoding: str | None) -> Lines:
         sample = sample[: end + end % 2]
     encoding = encoding or encoding_of(sample[start:])
 
-    def lines() -> Iterator[str]:
+    @contextmanager
+    def lines() -> Iterator[TextIO]:
         try:
             with path.open(encoding=encoding, newline="") as file:
                 file.buffer.seek(start)
-                yield from file
+                yield file
         except UnicodeError as error:
             raise SettingError(
                 f"{path} is not text in the encoding {encoding} throughout. Save it as UTF-8, or ",
@@ -66,7 +67,8 @@ def open_text(
     """The table in some text, under the separator that shows ``columns`` best."""
 
     def rows(candidate: str | None) -> Iterator[Row]:
-        return _split(name, lines(), candidate)
+        with lines() as file:
+            yield from _split(name, file, candidate)
 
     sheets = []
     for candidate in [separator] if separator else _SEPARATORS:
@@ -85,42 +87,40 @@ def open_text(
 
 
 def rows_or_blocks(
-    sheet: Sheet, lines: Lines, size: int, parse: Callable[[list[str]], pd.DataFrame | None]
+    sheet: Sheet, lines: Lines, n_first: int, size: int, parse: Callable[[str], pd.DataFrame | None]
 ) -> Iterator[Row | pd.DataFrame]:
     """The file's rows, with a frame in place of each run of lines that ``parse`` takes.
 
-    It is never offered the first and last lines, where titles, units and totals are.
+    Each run has about ``size`` lines. The first lines, with the header, are never offered.
     """
-    rest, n_read = iter(lines()), 0
-    block = list(islice(rest, sheet.after + size // 16 + 3 * TOP_ROWS))
-    while block:
-        ahead = list(islice(rest, _LAST_LINES))
-        end = n_read + len(block)
-        if n_read and len(ahead) == _LAST_LINES and (frame := parse(block)) is not None:
-            yield frame.set_axis(pd.RangeIndex(n_read, end) + 1)
-        else:
-            more = iter(ahead)  # The last cell may run on over further lines.
-            for number, cells in _split(
-                sheet.name, chain(block, more, rest), sheet.separator, n_read
-            ):
-                yield number, cells
-                if number >= end:
-                    break
-            end, ahead = number, list(more)
-        block, n_read = ahead + list(islice(rest, size)), end
-        if len(block) < size and len(block) > 2 * _LAST_LINES:
-            block, rest = block[:-_LAST_LINES], iter(block[-_LAST_LINES:])
+    with lines() as file:
+        first = list(islice(file, sheet.after + n_first))
+        text, n_read = "".join(first), 0
+        n_letters = min(_SAMPLE_BYTES, size * sorted(map(len, first))[len(first) // 2])
+        while text:
+            if n_read and (frame := parse(text)) is not None:
+                yield frame.set_axis(pd.RangeIndex(len(frame)) + n_read + 1)
+                n_read += len(frame)
+            else:
+                own = list(io.StringIO(text, newline=""))
+                start, rest = n_read, iter(file.readline, "")  # The last cell may run on.
+                for n_read, cells in _split(sheet.name, chain(own, rest), sheet.separator, start):
+                    yield n_read, cells
+                    if n_read >= start + len(own):
+                        break
+            text = file.read(n_letters) + file.readline()
 
 
 def as_written(sheet: Sheet, lines: Lines) -> Iterator[Row]:
     """Each row's cells with their padding and quotation marks, and after them its line ending."""
-    rest, n_read = iter(lines()), 0
-    mark = re.escape(sheet.separator or "")
+    mark, n_read = re.escape(sheet.separator or ""), 0
     cell = re.compile(rf'( *"(?:[^"]|"")*+"|[^{mark}]*){mark}' if mark else r"\s*\S+")
-    for number, _ in sheet.rows():
-        record = "".join(islice(rest, number - n_read))
-        text, n_read = record.rstrip("\r\n"), number
-        yield number, [*cell.findall(text + (sheet.separator or "")), record[len(text) :]]
+    with lines() as file:
+        for number, _ in sheet.rows():
+            record = "".join(islice(file, number - n_read)).replace("\ufeff", "")
+            record = record.replace("\0", "")
+            text, n_read = record.rstrip("\r\n"), number
+            yield number, [*cell.findall(text + (sheet.separator or "")), record[len(text) :]]
 
 
 class _BadQuotes(ValueError):

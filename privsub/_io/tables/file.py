@@ -165,13 +165,13 @@ class TableFile:
         with self._path.open("rb") as file:
             return sum(block.count(b"\n") for block in iter(lambda: file.read(2**20), b""))
 
-    def _chunk_rows(self) -> int:
+    def _chunk_rows(self, n_more: int = 0) -> int:
         if self._sheet is None:
-            return _CHUNK_CELLS // parquet.shape(self._path)[1] + 1
+            return _CHUNK_CELLS // (parquet.shape(self._path)[1] + n_more) + 1
         # A cell of long text counts as several.
         top = [cells for _, cells in islice(self._sheet.rows(), self._sheet.after + 100)]
         width = sum(len(cell) for cells in top for cell in cells) // (20 * len(top))
-        return _CHUNK_CELLS // max(len(self.columns), width) + 1
+        return _CHUNK_CELLS // (max(len(self.columns), width) + n_more) + 1
 
     def _whole(self) -> pd.DataFrame:
         return pd.concat(self._raw(self._chunk_rows(), self.columns))

@@ -128,7 +128,7 @@ class Sheet:
             last, gaps = [*gaps, row] if empty == "keep" else [row], []
         # Where other rows are called Total too, that is a class.
         final = last[-1] if last and isinstance(last[-1], tuple) else (0, [""])
-        if _is_total(final[1]) and not any(_is_total(row[1]) for row in top if row is not final):
+        if is_total(final[1]) and not any(is_total(row[1]) for row in top if row is not final):
             warn(f"Line {final[0]} of {self.name} is taken for a row of totals, and left out.")
         else:
             yield from last
@@ -195,7 +195,8 @@ def _is_units(row: list[str], below: list[list[str]]) -> bool:
     return True
 
 
-def _is_total(row: list[str]) -> bool:
+def is_total(row: list[str]) -> bool:
+    """Whether a row has only a word for a sum, and numbers."""
     label, *others = dict.fromkeys(filter(None, row)) or [""]
     are_sums = (_NUMERIC.match(cell) or cell == "-" for cell in others)
     return bool(_TOTAL.fullmatch(label)) and bool(others) and all(are_sums)

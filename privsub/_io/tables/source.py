@@ -1,6 +1,5 @@
 """A table as the command needs it: as written for an audit, and streamed for a fitted model."""
 
-import io
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
@@ -14,6 +13,7 @@ from privsub._cells.numbers import Mark, plain_numbers
 from privsub._cells.reader import Reading, reading_of
 from privsub._io.tables import delimited
 from privsub._io.tables.file import TableFile
+from privsub._io.tables.sheet import TOP_ROWS, is_total
 from privsub._system.optional import require
 
 
@@ -103,23 +103,31 @@ class SourceTable(TableFile):
         self._reader.fitted = known
         known.update((fitted or {}).items())
         typed = [name for name in columns if name not in verbatim]
-        size, sheet = self._chunk_rows(), self._sheet
+        coded = [name for name, own in (fitted or {}).items() if own["kind"] == "text"]
+        # A column of text becomes up to a hundred indicators, all held at once.
+        size, sheet = self._chunk_rows(n_more=15 * len({*coded, *text})), self._sheet
         if sheet and self._lines and sheet.separator and all(sheet.header):
+            # The first lines show what the columns are, unless the model has said.
+            n_first = 2 * TOP_ROWS + (0 if set(typed) <= set(known) else size // 8)
             parse = partial(self._parse_block, columns, typed)
-            blocks = delimited.rows_or_blocks(sheet, self._lines, size, parse)
-            raw = self._named(sheet.chunks(size // 16 + 1, empty="keep", rows=blocks))
+            blocks = delimited.rows_or_blocks(sheet, self._lines, n_first, 2 * size, parse)
+            raw = self._named(sheet.chunks(size // 8 + 1, empty="keep", rows=blocks))
         else:
             raw = self._raw(size, columns, empty="keep")
         for cells in self._counted(raw, progress):
             ready = self._bare_numbers(cells, typed)
+            # The encoder looks at each category once, and so does this.
+            for name in cells.select_dtypes("category").columns.intersection(coded):
+                gaps = [c for c in cells[name].cat.categories if c.strip() in self._reader.gaps]
+                ready[name] = cells[name].cat.remove_categories(gaps).array
             others = [name for name in columns if name not in ready]
             words = [name for name, reading in known.items() if reading["kind"] == "text"]
             rest = self._typed(cells, others, verbatim, numbers, words, strict=False)
             for name in rest:
-                if name not in verbatim and name not in known and rest[name].count():
-                    known[name] = self._reader.readings[name].copy()
-                elif name in verbatim and pd.api.types.is_object_dtype(rest[name]):
+                if name in verbatim and not isinstance(rest[name].dtype, pd.ArrowDtype):
                     rest[name] = as_text(rest[name])
+                elif name not in verbatim and name not in known and rest[name].count():
+                    known[name] = self._reader.readings[name].copy()
             yield pd.concat([ready, rest], axis=1)[list(columns)]
 
     def _whole(self) -> pd.DataFrame:
@@ -138,65 +146,64 @@ class SourceTable(TableFile):
             if name in reader.fitted and reader.fitted[name]["kind"] == "numbers"
         }
         # Beside a decimal comma, the point in 1.250 is for the reader to judge.
-        return {n: mark for n, mark in marks.items() if mark != "." or "," not in marks.values()}
+        has_comma = "," in marks.values()
+        return {name: mark for name, mark in marks.items() if mark != "." or not has_comma}
 
     def _bare_numbers(self, cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
         """The columns of numbers that need no grammar, in one step: a wide file has thousands."""
         marks = self._marks(columns)
-        parsed = [
-            name for name, dtype in cells.dtypes.items() if dtype.kind in "iuf" and name in marks
-        ]
-        written = [
-            name for name, dtype in cells.dtypes.items() if dtype.kind == "O" and name in marks
-        ]
-        texts = zip(written, cells[written].to_numpy().T, strict=True) if self._sheet else ()
+        kinds = {name: dtype.kind for name, dtype in cells.dtypes.items() if name in marks}
+        parsed = [name for name, kind in kinds.items() if kind in "iuf"]
+        written = [name for name, kind in kinds.items() if kind == "O" and self._sheet]
+        texts = zip(written, cells[written].to_numpy().T, strict=True)
         read = {name: plain_numbers(column.tolist(), marks[name]) for name, column in texts}
         bare = {name: values for name, values in read.items() if values is not None}
         if len(bare) < len(read) and any("," in "".join(cells[n]) for n in read if n not in bare):
             bare = {name: values for name, values in bare.items() if marks[name] != "."}
-        block = np.column_stack([cells[parsed].to_numpy(float, na_value=np.nan), *bare.values()])
-        block[np.isin(block, self._reader.fills)] = np.nan
+        block = np.vstack([cells[parsed].to_numpy(float, na_value=np.nan).T, *bare.values()]).T
+        for fill in self._reader.fills:
+            np.copyto(block, np.nan, where=block == fill)
         return pd.DataFrame(block, columns=[*parsed, *bare], copy=False)
 
     def _parse_block(
-        self, columns: Sequence[str], typed: Sequence[str], lines: list[str]
+        self, columns: Sequence[str], typed: Sequence[str], text: str
     ) -> pd.DataFrame | None:
         """Arrow's reading of some lines, unless it could differ from that of the rows."""
         arrow, csv = require("pyarrow", extra="cli"), require("pyarrow.csv", extra="cli")
-        assert self._sheet is not None
-        header, separator = self._sheet.header, self._sheet.separator
-        content = "".join(lines)
-        odd = ("\ufeff", "\0", f'{separator} "')
-        is_open = lines[-1].count('"') % 2 or not lines[-1].strip(f'{separator}" \r\n')
-        if is_open or any(mark in content for mark in odd):
+        sheet, reader = self._sheet, self._reader
+        assert sheet is not None
+        last = text[text.rfind("\n", 0, -1) + 1 :]
+        end = [cell.strip('" \r\n') for cell in last.split(sheet.separator)]
+        is_quoted = '"' in text
+        if last.count('"') % 2 or not any(end) or is_total(end):
             return None
-        reader = self._reader
-        bare = [name for name in typed if name in reader.bare or name not in reader.readings]
-        marks = self._marks(bare)
+        if "\ufeff" in text or "\0" in text or (is_quoted and f'{sheet.separator} "' in text):
+            return None
+        marks = self._marks([n for n in typed if n in reader.bare or n not in reader.readings])
         types = dict.fromkeys(columns, arrow.string())
+        few = [name for name in typed if reader.fitted.get(name, {}).get("kind") == "text"]
+        types |= dict.fromkeys(few, arrow.dictionary(arrow.int32(), arrow.string()))
         types |= {name: arrow.float64() if mark else arrow.int64() for name, mark in marks.items()}
+        content = text.encode()
         try:
-            table = csv.read_csv(
-                io.BytesIO(content.encode()),
+            frame = csv.read_csv(
+                arrow.BufferReader(content),
                 csv.ReadOptions(
-                    column_names=[self._spellings.get(name, name) for name in header],
-                    use_threads=False,
-                    block_size=2**30,
+                    column_names=[self._spellings.get(name, name) for name in sheet.header],
+                    use_threads=arrow.cpu_count() > 1,
+                    block_size=max(2**18, 200 * len(last)),  # which fits in the CPU's cache
                 ),
-                csv.ParseOptions(delimiter=separator, newlines_in_values=True),
+                csv.ParseOptions(delimiter=sheet.separator, newlines_in_values=is_quoted),
                 csv.ConvertOptions(
                     column_types=types,
                     include_columns=list(columns),
                     null_values=list(reader.number_gaps),
                     decimal_point="," if "," in marks.values() else ".",
                 ),
-            )
+            ).to_pandas(use_threads=False)
         except arrow.ArrowInvalid:
             return None
-        frame = table.to_pandas(use_threads=False)
-        words = {name: as_text(frame[name]) for name in columns if name not in marks}
+        n_lines = np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n")) + 1
         # Joined files repeat their header, which only a column of numbers would have refused.
-        names = {*self._sheet.header, *self._sheet.above}
-        if len(frame) != len(lines) or (not marks and words[columns[0]].isin(names).any()):
-            return None
-        return pd.concat([frame[list(marks)], pd.DataFrame(words, dtype=object)], axis=1)
+        is_joined = not marks and frame.iloc[:, 0].isin([*sheet.header, *sheet.above]).any()
+        return frame if len(frame) == n_lines and not is_joined else None
