@@ -177,6 +177,4 @@ def _ask_table_encoder(encoder: BaseEstimator, position: int, column: InputColum
         column.typicals = encoder.fill_[start : start + encoder.widths_[name]].tolist()
         column.typical, column.unit = column.typicals[0], reading["unit"]
         kinds: dict[str, Kind] = {"numbers": "number", "dates": "date", "vectors": "vector"}
-        column.kind = (
-            "boolean" if name in encoder.booleans_ else kinds[reading["kind"]]
-        )
+        column.kind = "boolean" if name in encoder.booleans_ else kinds[reading["kind"]]

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 
 from privsub._compose.steps import Steps
-from privsub._input.containers import kind_of, to_host, to_numeric_array
+from privsub._input.containers import kind_of, native, to_host, to_numeric_array
 from privsub._input.types import Array, Data
 from privsub.export._graph import TEXT
 from privsub.export._inputs import Inputs
@@ -30,7 +30,7 @@ def check_agreement(exported: onnx.ModelProto, steps: Steps, inputs: Inputs) -> 
 
     def answer(rows: Array) -> Array | None:
         try:
-            return transformed(steps, inputs.for_python(rows)).reshape(len(rows), -1)
+            return _transformed(steps, inputs.for_python(rows)).reshape(len(rows), -1)
         except (ValueError, TypeError):
             return None
 
@@ -50,10 +50,10 @@ def check_agreement(exported: onnx.ModelProto, steps: Steps, inputs: Inputs) -> 
             )
 
 
-def transformed(steps: Steps, rows: Data) -> Array:
+def _transformed(steps: Steps, rows: Data) -> Array:
     result = steps.transform(rows)
-    dense = result.toarray() if kind_of(result) == "sparse" else to_host(to_numeric_array(result))
-    return np.asarray(dense, dtype=float)
+    dense = native(result).toarray() if kind_of(result) == "sparse" else to_numeric_array(result)
+    return np.asarray(to_host(dense), dtype=float)
 
 
 def _disagreements(
@@ -68,7 +68,7 @@ def _disagreements(
     rows = np.flatnonzero(~is_blank)
     expected = answer(probes.rows[rows])
     if expected is None or expected.shape != found[rows].shape:
-        yield next((row for row in rows if answer(probes.rows[[row]]) is None), 0), False
+        yield next((row for row in rows.tolist() if answer(probes.rows[[row]]) is None), 0), False
         return
     excess = _distance(found[rows], expected) - _tolerance(expected, eps.min())
     for position in np.flatnonzero((excess > 0).any(axis=1)):

@@ -33,7 +33,7 @@ def ordinal_encoder(encoder: OrdinalEncoder, table: Table) -> Table:
     longest = max(map(len, encoder.categories_))
     every = [pd.Series(np.resize(one, longest), dtype=one.dtype) for one in encoder.categories_]
     frame = pd.concat(every, axis=1, keys=getattr(encoder, "feature_names_in_", None))
-    codes = np.asarray(encoder.transform(frame), dtype=_float(encoder.dtype))
+    codes: Array = np.asarray(encoder.transform(frame), dtype=_float(encoder.dtype))
     refuses = encoder.handle_unknown == "error"
     blocks = []
     for j, position in enumerate(_positions(encoder, table)):
@@ -58,7 +58,7 @@ def k_bins_discretizer(bins: KBinsDiscretizer, table: Table) -> Table:
     x = table.numbers().finite()
     blocks = []
     for edges, column in zip(bins.bin_edges_, Table([x]).each_column(), strict=True):
-        passed = column.astype(np.float64).apply("GreaterOrEqual", [*edges[1:-1], np.inf])
+        passed = column.astype(np.float64).apply("GreaterOrEqual", np.r_[edges[1:-1], np.inf])
         number = passed.astype(np.int64).row_sum()
         if bins.encode != "ordinal":
             number = number.apply("Equal", np.arange(len(edges) - 1))

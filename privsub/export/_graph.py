@@ -19,6 +19,8 @@ ML_DOMAIN = "ai.onnx.ml"
 ML_OPSET = 3
 # Matching text came later, so only a file that does it asks for more.
 _REGEX_OPSET = 20
+# onnx 1.17 cannot work out the type of these, which is that of the strict comparison.
+_TYPED_AS = {"GreaterOrEqual": "Greater", "LessOrEqual": "Less"}
 TEXT = np.dtype(object)
 
 Operand: TypeAlias = "Tensor | Array | float"
@@ -166,7 +168,9 @@ class Graph:
             if operand.dtype == np.int64:  # It may be an axis or a size, on which shapes depend.
                 values[constant.name] = constant
         domain = "" if onnx.defs.has(operator) else ML_DOMAIN
-        schema = onnx.defs.get_schema(operator, self.opsets[domain], domain)
+        schema = onnx.defs.get_schema(
+            _TYPED_AS.get(operator, operator), self.opsets[domain], domain
+        )
         outputs = [self._new_name(operator) for _ in range(schema.min_output)]
         node = helper.make_node(operator, names, outputs, domain=domain)
         node.attribute.extend(helper.make_attribute(*pair) for pair in attributes.items())

@@ -109,7 +109,8 @@ def inputs_of_rows(known: Sequence[InputColumn], rows: Data) -> Inputs:
             by_name = {name: replace(c, name=name) for name, c in zip(labels, known, strict=False)}
         columns = [by_name.get(name) or InputColumn(name) for name in labels]
         return _by_column(columns, containers.split_columns(rows), is_frame=True)
-    values = containers.to_host(rows.toarray() if containers.kind_of(rows) == "sparse" else rows)
+    is_sparse = containers.kind_of(rows) == "sparse"
+    values = containers.to_host(containers.native(rows).toarray() if is_sparse else rows)
     if values.ndim > 2:
         return _as_one([], values.astype(np.float32))
     if len(known) != values.shape[1]:
@@ -134,7 +135,8 @@ def _by_column(known: Sequence[InputColumn], given: Sequence[pd.Series], is_fram
             "empty or repeated. Rename the column."
         )
     columns: list[InputColumn] = []
-    dtypes, texts, example = [], {}, []
+    dtypes: list[np.dtype] = []
+    texts, example = {}, []
     for column, cells in zip(known, given, strict=True):
         j, kind = len(columns), _kind(column, cells)
         if kind == "vector":

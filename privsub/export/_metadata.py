@@ -40,8 +40,8 @@ def _field(column: InputColumn) -> dict[str, object]:
     field: dict[str, object] = {"kind": column.kind or "number"}
     known = [one for one in column.categories if pd.notna(one) and one != ""]
     if known and column.kind != "boolean":
-        as_json = str if column.kind == "text" else float
-        field["choices"] = list(dict.fromkeys(map(as_json, known)))
+        choices = pd.Series(known, dtype=object).astype(str if column.kind == "text" else float)
+        field["choices"] = choices.drop_duplicates().tolist()
     elif column.kind == "vector":
         field["length"] = len(column.typicals)
     elif column.kind != "text" and column.typical is not None:

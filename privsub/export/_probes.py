@@ -126,7 +126,7 @@ def _clouds(
 ) -> Iterator[tuple[str, Array]]:
     """Nothing says how far the real rows spread, so these spread by every order of magnitude."""
     n_rows = _ROWS_A_SIZE if inputs.columns and len(centre) <= _WIDE else 1
-    choices = {j: _categories(inputs, j) for j in np.flatnonzero(~is_quantity)}
+    choices = {j: _categories(inputs, j) for j in np.flatnonzero(~is_quantity).tolist()}
     for size in SIZES if inputs.columns else _IMAGE_SIZES:
         noise = size * rng.normal(size=(n_rows, len(centre)))
         for note, cloud in [("off the typical ones by", centre + noise), ("of", np.abs(noise))]:

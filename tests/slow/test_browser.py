@@ -152,9 +152,8 @@ def released(browser, row):
             other = "(empty)" if pd.isna(value) else "(another value)"
             Select(first).select_by_value(choice if choice in known else other)
         else:
-            parts = (
-                ["", ""] if pd.isna(value) else str(value).split(" ") if others else [str(value)]
-            )
+            text = "" if pd.isna(value) is True else str(value)
+            parts = text.partition(" ")[::2] if others else [text]  # a date, and then its time
             for control, part in zip([first, *others], parts, strict=False):
                 browser.execute_script(SET_VALUE, control, part)
     return shown(browser)
