@@ -5,10 +5,7 @@ import time
 import numpy as np
 import onnxruntime
 import pandas as pd
-from sklearn.compose import make_column_transformer
-from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from threadpoolctl import threadpool_limits
 
 from benchmarks._tasks import load, parser, print_table
@@ -17,6 +14,7 @@ from privsub import (
     DisPNet,
     GeneralDesensitizer,
     RDCADesensitizer,
+    TableEncoder,
     UtilityDesensitizer,
     datasets,
     to_onnx,
@@ -46,23 +44,15 @@ def har_models(source):
 
 
 def adult_pipeline(source):
-    """A frame with text, through an imputer, a scaler and a one-hot encoder."""
+    """A frame with text, as the command would fit it."""
     adult = datasets.fetch_adult(source, as_frame=True)
     X = adult.data
-    numbers = list(X.select_dtypes("number"))
-    encode = make_column_transformer(
-        (make_pipeline(SimpleImputer(), StandardScaler()), numbers),
-        (
-            OneHotEncoder(handle_unknown="ignore", sparse_output=False),
-            list(X.drop(columns=numbers)),
-        ),
-    )
-    model = make_pipeline(encode, UtilityDesensitizer(random_state=0)).fit(
+    model = make_pipeline(TableEncoder(), UtilityDesensitizer(random_state=0)).fit(
         X[:N_FITTED],
         adult.target[:N_FITTED],
         utilitydesensitizer__sensitive_features=adult.sensitive_features[:N_FITTED],
     )
-    return "Adult: encoders, `UtilityDesensitizer`", model, X[-N_NEW:]
+    return "Adult: `TableEncoder`, `UtilityDesensitizer`", model, X[-N_NEW:]
 
 
 def feeds_of(rows):
@@ -84,7 +74,7 @@ def median_microseconds(function, arguments):
 
 
 def measure(name, model, new):
-    exported = to_onnx(model, new)
+    exported = to_onnx(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(exported.SerializeToString(), options)

@@ -103,8 +103,9 @@ def test_a_certified_pipeline_reads_the_frame_itself():
 
 def test_a_polars_frame_serves_as_the_sample():
     polars = pytest.importorskip("polars")
-    model = fit(table_encoder(), RDCADesensitizer(), rows=people())
-    assert to_onnx(model, polars.DataFrame(people().to_dict("list"))) == to_onnx(model, people())
+    frame = people()[[*TEXT, "children"]]
+    model = fit(OneHotEncoder(), RDCADesensitizer(), rows=frame)
+    assert to_onnx(model, polars.DataFrame(frame.to_dict("list"))) == to_onnx(model, frame)
 
 
 @pytest.mark.filterwarnings("ignore:Found unknown categories")
