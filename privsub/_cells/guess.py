@@ -30,7 +30,7 @@ def _numbers(cells: Sequence[str]) -> pd.Series:
     mark = numbers.shown_mark(numbers.marked_numerals(cells)) or "."
     if (values := numbers.plain_numbers(cells, mark)) is None:
         values = np.array([numbers.as_quantity(cell, mark)[0] for cell in cells])
-        for at in np.flatnonzero(np.isnan(values)):
+        for at in np.flatnonzero(np.isnan(values)).tolist():
             values[at] = numbers.as_quantity(cells[at], numbers.MARKS[mark == "."])[0]
     return pd.Series(values, dtype=float)
 

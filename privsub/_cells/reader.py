@@ -40,6 +40,15 @@ class UnclearMark(SettingError):
     """Nothing in the table shows whether a point or a comma is decimal."""
 
 
+class Doubt(UserWarning):
+    """A reading that may be wrong. ``worded`` spells its settings, as that of SettingError does."""
+
+    def __init__(self, *parts: str | Setting) -> None:
+        error = SettingError(*parts)
+        super().__init__(str(error))
+        self.worded = error.worded
+
+
 @dataclass
 class CellReader:
     """Types the columns of one table, chunk after chunk, and remembers how they are written.
@@ -49,7 +58,7 @@ class CellReader:
     """
 
     name: str
-    warn: Callable[[str | SettingError], None]
+    warn: Callable[[str | UserWarning], None]
     missing: Collection[str] | None = None
     decimal: Mark | None = None
     day_first: bool | None = None
@@ -273,7 +282,7 @@ class CellReader:
         return f"The column {column.name!r} of {self.name}"
 
     def _doubt(self, *parts: str | Setting) -> None:
-        self.warn(SettingError(*parts))
+        self.warn(Doubt(*parts))
 
 
 def _sample(cells: pd.Series) -> list[str]:

@@ -5,7 +5,6 @@ import warnings
 from pathlib import Path
 
 from privsub._input.parameters import check_choice
-from privsub._system.errors import SettingError
 
 
 class Problems:
@@ -37,9 +36,9 @@ class Problems:
             )
 
 
-def warn(message: str | SettingError) -> None:
+def warn(message: str | UserWarning) -> None:
     """Warn from the user's line, whichever loader it called."""
     frame, level = sys._getframe(), 1
     while frame.f_back and frame.f_globals.get("__name__", "").startswith("privsub."):
         frame, level = frame.f_back, level + 1
-    warnings.warn(UserWarning(message), stacklevel=level)
+    warnings.warn(message, stacklevel=level)

@@ -280,8 +280,8 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         return numbers
 
 
-def _warn(message: str | SettingError) -> None:
-    warnings.warn(UserWarning(message), stacklevel=2)
+def _warn(message: str | UserWarning) -> None:
+    warnings.warn(message, stacklevel=2)
 
 
 def _as_frame(X: Data) -> pd.DataFrame:

@@ -30,7 +30,7 @@ def cleaned(values: Array) -> tuple[Array, Array]:
             # On the column's own scale, a flag weighs as much as the column in a distance.
             if flag.tobytes() not in flags:
                 flags[flag.tobytes()] = flag * (column.std() or 1.0)
-                sources.append(position)
+                sources.append(int(position))
     return np.column_stack([values, *flags.values()]), np.array(sources, dtype=np.intp)
 
 

@@ -38,11 +38,11 @@ def _last_digits(values: Array, sample: Array) -> list[tuple[int, Array]]:
     found = {}
     with np.errstate(invalid="ignore", over="ignore"):
         sample = np.where(np.abs(sample) < 2**53, sample, 0)
-        for position in np.flatnonzero((sample[:50].round(4) == sample[:50]).all(axis=0)):
+        for position in np.flatnonzero((sample[:50].round(4) == sample[:50]).all(axis=0)).tolist():
             some = np.unique(sample[:, position])
             places = [n for n in range(5) if (some.round(n) == some).all()]
             if places and len(some) >= _LEAST_DISTINCT:
-                found[int(position)] = places[0], np.abs(some).max()
+                found[position] = places[0], np.abs(some).max()
         if len(found) > _MOST_CODED:
             codes = sorted((at for at in found if not found[at][0]), key=lambda at: -found[at][1])
             found = {at: found[at] for at in codes[:_MOST_CODED] if found[at][1] >= 2**16}

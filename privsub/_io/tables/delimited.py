@@ -45,7 +45,7 @@ def file_lines(path: Path, encoding: str | None) -> Lines:
     def lines() -> Iterator[TextIO]:
         try:
             with path.open(encoding=encoding, newline="") as file:
-                file.buffer.seek(start)
+                file.seek(start)
                 yield file
         except UnicodeError as error:
             raise SettingError(

@@ -121,7 +121,7 @@ class SourceTable(TableFile):
                 gaps = [c for c in cells[name].cat.categories if c.strip() in self._reader.gaps]
                 ready[name] = cells[name].cat.remove_categories(gaps).array
             others = [name for name in columns if name not in ready]
-            words = [name for name, reading in known.items() if reading["kind"] == "text"]
+            words = self._text_columns(typed)
             rest = self._typed(cells, others, verbatim, numbers, words, strict=False)
             for name in rest:
                 if name in verbatim and not isinstance(rest[name].dtype, pd.ArrowDtype):
@@ -136,6 +136,10 @@ class SourceTable(TableFile):
     @cached_property
     def _cached(self) -> pd.DataFrame:
         return super()._whole()
+
+    def _text_columns(self, columns: Sequence[str]) -> list[str]:
+        known = self._reader.fitted
+        return [name for name in columns if name in known and known[name]["kind"] == "text"]
 
     def _marks(self, columns: Sequence[str]) -> dict[str, str]:
         """The mark of each column that is known to hold numbers; empty if it has shown none."""
@@ -181,7 +185,7 @@ class SourceTable(TableFile):
             return None
         marks = self._marks([n for n in typed if n in reader.bare or n not in reader.readings])
         types = dict.fromkeys(columns, arrow.string())
-        few = [name for name in typed if reader.fitted.get(name, {}).get("kind") == "text"]
+        few = self._text_columns(typed)
         types |= dict.fromkeys(few, arrow.dictionary(arrow.int32(), arrow.string()))
         types |= {name: arrow.float64() if mark else arrow.int64() for name, mark in marks.items()}
         content = text.encode()
