@@ -84,7 +84,7 @@ class Evidence:
 
 
 def bound_leakage(cells: Index, evidence: list[Evidence], confidence: float) -> Certificate:
-    """The certificate of the private column with the largest bound. All the bounds hold together."""
+    """The certificate of the private column with the largest bound. All bounds hold together."""
     found = [one.certificate(cells, confidence, len(evidence)) for one in evidence]
     worst = max(found, key=lambda certificate: certificate.bound)
     return replace(worst, bounds={one.label: one.bound for one in found})

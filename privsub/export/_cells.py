@@ -1,4 +1,4 @@
-"""From the output of the model inside a ``CertifiedDesensitizer`` to the centre of a row's cell."""
+"""From the output of the model inside a ``CertifiedDesensitizer`` to a row's cell, by rounding."""
 
 import math
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from privsub._input.features.reduction import MOST_COLUMNS
-from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
+from privsub.desensitizers._certified.cells import Cells
 from privsub.desensitizers._certified.readout import Readout
 from privsub.export._graph import Tensor, side_by_side
 from privsub.export._maps import centre, fourier
@@ -21,8 +21,6 @@ class Prediction(NamedTuple):
 
 def read_out(z: Tensor, readout: Readout) -> Prediction:
     """As ``readout.read_out``."""
-    if len(z.shape) > 1:
-        z = _averaged_down(z)
     features = centre(z, readout["mean"]) / readout["scale"]
     if (frequencies := readout["frequencies"]) is not None:
         origin = np.zeros(len(frequencies))
@@ -37,14 +35,14 @@ def read_out(z: Tensor, readout: Readout) -> Prediction:
     return Prediction(kinds, best.columns([0]) - best.columns([1]))
 
 
-def cell_centres(model: CertifiedDesensitizer, prediction: Prediction, dtype: np.dtype) -> Tensor:
-    """The centres are looked up, and not computed, so they carry nothing but the cell's number."""
+def assign_cells(cells: Cells, prediction: Prediction) -> Tensor:
+    """As ``cells.assign_cells``."""
     kinds, scores = prediction
     if kinds is None:
         assert scores is not None
         kinds = scores.row_argmax()  # of one column, so zeros
-    edges = model._cells_["edges"]
-    group_of = model._cells_["group_of"]
+    edges = cells["edges"]
+    group_of = cells["group_of"]
     counts = np.array([len(own) for own in edges], dtype=np.int64)
     first_cells = np.cumsum(counts + 1) - (counts + 1)
     kinds = kinds.reshape()
@@ -56,10 +54,10 @@ def cell_centres(model: CertifiedDesensitizer, prediction: Prediction, dtype: np
             row[: len(own)] = own
         passed = scores.apply("Greater", kinds.pick(padded[group_of]))
         numbers = numbers + passed.astype(np.int64).row_sum().reshape()
-    return numbers.pick(model.cell_centers_.astype(dtype))
+    return numbers
 
 
-def _averaged_down(images: Tensor) -> Tensor:
+def averaged_down(images: Tensor) -> Tensor:
     """As ``reduction.averaged_down``, with a matrix product along each of the two longest axes."""
     side = math.ceil(math.sqrt(math.prod(images.shape) / MOST_COLUMNS))
     last = len(images.shape)

@@ -1,14 +1,17 @@
-"""The privacy-utility trade-off of a search."""
+"""The privacy-utility trade-off of a search, or of the releases that a certified fit tried."""
 
 from collections.abc import Mapping, Sequence
 from typing import Self
 
 import numpy as np
+from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from privsub._input.containers import to_host
 from privsub._input.search_results import mean_scores, spreads
+from privsub._input.types import Array, Index
+from privsub._measures.measures import privacy_of
 from privsub._state.naming import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
 
@@ -25,6 +28,9 @@ class TradeoffDisplay:
     min_privacy : float, optional
     spread : array-like of shape (2, n_candidates), optional
         The standard deviation between folds of privacy, and of utility.
+    certified : dict, optional
+        A :class:`~privsub.CertifiedDesensitizer`'s ``front_``, with its ``chance`` and ``limit``.
+        The axis then shows leakage.
 
     Attributes
     ----------
@@ -42,6 +48,7 @@ class TradeoffDisplay:
         chosen: int | None = None,
         min_privacy: float | None = None,
         spread: ArrayLike | None = None,
+        certified: Mapping[str, ArrayLike] | None = None,
     ) -> None:
         self.privacy = np.asarray(to_host(privacy), dtype=float)
         self.utility = np.asarray(to_host(utility), dtype=float)
@@ -49,6 +56,29 @@ class TradeoffDisplay:
         self.chosen = chosen
         self.min_privacy = min_privacy
         self.spread = None if spread is None else np.asarray(to_host(spread), dtype=float)
+        self.certified = certified
+
+    @classmethod
+    def from_estimator(cls, estimator: BaseEstimator, *, ax: AxesLike = None) -> Self:
+        """Draw the ``front_`` of a CertifiedDesensitizer, or of the one in a Pipeline.
+
+        A point of the solid line is proved for a limit that was set before the line was seen.
+        The dashed line is proved at all its points together, so any may be picked from it.
+        """
+        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
+        model = next((step for step in reversed(steps) if hasattr(step, "front_")), None)
+        if model is None:
+            raise ValueError(
+                "estimator has no front_: fit a CertifiedDesensitizer with max_leakage first. For "
+                "a search, use from_search."
+            )
+        front, chance = model.front_, model.certificate_.chance
+        return cls(
+            [privacy_of(bound, chance) for bound in front["bound"]],
+            front["utility"],
+            chosen=int(np.argmax(front["chosen"])),
+            certified={**front, "chance": chance, "limit": model.max_leakage},
+        ).plot(ax)
 
     @classmethod
     def from_search(
@@ -81,26 +111,42 @@ class TradeoffDisplay:
         (ax,) = axes_for(ax, (1, 1), (8.5, 4.2))
         x, y = self.privacy, self.utility
         scored = np.flatnonzero(np.isfinite(x + y))
-        if self.spread is not None and self.spread.any():
-            across, up = self.spread[:, scored]
-            style = {"fmt": "none", "ecolor": GREY, "elinewidth": 0.8, "zorder": 1}
-            ax.errorbar(x[scored], y[scored], up, across, label="spread between folds", **style)
         front, best = [], -np.inf
         for row in scored[np.lexsort((-y[scored], -x[scored]))]:
             if y[row] > best:
                 front.append(row)
                 best = y[row]
         self.front_ = np.array(front[::-1], dtype=int)
+        if self.certified is None:
+            self._draw_candidates(ax, scored)
+        else:
+            self._draw_bounds(ax, self.certified)
+        ax.margins(0.08, 0.12)
+        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+        self.ax_, self.figure_ = ax, ax.figure
+        return self
+
+    def _draw_candidates(self, ax: Axes, scored: Index) -> None:
+        x, y = self.privacy, self.utility
+        if self.spread is not None and self.spread.any():
+            across, up = self.spread[:, scored]
+            ax.errorbar(
+                x[scored],
+                y[scored],
+                up,
+                across,
+                fmt="none",
+                ecolor=GREY,
+                elinewidth=0.8,
+                zorder=1,
+                label="spread between folds",
+            )
         ax.plot(
             x[self.front_], y[self.front_], color=BLUE, drawstyle="steps-pre", label="Pareto front"
         )
         if self.min_privacy is not None:
             ax.axvline(self.min_privacy, color=GREY, linestyle="--", label="min_privacy")
-        if self.chosen is not None:
-            point = x[self.chosen], y[self.chosen]
-            ax.scatter(
-                *point, s=260, facecolors="none", edgecolors=ORANGE, linewidths=2, label="chosen"
-            )
+        self._ring_the_chosen(ax, x)
         # Names go in the legend, since points that lie close together have no room for them.
         named = scored if len(scored) <= 12 else self.front_[:12]
         if self.names is None:
@@ -111,10 +157,30 @@ class TradeoffDisplay:
             assert self.names is not None
             ax.plot(x[row], y[row], marker, label=plain(self.names[int(row)]))
         ax.set(xlabel="privacy (1 is chance)", ylabel="utility", title="Privacy against utility")
-        ax.margins(0.08, 0.12)
-        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
-        self.ax_, self.figure_ = ax, ax.figure
-        return self
+
+    def _draw_bounds(self, ax: Axes, front: Mapping[str, ArrayLike]) -> None:
+        observed, bound, joint = (
+            np.asarray(front[k]) for k in ("observed", "bound", "joint_bound")
+        )
+        ax.plot(observed, self.utility, ".", color=GREY, label="observed, not proved")
+        ax.plot(bound, self.utility, ".-", color=BLUE, label="proved, for a limit set beforehand")
+        ax.plot(joint, self.utility, "--", color=BLUE, label="proved, all points together")
+        for name, color in (("chance", GREY), ("limit", ORANGE)):
+            if front[name] is not None:
+                ax.axvline(np.asarray(front[name]).item(), color=color, linestyle=":", label=name)
+        self._ring_the_chosen(ax, bound)
+        ax.set(
+            xlabel="leakage (balanced accuracy of the best attacker)",
+            ylabel=f"utility ({front['metric']})",
+            title="Utility against proved leakage",
+        )
+
+    def _ring_the_chosen(self, ax: Axes, x: Array) -> None:
+        if self.chosen is not None:
+            point = x[self.chosen], self.utility[self.chosen]
+            ax.scatter(
+                *point, s=260, facecolors="none", edgecolors=ORANGE, linewidths=2, label="chosen"
+            )
 
 
 def _name(parameters: Mapping[str, object]) -> str:

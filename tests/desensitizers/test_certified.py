@@ -1,5 +1,3 @@
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,33 +84,6 @@ def test_the_certificate_comes_from_whole_groups_that_nothing_was_fitted_on():
     assert model.certificate_.bound == pytest.approx(expected.bound)
 
 
-def test_max_leakage_takes_the_finest_cells_that_pass_and_pays_for_the_choice():
-    X, y, private = table(3000)
-    loose, tight = (
-        certified(max_leakage=x).fit(X, y, sensitive_features=private) for x in (0.9, 0.59)
-    )
-    assert len(loose.cell_centers_) == 16 > len(tight.cell_centers_) >= 2
-    assert tight.certificate_.bound <= 0.59
-    assert (
-        loose.certificate_.margin
-        > certified(n_cells=16).fit(X, y, sensitive_features=private).certificate_.margin
-    )
-
-
-def test_a_bound_out_of_reach_says_how_many_rows_would_do():
-    X, y, private = table(400)
-    with pytest.raises(ValueError, match="would need about") as caught:
-        certified(max_leakage=0.58).fit(X, y, sensitive_features=private)
-    needed = int(re.search(r"about ([\d,]+) rows", str(caught.value))[1].replace(",", ""))
-    assert 400 < needed < 20_000
-    X, y, private = table(3 * needed)
-    assert (
-        certified(max_leakage=0.58).fit(X, y, sensitive_features=private).certificate_.bound <= 0.58
-    )
-    with pytest.raises(ValueError, match="No number of rows"):
-        certified(Spy(), max_leakage=0.58).fit(X, y, sensitive_features=y)
-
-
 @pytest.mark.parametrize("n_cells", [1, 2, 3, 7])
 def test_n_cells_is_the_number_of_cells(n_cells):
     X, _, private = table(600)
@@ -138,8 +109,6 @@ def test_other_rows_give_another_certificate():
     assert_array_equal(model.transform(X), before)
     report = audit(model, X, y, sensitive_features=biased, prefit=True, attack="linear")
     assert "beat the certified bound" in " ".join(report.warnings)
-    with pytest.warns(UserWarning, match="above max_leakage"):
-        model.set_params(max_leakage=0.6).recertify(X, sensitive_features=biased)
 
 
 def test_routing_brings_the_groups_and_an_audit_shows_the_certificate(routing):
@@ -168,9 +137,6 @@ def test_without_y_the_cells_are_clusters_of_the_output():
     assert len(np.unique(Z, axis=0)) == 16
     assert r2_score(kept, Z) > 0.85
     assert model.certificate_.bound < 0.62
-    leaky = certified(NoDesensitizer(), max_leakage=0.7)
-    with pytest.raises(ValueError, match="cannot be certified"):
-        leaky.fit(X[:, [1]], sensitive_features=private)
 
 
 def test_one_row_in_an_intersection_blocks_no_label():

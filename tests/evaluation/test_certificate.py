@@ -1,8 +1,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from privsub import certify
+from privsub._input.label import Label
+from privsub.evaluation._bound import Evidence
 
 # The share of each of three private classes (rows) in each of three cells (columns).
 SHARES = np.array([[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.2, 0.2, 0.6]])
@@ -14,16 +17,48 @@ def draw(rng, sizes):
     return (rng.random((len(private), 1)) > SHARES[private].cumsum(axis=1)).sum(axis=1), private
 
 
-def test_the_bound_is_the_formula():
+def test_the_bound_is_the_best_score_on_the_sample_and_a_margin():
     cells, private = list("aaabbbbb"), [0, 0, 1, 0, 1, 1, 1, 1]
     found = certify(cells * 50, private * 50, confidence=0.9)
     assert found.observed == pytest.approx((2 / 3 + 4 / 5) / 2)
-    assert found.margin == pytest.approx(np.sqrt(np.log(10) / 2 * (1 / 150 + 1 / 250) / 4))
+    hoeffding = np.sqrt(np.log(10) / 2 * (1 / 150 + 1 / 250) / 4)
+    assert 0.8 * hoeffding < found.margin < 0.95 * hoeffding
     assert found.bound == found.observed + found.margin
     assert certify(
         cells * 50, private * 50, groups=np.arange(400), confidence=0.9
     ).bound == pytest.approx(found.bound)
     assert "90% confidence" in str(found)
+
+
+@pytest.mark.parametrize("sizes", [(12, 40), (300, 300), (150, 2000), (2500, 3000)])
+def test_the_exact_chance_of_a_miss_is_within_the_risk_whatever_the_recalls(sizes):
+    """With two cells and two classes it is a sum over two binomial counts."""
+    private = np.repeat([0, 1], sizes)
+    evidence = Evidence(Label("private", private, np.arange(2)), None)
+    scores = np.add.outer(*(np.arange(size + 1) / (2 * size) for size in sizes))
+    grid = np.linspace(0.5, 1, 201)
+    bounds = np.interp(
+        np.maximum(scores, 1 - scores), grid, [x + evidence.margin(x, 0.05) for x in grid]
+    )
+    for first, second in [(0.5, 0.56), (0.6, 0.6), (0.2, 0.9), (0.9, 0.5), (0.9, 0.9), (0.99, 0.9)]:
+        a, b = (
+            stats.binom.pmf(range(n + 1), n, p) for n, p in zip(sizes, (first, second), strict=True)
+        )
+        assert a @ (bounds < (first + second) / 2) @ b < 0.05
+
+
+def test_spellings_of_one_class_cannot_hide_a_total_leak():
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=600)
+    found = certify(sex, np.array([["f", "F "], ["m", "M"]])[sex, rng.integers(2, size=600)])
+    assert (found.bound, found.chance) == (1, 0.5)
+
+
+def test_an_index_of_people_gives_the_groups():
+    patient = pd.Index(np.arange(600) // 10, name="patient_id")
+    cells, private = pd.Series(patient % 3, patient), patient.to_numpy() % 2
+    assert certify(cells, private) == certify(cells, private, groups=patient)
+    assert certify(cells, private).n_groups == 60
 
 
 @pytest.mark.parametrize("confidence", [0.7, 0.95])

@@ -115,14 +115,18 @@ def _splits(
         totals = _sums(leaf, values, 2**level).T[:, :, None]
         counts[:, :, block.commonest] += totals - np.add.reduceat(counts, block.starts, axis=2)
         left = counts.cumsum(axis=2) - earlier_columns * totals
-        gain = sum((side[1:] ** 2).sum(axis=0) / (side[0] + _RIDGE) for side in (left, totals - left))
-        chosen[level] = best = np.where(block.thresholds < np.inf, np.sum(gain, axis=0), -1).argmax()
+        gain = sum(
+            (side[1:] ** 2).sum(axis=0) / (side[0] + _RIDGE) for side in (left, totals - left)
+        )
+        chosen[level] = best = np.where(
+            block.thresholds < np.inf, np.sum(gain, axis=0), -1
+        ).argmax()
         leaf = 2 * leaf + (X[rows, block.columns[best]] > block.thresholds[best])
     return chosen
 
 
 def _blocks(X: Array, rng: np.random.Generator) -> list[_Block]:
-    n_bins = 128 if np.count_nonzero(X != X[:1]) < _BLOCK_ENTRIES * len(X) else 32
+    n_bins = 128 if np.count_nonzero(X[:1] != X) < _BLOCK_ENTRIES * len(X) else 32
     n_bins = int(np.clip(len(X) // 50, 8, n_bins))
     edges = {column: _edges(X[:, column], n_bins) for column in rng.permutation(X.shape[1])}
     codes = {

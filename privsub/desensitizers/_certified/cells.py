@@ -6,6 +6,9 @@ import numpy as np
 
 from privsub._input.types import Array
 
+# The mean of a smaller cell would be little else than somebody's row.
+LEAST_ROWS = 3
+
 
 class Cells(TypedDict):
     """The saved form of the cells: each class's group, and where each group's score is cut."""
@@ -15,12 +18,12 @@ class Cells(TypedDict):
 
 
 def make_cells(kinds: Array, scores: Array, n_kinds: int, n_cells: int) -> Cells:
-    """At most ``n_cells`` cells, none of which is empty on these rows.
+    """At most ``n_cells`` cells, each with a few of these rows.
 
     With fewer cells than classes the rarest share one. With more, the largest are split.
     """
     counts = np.bincount(kinds, minlength=n_kinds)
-    n_groups = min(n_cells, int(np.count_nonzero(counts)))
+    n_groups = min(n_cells, max(1, int(np.sum(counts >= LEAST_ROWS))))
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
     group_of = np.minimum(ranks, n_groups - 1)
     groups = group_of[kinds]
@@ -55,5 +58,5 @@ def _cuts(scores: Array, n_bands: int) -> Array:
         )
         means = np.bincount(bands, scores) / counts
         edges = (means[1:] + means[:-1]) / 2
-    used = np.unique(np.searchsorted(edges, scores))
+    used = np.flatnonzero(np.bincount(np.searchsorted(edges, scores)) >= LEAST_ROWS)
     return edges[used[:-1]]

@@ -16,7 +16,7 @@ from privsub._input.types import Array
 
 # In units of the usual lead of a row's best cell over its second.
 TEMPERATURE = 0.01
-_HIGHEST_PRICE = 300.0
+_HIGHEST_PRICE = 1e4
 
 
 class Prices(NamedTuple):
@@ -77,9 +77,12 @@ class Problem:
             slope = np.append((budgets - mixed.sum(axis=0)) * unit, of_mix)
             return value + prices.price @ budgets, slope
 
-        # At a price of zero the mixes have no slope, and the solver would stay there.
-        first = np.append(np.maximum(start.price, 0.05) / unit, self._normalised(start.mix))
-        bounds = [(0, _HIGHEST_PRICE / one) for one in unit] + [(1e-6, 1)] * start.mix.size
+        # Where a price is zero its mixes have no slope, so they start from the attacker's choice.
+        hits = self.shares(gains, start)[0] @ self._ratios.T
+        named = hits == np.maximum.reduceat(hits, self._starts, axis=1)[:, self.column_of]
+        mix = np.where(start.price[self.column_of] > 0, start.mix, named)
+        first = np.append(start.price / unit, self._normalised(mix).clip(1e-6))
+        bounds = [(0, _HIGHEST_PRICE / one) for one in unit] + [(1e-6, 1)] * mix.size
         options = {"maxfun": 60, "ftol": 1e-9, "gtol": 2e-4, "maxcor": 20}
         return unpacked(
             minimize(dual, first, jac=True, method="L-BFGS-B", bounds=bounds, options=options).x

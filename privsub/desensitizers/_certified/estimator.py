@@ -2,99 +2,107 @@
 
 import warnings
 from dataclasses import replace
-from typing import ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import sparse
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._compose.routing import fit_clone, nested_parts
-from privsub._compose.steps import released_steps
-from privsub._input.containers import (
-    column_names,
-    count_rows,
-    header,
-    in_memory,
-    is_single_precision,
-    kind_of,
-    take_rows,
-    to_numeric_array,
-)
-from privsub._input.features.reduction import averaged_down
+from privsub._input import containers
+from privsub._input.containers import count_rows, take_rows
 from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_private, read_utility, require_y
 from privsub._input.parameters import check_confidence, check_count, check_number
-from privsub._input.sampling import split_rows
 from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Array, Column, Data, Index, LabelKinds, Seed
 from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
+from privsub._system.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
-from privsub.desensitizers._certified.cells import Cells, assign_cells, make_cells
-from privsub.desensitizers._certified.readout import Readout, fit_clusters, fit_readout, read_out
+from privsub.desensitizers._certified import template
+from privsub.desensitizers._certified.answers import class_names
+from privsub.desensitizers._certified.fitting import Fitted, Job, meet_limit, round_output
+from privsub.desensitizers._certified.path import assign
+from privsub.desensitizers._certified.reader import read
 from privsub.desensitizers._certified.requests import InnerRequests, for_rows
-from privsub.desensitizers._certified.shortfall import explain_shortfall
-from privsub.desensitizers._utility import UtilityDesensitizer
-from privsub.evaluation._certify import bound_leakage, certifiable, check_has_classes
+from privsub.desensitizers._certified.rounding import round_rows
+from privsub.desensitizers._certified.split import Part
+from privsub.evaluation._bound import bound_leakage
+from privsub.evaluation._certify import certifiable, check_has_classes
+from privsub.evaluation._units import Units, find_units
 
 _CELLS_FOR_A_QUANTITY = 8
 _CELLS_WITHOUT_Y = 16
-_MOST_CELL_ROWS = 20_000
 
 
-class _Option(NamedTuple):
-    """One way to make the cells, and the cell that it gives each held-out row."""
+def _predicts(model: "CertifiedDesensitizer") -> bool:
+    return getattr(model, "_answers_", ...) is not None
 
-    readout: Readout | None
-    cells: Cells
-    held_out: Index
+
+def _classifies(model: "CertifiedDesensitizer") -> bool:
+    return _predicts(model) and getattr(model, "_classes_", ...) is not None
 
 
 @public("privsub")
 class CertifiedDesensitizer(BaseDesensitizer):
-    """Round a desensitizer's output to a few cells, and bound their leakage against every attacker.
+    """Release one of a few cells for each row, with a bound on leakage against every attacker.
 
-    Some rows are held out, and play no part in fitting the desensitizer or placing the cells.
-    The certificate comes from them, so it speaks for data like those rows, and for an attacker
-    who sees one row at a time. ``transform`` gives the mean output of a row's cell.
+    With ``max_leakage``, it finds the most useful cells whose bound meets that limit. Without, it
+    rounds the wrapped estimator's output and reports the bound. The certificate comes from
+    held-out rows, so it speaks for data like them, and for an attacker who sees one row's cell
+    and nothing else. ``transform``, ``predict`` and ``predict_proba`` depend on the cell alone.
 
     Parameters
     ----------
     desensitizer : estimator, optional
-        Any desensitizer, or a Pipeline that holds one; :class:`UtilityDesensitizer` by default.
-        If it has ``predict``, the cells follow its predictions. With ``y=None`` they are k-means
-        clusters of its output.
+        A desensitizer, a classifier, a regressor, or a Pipeline of them. If it predicts, the
+        cells follow its predictions. By default, it is :class:`UtilityDesensitizer`; with
+        ``max_leakage``, a linear model and boosted trees, which also read a frame with text.
     n_cells : int, optional
         The most cells to use. By default, one for each utility class, 8 for a continuous
         ``y``, and 16 without ``y``. Further cells grade how sure the prediction is.
     confidence : float, default=0.95
     max_leakage : float, optional
-        Use the finest cells whose bound stays under this value, or raise. The choice is among
-        1, 2, 4 and 8 cells for each class, up to ``n_cells``, and the bound allows for it.
+        The most balanced accuracy that any attacker may reach on any private column. Utility is
+        given up as far as that takes. Without ``y``, the cells keep as much of ``X`` as they can.
     random_state : int, RandomState or None, default=None
     holdout : float, default=0.3
         The share of the rows that is kept for the certificate.
+    sensitive_type, utility_type : {"auto", "categorical", "continuous"} or list, default="auto"
+        How to read each column of the two labels. ``"auto"`` follows the wrapped estimator.
 
     Attributes
     ----------
     certificate_ : Certificate
-    desensitizer_ : estimator
+    desensitizer_ : estimator or None
     cell_centers_ : ndarray of shape (n_cells, n_outputs)
+        What ``transform`` gives: the cell's mean output of a wrapped desensitizer; otherwise its
+        probability of each class but the first, its mean ``y``, or without ``y`` its mean row.
+    classes_ : ndarray
+    front_ : dict
+        With ``max_leakage``, the releases that were tried, as columns for ``pandas.DataFrame``:
+        their ``utility`` by ``metric`` and their ``observed`` leakage on the held-out rows,
+        ``n_cells``, and which was ``chosen``. ``bound`` is the lowest limit that reaches each, and
+        is proved for a limit that is set beforehand. ``joint_bound`` holds for all at once.
 
     Examples
     --------
-    >>> from sklearn.datasets import load_digits
+    >>> import numpy as np
     >>> from privsub import CertifiedDesensitizer
-    >>> X, digit = load_digits(return_X_y=True)
-    >>> hide = CertifiedDesensitizer(random_state=0)
-    >>> hide = hide.fit(X, digit // 2, sensitive_features=digit % 2)
-    >>> len(hide.cell_centers_), hide.certificate_.bound < 0.62
-    (5, True)
+    >>> rng = np.random.default_rng(0)
+    >>> sex = rng.integers(2, size=6000)
+    >>> X = rng.normal(size=(6000, 3)) + np.outer(sex, [2, 0, 0])
+    >>> y = X[:, 0] + 2 * X[:, 1] > 1  # which gives sex away in two rows of three
+    >>> hide = CertifiedDesensitizer(max_leakage=0.55, random_state=0)
+    >>> hide.fit(X, y, sensitive_features=sex).certificate_.bound
+    0.55
+    >>> bool(np.mean(hide.predict(X) == y) > 0.8)
+    True
     """
 
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "groups": True}
@@ -108,6 +116,8 @@ class CertifiedDesensitizer(BaseDesensitizer):
         max_leakage: float | None = None,
         random_state: Seed = None,
         holdout: float = 0.3,
+        sensitive_type: LabelKinds = "auto",
+        utility_type: LabelKinds = "auto",
     ) -> None:
         self.desensitizer = desensitizer
         self.n_cells = n_cells
@@ -115,6 +125,8 @@ class CertifiedDesensitizer(BaseDesensitizer):
         self.max_leakage = max_leakage
         self.random_state = random_state
         self.holdout = holdout
+        self.sensitive_type = sensitive_type
+        self.utility_type = utility_type
 
     def fit(
         self,
@@ -128,7 +140,8 @@ class CertifiedDesensitizer(BaseDesensitizer):
     ) -> Self:
         """Fit, place the cells and certify them.
 
-        Pass ``groups`` if rows share a person or a recording: without it the bound is too low.
+        Pass ``groups`` if rows share a person or a recording. Without it, they are taken from a
+        column or an index that plainly names people, or from rows that are plainly copies.
         ``params`` is whatever else the wrapped steps have requested, by metadata routing.
         """
         with fresh_fit(self):
@@ -147,52 +160,70 @@ class CertifiedDesensitizer(BaseDesensitizer):
             if sample_weight is None:
                 sample_weight = requests.aliased("sample_weight", params)
             X = self._checked(X, reset=True)
-            utility = self._read_utility(y, X)
-            private = self._read_private(
-                sensitive_features, X, None if for_inner_steps else sample_weight
+            columns = self._read_utility(y, X)
+            private, units = self._read_private(
+                sensitive_features, X, groups, None if for_inner_steps else sample_weight
             )
-            group_codes = read_groups(groups, X)
-            seed = check_random_state(self.random_state).randint(2**31 - 1)
-            rng = np.random.default_rng(seed)
-            own, held = self._hold_out(private, group_codes, rng)
-            self.desensitizer_ = fit_clone(
-                self._template(),
-                take_rows(X, own),
-                take_rows(y, own),
-                seed,
-                {name: for_rows(value, own, count_rows(X)) for name, value in metadata.items()},
-                only_on_request=["sample_weight"] if for_inner_steps else [],
-            )
-            own = np.sort(rng.permutation(own[private[0].row_weights[own] > 0])[:_MOST_CELL_ROWS])
-            weights = private[0].take(own).weights
-            sample = take_rows(X, own)
-            Z = self._output(sample)
+            utility = replace(intersect(columns), weights=private[0].weights) if columns else None
             self._classes_ = None if utility is None else utility.classes
-            if utility is None:
-                options = self._cluster_options(Z, weights, take_rows(X, held), seed)
-            else:
-                utility = replace(utility.take(own), weights=weights)
-                predicts = hasattr(self.desensitizer_, "predict") and len(np.shape(y)) == 1
-                readout = None if predicts else fit_readout(Z, utility, seed)
-                options = self._class_options(readout, utility, sample, Z, take_rows(X, held))
-            self._choose(
-                options, certifiable(private, group_codes, held), take_rows(group_codes, held)
+            seed = check_random_state(self.random_state).randint(2**31 - 1)
+            inner = template.to_fit(self, X)
+            optional = ["sample_weight"] if for_inner_steps else []
+
+            def fit_model(rows: Index) -> BaseEstimator | None:
+                if inner is None:
+                    return None
+                own = {name: for_rows(one, rows, count_rows(X)) for name, one in metadata.items()}
+                return fit_clone(inner, take_rows(X, rows), take_rows(y, rows), seed, own, optional)
+
+            n_cells = _CELLS_WITHOUT_Y if utility is None else utility.n_classes
+            job = Job(
+                whole=Part(X, utility, private, units.codes),
+                units=units,
+                names=None if utility is None else class_names(columns, utility),
+                fit_model=fit_model,
+                is_default=self.desensitizer is None,
+                n_cells=self.n_cells or n_cells or _CELLS_FOR_A_QUANTITY,
+                holdout=self.holdout,
+                confidence=self.confidence,
+                seed=seed,
             )
-            cells = assign_cells(self._cells_, *self._predictions(self._readout_, sample, Z))
-            self.cell_centers_ = _means(Z, cells, private[0].row_weights[own])
+            limit = self.max_leakage
+            self._keep(round_output(job) if limit is None else meet_limit(job, limit))
+            self._remember_private(X, sensitive_features)
         self._warn_of_missing_cells()
         return self
 
     def apply(self, X: Data) -> Array:
         """The number of each row's cell."""
-        check_is_fitted(self)
-        X = self._checked(X, reset=False)
-        return assign_cells(self._cells_, *self._predictions(self._readout_, X))
+        self._check_certified()
+        return self._assign(self._checked(X, reset=False))
 
     def transform(self, X: Data) -> Array:
         """The centre of each row's cell. No label is needed."""
         cells = self.apply(X)
-        return self.cell_centers_.astype(np.float32 if is_single_precision(X) else float)[cells]
+        single = containers.is_single_precision(X)
+        return self.cell_centers_.astype(np.float32 if single else float)[cells]
+
+    @available_if(_predicts)
+    def predict(self, X: Data) -> Array:
+        """The likeliest class in each row's cell, or its mean ``y``. No label is needed."""
+        cells = self.apply(X)
+        assert self._answers_ is not None
+        return self._answers_["predictions"][cells]
+
+    @available_if(_classifies)
+    def predict_proba(self, X: Data) -> Array:
+        """The share of each of ``classes_`` in each row's cell."""
+        cells = self.apply(X)
+        assert self._answers_ is not None
+        return self._answers_["means"][cells]
+
+    @property
+    def classes_(self) -> Array:
+        if self._classes_ is None:
+            raise AttributeError("This model was not fitted on classes.")
+        return self._classes_
 
     def recertify(
         self,
@@ -205,18 +236,15 @@ class CertifiedDesensitizer(BaseDesensitizer):
         """Replace ``certificate_`` by one from other rows, which must not have been in the fit.
 
         A certificate speaks only for data like its rows, so certify again where the data met in
-        use differs from the training data. The cells stay as they are.
+        use differs from the training data. The cells stay as they are. If the new bound is above
+        ``max_leakage``, this raises, and the model releases no row until a bound meets the limit.
         """
-        private = self._read_private(sensitive_features, X, sample_weight)
-        codes = read_groups(groups, X)
-        found = bound_leakage(self.apply(X), certifiable(private, codes), codes, self.confidence)
-        self.certificate_ = found
-        if self.max_leakage is not None and found.bound > self.max_leakage:
-            warnings.warn(
-                f"The new bound is {found.bound:.3f}, above max_leakage={self.max_leakage}.",
-                UserWarning,
-                stacklevel=2,
-            )
+        check_is_fitted(self)
+        X = self._checked(X, reset=False)
+        private, units = self._read_private(sensitive_features, X, groups, sample_weight)
+        evidence = certifiable(private, units.codes)
+        self.certificate_ = bound_leakage(self._assign(X), evidence, self.confidence)
+        self._check_certified()
         return self
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -234,26 +262,11 @@ class CertifiedDesensitizer(BaseDesensitizer):
         tags.input_tags.sparse = (
             not hasattr(inner, "__sklearn_tags__") or get_tags(inner).input_tags.sparse
         )
-        tags.target_tags.required = inner is None
+        tags.target_tags.required = inner is None and self.max_leakage is None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        if hasattr(self, "_answers_") and _classifies(self):
+            tags.estimator_type = "classifier"  # or scorers would not ask for probabilities
         return tags
-
-    @property
-    def _graded(self) -> bool:
-        """Whether a class may get several cells, which takes scores that are not snapped."""
-        return self.n_cells is not None or self.max_leakage is not None
-
-    def _template(self) -> BaseEstimator:
-        """The desensitizer to fit. Cells that grade a class need an output that is not snapped."""
-        if self.desensitizer is None:
-            return UtilityDesensitizer(margin=None if self._graded else "auto")
-        if not self._graded or not hasattr(self.desensitizer, "get_params"):
-            return self.desensitizer
-        template = clone(self.desensitizer)
-        for part in nested_parts(template):
-            if isinstance(part, UtilityDesensitizer) and part.margin == "auto":
-                part.set_params(margin=None)
-        return template
 
     def _check_parameters(self) -> None:
         check_count("n_cells", self.n_cells, also=[None])
@@ -261,128 +274,78 @@ class CertifiedDesensitizer(BaseDesensitizer):
         check_number("holdout", self.holdout, 0.01, 0.99)
         check_number("max_leakage", self.max_leakage, 0, 1, also=[None])
 
+    def _check_certified(self) -> None:
+        """Every way of releasing rows comes through here."""
+        check_is_fitted(self)
+        found = self.certificate_
+        if self.max_leakage is not None and not found.bound <= self.max_leakage:
+            raise SettingError(
+                f"The certified bound on {found.label} is {found.bound:.4f} ({found.observed:.4f} "
+                f"on {found.n_rows:,} rows, and {found.margin:.4f} for their sampling), which is "
+                "above ",
+                Setting("max_leakage", self.max_leakage),
+                ", so this model releases no rows. Fit it again on data like those rows, or "
+                "recertify it on more of them.",
+            )
+
     def _checked(self, X: Data, *, reset: bool) -> Data:
         """Frames, images and text are for the wrapped estimator to judge."""
-        if self.desensitizer is None and column_names(X) is None and kind_of(X) != "dask":
+        is_plain = containers.column_names(X) is None and containers.kind_of(X) != "dask"
+        if self.desensitizer is None and is_plain:
             with naming_text_columns(X):
-                X = check_array(to_numeric_array(X), accept_sparse="csr", estimator=self)
-        validate_data(self, header(X), reset=reset, skip_check_array=True)
+                X = check_array(containers.to_numeric_array(X), accept_sparse="csr", estimator=self)
+        validate_data(self, containers.header(X), reset=reset, skip_check_array=True)
         return X
 
-    def _inherited(self, parameter: str) -> LabelKinds:
-        """Read the labels as the wrapped desensitizer does."""
-        values = (getattr(part, parameter, None) for part in nested_parts(self.desensitizer))
-        return next((value for value in values if value is not None), "auto")
+    def _read_private(
+        self, sensitive_features: Column, X: Data, groups: Column, weights: Column
+    ) -> tuple[list[Label], Units]:
+        kinds = template.label_kinds(self, "sensitive_type")
+        private = read_private(
+            sensitive_features, X, sensitive_type=kinds, sample_weight=weights, allow_copies=True
+        )
+        check_has_classes(private)
+        if groups is None:
+            return private, find_units(X, sensitive_features, private)
+        return private, Units(read_groups(groups, X))
 
-    def _read_private(self, sensitive_features: Column, X: Data, weights: Column) -> list[Label]:
-        kinds = self._inherited("sensitive_type")
-        return read_private(sensitive_features, X, sensitive_type=kinds, sample_weight=weights)
-
-    def _read_utility(self, y: Column, X: Data) -> Label | None:
-        if y is None and self.desensitizer is not None:
-            return None
+    def _read_utility(self, y: Column, X: Data) -> list[Label]:
+        if y is None and (self.desensitizer is not None or self.max_leakage is not None):
+            return []
         require_y(self, y)
-        labels = read_utility(y, X, self._inherited("utility_type"))
+        labels = read_utility(y, X, template.label_kinds(self, "utility_type"))
         if len(labels) > 1 and any(label.continuous for label in labels):
             raise ValueError(
                 "y may have several columns only if all are classes. Cut the continuous ones into "
                 "bands, for instance with pandas.qcut."
             )
-        return intersect(labels)
+        if not np.ptp(intersect(labels).values):
+            raise ValueError("y holds one class or value, so there is nothing to keep.")
+        return labels
 
-    def _hold_out(
-        self, private: list[Label], groups: Array | None, rng: np.random.Generator
-    ) -> list[Array]:
-        # Stratifying by y as well would make the held-out rows depend on each other.
-        check_has_classes(private)
-        own, held = split_rows(
-            intersect(private).values + 1, (1 - self.holdout, self.holdout), rng, groups
-        )
-        for label in private:
-            found = np.unique(label.values[held[label.usable[held]]])
-            if missing := np.delete(np.asarray(label.classes), found).tolist():
-                unit = "rows" if groups is None else "groups"
-                raise ValueError(
-                    f"{len(missing)} class(es) of {label.name}, such as {missing[:3]}, have too "
-                    "few "
-                    f"{unit} to hold any out, so no bound can cover them. Each class needs two "
-                    f"{unit}: add data or merge classes."
-                )
-        return [own, held]
+    def _keep(self, fitted: Fitted) -> None:
+        self.desensitizer_, self.certificate_ = fitted.model, fitted.certificate
+        self.cell_centers_, self._answers_ = fitted.centres, fitted.answers
+        self._cells_, self._readout_, self._search_ = fitted.cells, fitted.readout, fitted.search
+        if fitted.front is not None:
+            self.front_ = fitted.front
 
-    def _output(self, X: Data) -> Array:
-        Z = to_numeric_array(in_memory(released_steps(self.desensitizer_, guess=True).transform(X)))
-        Z = check_array(Z, dtype=float, allow_nd=True, input_name="the desensitizer's output")
-        return averaged_down(Z) if Z.ndim > 2 else Z
-
-    def _predictions(
-        self, readout: Readout | None, X: Data, Z: Array | None = None
-    ) -> tuple[Array, Array]:
-        """Each row's predicted class, and a score that orders the rows of a class."""
-        if readout is not None:
-            return read_out(readout, self._output(X) if Z is None else Z)
-        model = self.desensitizer_
-        guess = np.asarray(model.predict(X))
-        if self._classes_ is None:
-            return np.zeros(len(guess), dtype=np.intp), guess.astype(float)
-        kinds = pd.Index(self._classes_).get_indexer(guess)
-        if (kinds < 0).any():
-            raise ValueError(
-                "The desensitizer predicts values that are not in y; pass it without its model."
-            )
-        if self._graded and hasattr(model, "predict_proba"):
-            return kinds, np.max(model.predict_proba(X), axis=1)
-        return kinds, np.zeros(len(kinds))
-
-    def _cell_counts(self, least: int, default: int) -> list[int]:
-        if self.max_leakage is None:
-            return [self.n_cells or default]
-        most = self.n_cells or 8 * least
-        return [least * step for step in (1, 2, 4, 8) if least * step < most] + [most]
-
-    def _class_options(
-        self, readout: Readout | None, utility: Label, sample: Data, Z: Array, held: Data
-    ) -> list[_Option]:
-        seen = self._predictions(readout, sample, Z)
-        unseen = self._predictions(readout, held)
-        counts = self._cell_counts(
-            utility.n_classes or 2, utility.n_classes or _CELLS_FOR_A_QUANTITY
-        )
-        options = [make_cells(*seen, utility.n_classes or 1, count) for count in counts]
-        return [_Option(readout, cells, assign_cells(cells, *unseen)) for cells in options]
-
-    def _cluster_options(
-        self, Z: Array, weights: Array | None, held: Data, seed: int
-    ) -> list[_Option]:
-        unseen = self._output(held)
-        options = []
-        for count in self._cell_counts(_CELLS_WITHOUT_Y // 4, _CELLS_WITHOUT_Y):
-            readout = fit_clusters(Z, weights, count, seed)
-            cells = make_cells(*read_out(readout, Z), count, count)
-            options.append(_Option(readout, cells, assign_cells(cells, *read_out(readout, unseen))))
-        return options
-
-    def _choose(self, options: list[_Option], private: list[Label], groups: Array | None) -> None:
-        for readout, cells, numbers in reversed(options):
-            found = bound_leakage(numbers, private, groups, self.confidence, len(options))
-            if self.max_leakage is None or found.bound <= self.max_leakage:
-                self._readout_ = readout
-                self._cells_ = cells
-                self.certificate_ = found
-                return
-        label = next(x for x in private if x.name == found.label)
-        raise ValueError(
-            explain_shortfall(found, numbers, label, self.max_leakage or 0.0, self.holdout)
-        )
+    def _assign(self, X: Data) -> Index:
+        model, classes = self.desensitizer_, self._classes_
+        if self._search_ is not None:
+            return assign(self._search_["rule"], read(self._search_["reader"], model, classes, X))
+        assert self._cells_ is not None
+        return round_rows(model, self._readout_, self._cells_, classes, X)
 
     def _warn_of_missing_cells(self) -> None:
         if self.max_leakage is None and len(self.cell_centers_) < (self.n_cells or 0):
             warnings.warn(
                 f"n_cells={self.n_cells} gave only {len(self.cell_centers_)} cell(s): the wrapped "
-                "output has too few distinct values, or some utility class is never predicted. For "
-                "more, wrap one whose output is graded, such as UtilityDesensitizer(margin=None).",
+                "output has too few distinct values, or some utility class is seldom predicted. "
+                "For more, wrap one whose output is graded, such as "
+                "UtilityDesensitizer(margin=None).",
                 UserWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _drop_class_statistics(self) -> None:
@@ -390,9 +353,3 @@ class CertifiedDesensitizer(BaseDesensitizer):
             is_fitted = any(name.endswith("_") for name in vars(part))
             if is_fitted and isinstance(part, BaseDesensitizer):
                 part._drop_class_statistics()
-
-
-def _means(Z: Array, cells: Index, weights: Array) -> Array:
-    """The mean output of each cell."""
-    shares = weights / np.bincount(cells, weights)[cells]
-    return sparse.csr_array((shares, (cells, np.arange(len(cells))))) @ Z

@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from privsub._input.types import Array, Index
+from privsub.desensitizers._certified.cells import LEAST_ROWS
 from privsub.desensitizers._certified.dual import TEMPERATURE, Problem
 from privsub.desensitizers._certified.goals import Goal, first_gains, merit, refined
 
@@ -17,8 +18,6 @@ _N_SOLVED = 10
 _N_BETWEEN = 8
 # The solver's time goes with rows times cells.
 _MOST_ENTRIES = 160_000
-# The mean of a smaller cell would be little else than somebody's row.
-LEAST_ROWS = 3
 
 
 class Rule(TypedDict):
@@ -55,10 +54,11 @@ class Budget(NamedTuple):
 
 
 class Candidate(NamedTuple):
-    """A rule, the mean target of each of its cells, and the bound and utility expected of it."""
+    """A rule, the mean target of each of its cells, and what is expected of it."""
 
     rule: Rule
     means: Array
+    leakage: float
     bound: float
     merit: float
 
@@ -170,7 +170,8 @@ class _Search:
         seen = self._problem.leakage(recalls + np.concatenate([noise, -noise])).mean(axis=0)
         means = sums / sizes[:, None]
         bound = float(np.max(seen + self._margins))
-        return Candidate(rule, means, bound, merit(self._goal, sizes, sums, means))
+        leakage = float(self._problem.leakage(recalls).max())
+        return Candidate(rule, means, leakage, bound, merit(self._goal, sizes, sums, means))
 
     def _sums(self, cells: Index, n_cells: int) -> tuple[Array, Array, Array]:
         """Each cell's weight, its sum of targets, and its share of each private class."""

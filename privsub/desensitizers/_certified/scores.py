@@ -43,17 +43,19 @@ def fit_scaling(X: Matrix) -> Scaling:
     if len(columns) > _MOST_COLUMNS:
         spread = (X * X).mean(axis=0) - X.mean(axis=0) ** 2
         columns = np.sort(np.argsort(-spread, kind="stable")[:_MOST_COLUMNS])
-    X = np.ma.masked_invalid(_dense(X[:20_000, columns]), copy=False)
+    X = np.ma.masked_invalid(dense(X[:20_000, columns]), copy=False)
     low, high = X.min(axis=0), X.max(axis=0)
     # A rare category is not scaled up, or it would count for more than a common one.
-    scale = np.ma.where(((X == low) | (X == high)).all(axis=0), high - low, X.std(axis=0))
+    scale = np.ma.where(((low == X) | (high == X)).all(axis=0), high - low, X.std(axis=0))
     scale = np.where((high > low).filled(False), scale.filled(1), 1.0)
     return {"columns": columns, "mean": X.mean(axis=0).filled(0), "scale": scale}
 
 
 def scaled(X: Matrix, scaling: Scaling) -> Array:
-    """Standardised, with contiguous columns. A gap, which a wrapped model may allow, is the mean."""
-    table = np.asfortranarray((_dense(X[:, scaling["columns"]]) - scaling["mean"]) / scaling["scale"])
+    """Standardised, in contiguous columns. A gap, which a wrapped model may allow, is the mean."""
+    table = np.asfortranarray(
+        (dense(X[:, scaling["columns"]]) - scaling["mean"]) / scaling["scale"]
+    )
     table[np.isnan(table)] = 0
     return table
 
@@ -145,5 +147,6 @@ def _linear_models(X: Array, label: Label, weights: Array) -> list[tuple[Array, 
     return found
 
 
-def _dense(X: Matrix) -> Array:
+def dense(X: Matrix) -> Array:
+    """As an array of floats."""
     return np.asarray(X if isinstance(X, np.ndarray) else X.toarray(), dtype=float)

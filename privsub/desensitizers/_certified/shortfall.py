@@ -1,39 +1,54 @@
-"""Why a bound was out of reach, and how many rows would bring it in."""
+"""Why a limit was out of reach, and how many rows would bring it in."""
 
-import numpy as np
+import math
 
-from privsub._input.label import Label
-from privsub._input.sampling import split_rows
-from privsub._input.types import Array
-from privsub.evaluation._certify import class_weights
-from privsub.report._certificate import Certificate
+from privsub._input.types import Index
+from privsub._system.errors import Setting, SettingError
+from privsub.evaluation._bound import Evidence, bound_leakage
+from privsub.evaluation._units import Units
 
 
-def explain_shortfall(
-    found: Certificate, cells: Array, label: Label, wanted: float, holdout: float
-) -> str:
-    """Say how many rows would do, given that all but the true leakage shrinks with their root."""
-    known = np.flatnonzero(label.usable)
-    cells, label = cells[known], label.take(known)
-    halves = split_rows(label.values, (1, 1), np.random.default_rng(0))
-    weights = class_weights(label)
-    hits = 0.0
-    for train, test in (halves, halves[::-1]):
-        shares = np.zeros((cells.max() + 1, label.n_classes))
-        np.add.at(shares, (cells[train], label.values[train]), weights[train])
-        hits += weights[test] @ (shares.argmax(axis=1)[cells[test]] == label.values[test])
-    estimate = min(found.observed, max(hits, found.chance))
-    start = (
-        f"max_leakage={wanted} cannot be certified: even {found.n_cells} cell(s) give a bound of "
-        f"{found.bound:.3f} on {found.label}, from {found.n_rows:,} held-out rows."
-    )
-    if estimate >= wanted:
-        return (
-            f"{start} No number of rows would do, as those cells leak about {estimate:.3f} "
-            f"(chance is {found.chance:.3f}). Raise max_leakage, or lower n_cells."
+def check_reach(
+    cells: Index,
+    expected: float,
+    evidence: list[Evidence],
+    limit: float,
+    confidence: float,
+    n_rows: int,
+    units: Units,
+) -> None:
+    """Refuse a limit that the strictest rule misses. It was ``expected`` to leak that much."""
+    found = bound_leakage(cells, evidence, confidence)
+    if found.bound <= limit:
+        return
+    easiest = min(evidence, key=lambda one: one.label.n_classes).label
+    if limit <= 1 / easiest.n_classes:
+        rows = (
+            f"No number of rows would do, as guessing reads {easiest.name} at "
+            f"{1 / easiest.n_classes:.3f}."
         )
-    estimate = (estimate + min(found.observed, (estimate + wanted) / 2)) / 2  # err on the high side
-    growth = ((found.observed + found.margin - estimate) / (wanted - estimate)) ** 2
-    needed = int(np.ceil(found.n_rows * growth / holdout))
-    groups = ", in as many more groups" if found.n_groups < found.n_rows else ""
-    return f"{start} It would need about {needed:,} rows in all{groups}."
+    elif min(expected, found.observed - 2 * found.margin) > limit:
+        rows = "No number of rows would do, as X has too few distinct rows to mix the classes."
+    else:
+        risk = (1 - confidence) / len(evidence)
+        growth = max(_growth(one, one.observed(cells), limit, risk) for one in evidence)
+        needed = int(float(f"{1.3 * growth * n_rows:.2g}"))  # Err on the high side.
+        groups = "" if units.codes is None else ", in as many more groups"
+        rows = f"It would need about {needed:,} rows in all{groups}."
+    raise SettingError(
+        Setting("max_leakage", limit),
+        f" cannot be certified for {found.label} from {found.n_rows:,} held-out rows. The lowest "
+        "limit that they can prove is ",
+        Setting("max_leakage", math.ceil(1000 * found.bound) / 1000),
+        f". {rows}{units.remark}",
+    )
+
+
+def _growth(evidence: Evidence, observed: float, limit: float, risk: float) -> float:
+    """The strictest rule aims at chance, and its error shrinks with the root of the rows."""
+    chance = 1 / evidence.label.n_classes
+    error = max(observed - chance, evidence.margin(chance, risk) / 2)
+    growth = 1.0
+    while chance + error / math.sqrt(growth) + evidence.margin(limit, risk, growth) > limit:
+        growth *= 1.05
+    return growth

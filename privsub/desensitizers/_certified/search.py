@@ -1,0 +1,178 @@
+"""Choosing among rules on the held-out rows, without spending the certificate's confidence.
+
+The rules come in an order that was fixed beforehand, and testing stops at the first whose bound is
+above the limit. To end on a rule that truly leaks more than the limit, the search must pass the
+first such rule in that order, and that one test errs with the stated risk at most.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+from sklearn.base import BaseEstimator
+
+from privsub._input.label import Label
+from privsub._input.types import Array, Index
+from privsub.desensitizers._certified.goals import Goal, merit
+from privsub.desensitizers._certified.path import (
+    Budget,
+    Candidate,
+    Rows,
+    Rule,
+    assign,
+    candidates,
+    cell_sums,
+)
+from privsub.desensitizers._certified.reader import Reader, fit_reader
+from privsub.desensitizers._certified.split import Part
+from privsub.desensitizers._certified.wrapped import Method
+from privsub.evaluation._bound import Evidence, bound_leakage
+from privsub.report._certificate import Certificate
+
+# A model that explains this much more of the variance on its own rows has learnt them by heart.
+_OVERFIT = 0.1
+_LEAST_TO_TELL = 100
+
+
+class Search(TypedDict):
+    """The saved form of the release that was chosen."""
+
+    reader: Reader
+    rule: Rule
+
+
+class Front(TypedDict):
+    """An entry for each rule, from the most private to the most useful."""
+
+    bound: Array
+    joint_bound: Array
+    observed: Array
+    utility: Array
+    n_cells: Array
+    chosen: Array
+    metric: str
+
+
+class Plan(NamedTuple):
+    """The rules in their order, and what they read of the fitting rows."""
+
+    reader: Reader
+    goal: Goal
+    rules: list[Candidate]
+    rows: Rows
+
+
+def make_plan(
+    model: BaseEstimator | None,
+    method: Method,
+    own: Part,
+    n_train: int,
+    n_cells: int,
+    budgets: list[Budget],
+    rng: np.random.Generator,
+) -> Plan:
+    """``model`` has seen the first ``n_train`` rows of ``own``."""
+    weights = own.weights
+    if own.groups is not None:  # In a certificate, every group counts equally.
+        weights = weights / np.bincount(own.groups)[own.groups]
+    private = [replace(label, weights=weights) for label in own.private]
+    utility = own.utility
+    if utility is not None and utility.continuous:
+        values = utility.values - utility.values.mean()
+        utility = replace(utility, values=values / (values.std() or 1))
+    reader, rows = fit_reader(model, method, own.X, utility, private, n_train, rng)
+    typical = rng.permutation(len(weights))
+    if utility is not None and _is_overfit(rows.targets, utility, n_train):
+        typical = typical[typical >= n_train]
+    goal, counts = _goal(0 if utility is None else utility.n_classes, n_cells)
+    seed = int(rng.integers(2**31 - 1))
+    rules = candidates(goal, counts, rows.take(typical), weights[typical], budgets, seed)
+    return Plan(reader, goal, rules, rows)
+
+
+def budgets_of(evidence: list[Evidence], n_columns: int, confidence: float) -> list[Budget]:
+    """They tell how many rows of each class were held out, and nothing of what is in those rows."""
+    risk = (1 - confidence) / len(evidence)
+    return [
+        Budget(one.class_sizes, one.margin(1 / one.label.n_classes, risk))
+        for one in evidence[:n_columns]
+    ]
+
+
+def choose(
+    plan: Plan, held: Part, rows: Rows, evidence: list[Evidence], limit: float, confidence: float
+) -> tuple[Search, Certificate, Front]:
+    """The last rule to pass. The first must be known to pass."""
+    truth = rows.targets if held.utility is None else truth_of(held.utility)
+    goal, metric = plan.goal, "share of variance kept" if held.utility is None else "R²"
+    if held.utility is not None and not held.utility.continuous:
+        goal, metric = ("grades", "ROC AUC") if goal == "grades" else ("decision", "accuracy")
+    certificates, joint, merits = [], [], []
+    for one in plan.rules:
+        cells = assign(one.rule, rows)
+        certificates.append(bound_leakage(cells, evidence, confidence))
+        joint.append(bound_leakage(cells, evidence, 1 - (1 - confidence) / len(plan.rules)).bound)
+        merits.append(_merit(goal, cells, held.weights, truth, one.means))
+    bounds = np.maximum.accumulate([certificate.bound for certificate in certificates])
+    best = int(np.sum(bounds <= limit)) - 1
+    certificate = certificates[best]
+    if best < len(bounds) - 1:
+        # Stopping where the bound is low favours a lucky bound, so only the limit is proved. The
+        # last rule is reached through every other, and its own bound stands.
+        certificate = replace(
+            certificate,
+            bound=float(limit),
+            margin=float(limit) - certificate.observed,
+            bounds=dict.fromkeys(certificate.bounds, float(limit)),
+        )
+    front: Front = {
+        "bound": bounds,
+        "joint_bound": np.array(joint),
+        "observed": np.array([one.observed for one in certificates]),
+        "utility": np.array(merits),
+        "n_cells": np.array([len(one.means) for one in plan.rules]),
+        "chosen": np.arange(len(bounds)) == best,
+        "metric": metric,
+    }
+    rule, reader = plan.rules[best].rule, plan.reader.copy()
+    if rule["charges"] is None:
+        reader["private"] = None
+    return {"reader": reader, "rule": rule}, certificate, front
+
+
+def truth_of(label: Label) -> Array:
+    """A column for each class that says which rows have it, or one column with the quantity."""
+    if label.continuous:
+        return label.values[:, None]
+    return (label.values[:, None] == np.arange(label.n_classes)).astype(float)
+
+
+def _goal(n_classes: int, n_cells: int) -> tuple[Goal, list[int]]:
+    """Fewer cells than were asked for are tried too, since they need fewer rows to certify."""
+    if n_cells <= n_classes:
+        return "decision", [n_cells]
+    counts = [n_cells]
+    while counts[-1] > max(n_classes, 2):
+        counts.append(max(n_classes, 2, counts[-1] // 2))
+    return "grades" if n_classes == 2 else "centres", counts
+
+
+def _is_overfit(targets: Array, utility: Label, n_train: int) -> bool:
+    def explained(rows: slice) -> float:
+        guess, truth = (one[rows] - one[rows].mean(axis=0) for one in (targets, truth_of(utility)))
+        return float(np.sum(guess * truth) ** 2 / max(np.sum(guess**2) * np.sum(truth**2), 1e-300))
+
+    if len(targets) - n_train < _LEAST_TO_TELL:
+        return False
+    return explained(slice(n_train)) > explained(slice(n_train, None)) + _OVERFIT
+
+
+def _merit(goal: Goal, cells: Index, weights: Array, truth: Array, means: Array) -> float:
+    weights = weights / weights.sum()
+    sizes = np.bincount(cells, weights, len(means))
+    if goal != "centres":
+        return merit(goal, sizes, cell_sums(cells, weights, truth, len(means)), means)
+    truth = truth - weights @ truth
+    sums = cell_sums(cells, weights, truth, len(means))
+    kept = merit(goal, sizes, sums, sums / np.maximum(sizes, 1e-300)[:, None])
+    return kept / max(float(np.sum(weights @ truth**2)), 1e-300)

@@ -1,0 +1,81 @@
+"""Dividing the rows into those that make the cells and those that certify them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from privsub._input.containers import take_rows
+from privsub._input.label import Label, intersect
+from privsub._input.sampling import split_rows
+from privsub._input.types import Array, Data, Index
+from privsub.evaluation._units import Units
+
+_CHECK_SHARE = 0.15
+
+
+class Part(NamedTuple):
+    """Some rows, with their labels and groups."""
+
+    X: Data
+    utility: Label | None
+    private: list[Label]
+    groups: Index | None
+
+    @property
+    def weights(self) -> Array:
+        return self.private[0].row_weights
+
+    def take(self, rows: Index) -> "Part":
+        return Part(
+            take_rows(self.X, rows),
+            None if self.utility is None else self.utility.take(rows),
+            [label.take(rows) for label in self.private],
+            take_rows(self.groups, rows),
+        )
+
+
+def hold_out(
+    private: list[Label], units: Units, share: float, rng: np.random.Generator
+) -> tuple[Index, Index]:
+    """The fitting rows, and the held-out rows, among which is every private class.
+
+    The bound takes each class's count as given, so a split may even out those counts. Evening out
+    anything else, such as ``y`` or a second private column, makes held-out rows depend on each
+    other, and is done only to keep a rare class.
+    """
+    groups = units.codes
+    strata = intersect(private).values + 1
+    is_plain = len(private) == 1 and (
+        groups is None or len(np.unique(groups * (strata.max() + 1) + strata)) == groups.max() + 1
+    )
+    for codes in [strata] if is_plain else [0 * strata, strata]:
+        own, held = split_rows(codes, (1 - share, share), rng, groups)
+        missing = [
+            (x, np.setdiff1d(np.arange(x.n_classes), x.values[held[x.usable[held]]]))
+            for x in private
+        ]
+        label, absent = max(missing, key=lambda pair: len(pair[1]))
+        if not len(absent):
+            return own, held
+    unit = "rows" if groups is None else "groups"
+    raise ValueError(
+        f"{len(absent)} class(es) of {label.name}, such as "
+        f"{np.asarray(label.classes)[absent[:3]].tolist()}, have too few {unit} to hold any out, "
+        f"so no bound can cover them. Each class needs two {unit}: add data or merge classes."
+        f"{units.remark}"
+    )
+
+
+def set_aside(whole: Part, own: Index, rng: np.random.Generator) -> tuple[Index, Index]:
+    """The fitting rows that train the models, and those on which the models are checked."""
+    strata = np.zeros(len(own), dtype=np.intp)
+    if whole.utility is not None and not whole.utility.continuous:
+        strata = whole.utility.values[own]
+    groups = take_rows(whole.groups, own)
+    train, check = split_rows(strata, (1 - _CHECK_SHARE, _CHECK_SHARE), rng, groups)
+    return own[train], own[check]
+
+
+def sample(rows: Index, weights: Array, most: int, rng: np.random.Generator) -> Index:
+    """At most so many of the rows that have some weight, in their order."""
+    return np.sort(rng.permutation(rows[weights[rows] > 0])[:most])
