@@ -50,7 +50,9 @@ def simulate(name, seed, confidence=0.95):
         tilt = np.outer(KINDS[:, 0], np.linspace(-0.7, 0.7, len(shares)))
         odds = shares * np.exp(tilt + rng.normal(0, 0.3, tilt.shape))
         chances.append(odds / odds.sum(axis=1, keepdims=True))
-    heavy = np.where(KINDS[:, 1] > 0, 5.0, 1.0) if world.design == "weights" else np.ones(len(KINDS))
+    heavy = (
+        np.where(KINDS[:, 1] > 0, 5.0, 1.0) if world.design == "weights" else np.ones(len(KINDS))
+    )
     kinds = rng.choice(len(KINDS), world.n_units, p=(1 / heavy) / np.sum(1 / heavy))
 
     def draw_classes():

@@ -129,15 +129,14 @@ def test_rows_with_the_same_scores_are_divided_to_meet_the_limit():
 
 
 def test_weights_say_whose_leakage_counts():
-    shows = np.arange(4000) % 4 == 0
-    rows = np.c_[X[:, :2], shows]
-    private, weights = np.where(shows, SEX, SEX[::-1]), np.where(shows, 9, 1)
-    model = CertifiedDesensitizer(max_leakage=0.63, random_state=0)
-    model.fit(rows, Y, sensitive_features=private, sample_weight=weights)
-    for fitted, meets in [(model, True), (limited(limit=0.63, private=private, rows=rows), False)]:
-        assert (
-            certify(fitted.apply(rows), private, sample_weight=weights).observed < 0.63
-        ) == meets
+    """Sex shows only in a quarter of the rows, which stand for most of the people."""
+    shows = np.arange(10_000) % 4 == 0
+    rows, weights = np.c_[NEW[:, :2], shows], np.where(shows, 9, 1)
+    private = np.where(shows, NEW_SEX, NEW_SEX[::-1])
+    model = CertifiedDesensitizer(LogisticRegression(), max_leakage=0.58, random_state=0)
+    for given, meets in [(weights, True), (None, False)]:
+        model.fit(rows, NEW_Y, sensitive_features=private, sample_weight=given)
+        assert (certify(model.apply(rows), private, sample_weight=weights).observed < 0.58) == meets
 
 
 def test_text_and_sparse_tables_are_read():

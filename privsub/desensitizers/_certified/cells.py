@@ -52,11 +52,14 @@ def _cuts(scores: Array, n_bands: int) -> Array:
     # Scores that differ by rounding alone must share a cell, or the cell would leak their low bits.
     largest = np.abs(scores).max() or 1
     scores = np.round(scores / largest, 9) * largest
-    for _ in range(20):
+    for step in range(20):
         _, bands, counts = np.unique(
             np.searchsorted(edges, scores), return_inverse=True, return_counts=True
         )
         means = np.bincount(bands, scores) / counts
-        edges = (means[1:] + means[:-1]) / 2
+        moved = (means[1:] + means[:-1]) / 2
+        if step and np.bincount(np.searchsorted(moved, scores)).min() < LEAST_ROWS:
+            break
+        edges = moved
     used = np.flatnonzero(np.bincount(np.searchsorted(edges, scores)) >= LEAST_ROWS)
     return edges[used[:-1]]

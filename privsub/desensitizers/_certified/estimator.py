@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import Tags, check_array, check_random_state, get_tags
+from sklearn.utils import ClassifierTags, Tags, check_array, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -264,6 +264,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
         )
         tags.target_tags.required = inner is None and self.max_leakage is None
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.classifier_tags = ClassifierTags()
         if hasattr(self, "_answers_") and _classifies(self):
             tags.estimator_type = "classifier"  # or scorers would not ask for probabilities
         return tags
