@@ -14,9 +14,9 @@ def demo(options: argparse.Namespace) -> int:
     X, digit = load_digits(return_X_y=True)
     pair, odd = pd.Series(digit // 2, name="pair"), pd.Series(digit % 2, name="odd")
     _say(
-        f"The task: from {len(X):,} handwritten digits, release features that still tell which pair "
-        "a digit is in (0-1, 2-3 and so on), but not whether it is odd. Leakage is how often the "
-        "best attacker can tell, and a blind guess scores 50%."
+        f"The task: from {len(X):,} handwritten digits, release features that still tell which "
+        "pair a digit is in (0-1, 2-3 and so on), but not whether it is odd. Leakage is how often "
+        "the best attacker can tell, and a blind guess scores 50%."
     )
     models = (RDCADesensitizer(), CertifiedDesensitizer(max_leakage=0.65), UtilityDesensitizer())
     reports = [audit(model, X, pair, sensitive_features=odd) for model in models]

@@ -36,8 +36,8 @@ def check_kept_cells(kept: pd.DataFrame, private: pd.DataFrame | None) -> None:
         if private is None:
             if not (text.is_unique and looks_like_identifier(cells)):
                 raise ValueError(
-                    f"--keep {name} could be the private column, as the model was fitted on a label "
-                    "without a name. Say which columns are private, with --private."
+                    f"--keep {name} could be the private column, as the model was fitted on a "
+                    "label without a name. Say which columns are private, with --private."
                 )
             continue
         for label, values in private.items():

@@ -122,7 +122,7 @@ def _groups(
         groups = as_text(table[options.groups])
         if n_empty := (groups == "").sum():
             raise ValueError(
-                f"The column {options.groups!r} is empty in {n_empty:,} rows. Give every row a group."
+                f"The column {options.groups!r} is empty in {n_empty:,} rows. Give each a group."
             )
         return groups.rename(options.groups)
     people = [name for name in unnamed if looks_like_person(table[name])]

@@ -159,12 +159,8 @@ def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, m
         "certified": "--utility rich",
         None: "age --continuous age",
     }[method]
-    assert (
-        main(
-            f"fit more.csv --groups person --weights w --max-leakage 1 -o x.skops --private sex {flags}".split()
-        )
-        == 0
-    )
+    fit = "fit more.csv --groups person --weights w --max-leakage 1 -o x.skops --private sex"
+    assert main(f"{fit} {flags}".split()) == 0
     printed = capsys.readouterr().out
     assert "unknown in 125 rows" in printed
     assert ("CertifiedDesensitizer" if method == "certified" else "private, a quantity") in printed

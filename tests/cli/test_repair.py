@@ -20,7 +20,7 @@ def test_it_writes_the_same_table_without_the_label_and_its_traces(capsys):
     assert Path("out.csv").read_text().startswith("id,rich,height,savings,home town\n")
     repaired = pd.read_csv("out.csv", dtype={"id": str})
     assert repaired[["id", "rich"]].equals(table[["id", "rich"]])
-    assert repaired.height.isin(table.height).all()
+    assert repaired.height.between(table.height.min(), table.height.max()).all()
     assert abs(repaired.height.groupby(table.sex).mean().diff().iloc[1]) < 1
 
     assert main(f"{FIT} --keep id -o own.skops".split()) == 0

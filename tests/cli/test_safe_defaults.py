@@ -64,9 +64,8 @@ def test_rows_without_the_utility_label_are_audited():
 def test_an_id_that_repeats_means_groups(flags):
     each = people(100).drop(columns="id").rename_axis("patient_id")
     each.sample(2000, replace=True, random_state=0).to_csv("visits.csv")
-    run(
-        f"fit visits.csv --private sex --utility rich --method certified --json r.json -o x.skops {flags}"
-    )
+    fit = "fit visits.csv --private sex --utility rich --method certified --json r.json -o x.skops"
+    run(f"{fit} {flags}")
     assert report().certificate["unit"] == "group"
     assert report().certificate["n_groups"] < 30
 
