@@ -23,6 +23,7 @@ Rows = NDArray[np.intp]
 
 # The most rows for DBSCAN and SVMs, whose cost grows with the square.
 QUADRATIC_ROWS = 10_000
+MOST_TEST_ROWS = 20_000
 N_FOLDS = 5
 VALIDATION_FRACTION = 0.1
 
@@ -38,11 +39,10 @@ class Recipe:
 
 
 def recipes(paper_size: int) -> dict[str, Recipe]:
-    finetune = {"encoder": "resnet18", "max_epochs": 2, "batch_size": 64, "lr": 1e-3}
     return {
         "paper": Recipe(paper_size),
-        "frozen": Recipe(128, 12_000, frozen=True, params={"max_epochs": 15}),
-        "finetune": Recipe(64, 6_000, params=finetune),
+        "small": Recipe(64, 4_000),
+        "frozen": Recipe(128, 6_000, frozen=True, params={"max_epochs": 15}),
     }
 
 
@@ -52,17 +52,17 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "--recipe",
         choices=list(recipes(0)),
         default="paper" if torch.cuda.is_available() else "frozen",
-        help="paper (the default on a GPU); frozen, an MLP on ResNet-18 embeddings (the default "
-        "on a CPU); or finetune, a pretrained ResNet-18 trained briefly on small images",
+        help="paper (the default on a GPU); small, the same on few and small images; or frozen, an "
+        "MLP on ResNet-18 embeddings (the default on a CPU)",
     )
     add("--gammas", type=float, nargs="+", default=[0, 0.1, 0.2])
     add("--hide", type=float, nargs="*", default=[], help="a row for each of these gamma_hide")
     add("--five-fold", action="store_true", help="Table V in place of Table IV")
-    add("--protocols", nargs="+", choices=["paper", "strict"], default=["paper", "strict"])
+    add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
     add("--size", type=int, help="the images' side, in place of the recipe's")
-    add("--limit", type=int, help="the most images to use, in place of the recipe's")
+    add("--limit", type=int, help="the most training images, in place of the recipe's")
     add("--epochs", type=int, help="the most epochs, in place of the recipe's")
-    add("--weights", default=WEIGHTS, help="ResNet-18 weights for the two reduced recipes")
+    add("--weights", default=WEIGHTS, help="ResNet-18 weights for the frozen recipe")
     add("--errors", choices=["raise", "skip"], default="raise", help="for corrupt images")
     add("--workers", type=int, default=0, help="processes that read batches ahead")
     add("--checkpoint", type=Path, help="a folder from which an interrupted run resumes")
@@ -75,7 +75,12 @@ def sample(n_rows: int, limit: int | None) -> Rows:
 
 def prepare(images: Bunch, recipe: Recipe, args: argparse.Namespace) -> tuple[Bunch, Rows]:
     """The rows that the recipe uses, as images or embeddings, and their positions."""
-    rows = sample(len(images.target), args.limit or recipe.limit)
+    limit = args.limit or recipe.limit
+    most = {"train": limit, "validation": limit and max(limit // 8, 10), "test": MOST_TEST_ROWS}
+    parts = {name: np.flatnonzero(images.partition == name) for name in most}
+    rows = np.sort(
+        np.concatenate([own[sample(len(own), most[name])] for name, own in parts.items()])
+    )
     X = images.data[rows]
     data = Bunch(
         X=embed(X, images.filenames[rows], weights=args.weights) if recipe.frozen else X,
@@ -95,14 +100,12 @@ def make_model(
         "checkpoint": args.checkpoint,
         "verbose": not recipe.frozen,
         "random_state": 0,
+        "mixed_precision": args.bfloat16 or "auto",
         **({"max_epochs": args.epochs} if args.epochs else {}),
     }
     if recipe.params is None:
         return DisPNet.from_preset(preset, **params)
-    weights = None if recipe.frozen else args.weights
-    return DisPNet(
-        **{**recipe.params, **params}, weights=weights, validation_fraction=VALIDATION_FRACTION
-    )
+    return DisPNet(**{**recipe.params, **params}, validation_fraction=VALIDATION_FRACTION)
 
 
 def fit(model: DisPNet, data: Bunch, y: NDArray[Any], rows: Rows, valid: Rows | None) -> DisPNet:
@@ -136,18 +139,25 @@ def splits(data: Bunch, y: NDArray[Any], five_fold: bool) -> Iterator[tuple[Rows
     yield train, valid, test
 
 
-def paper_columns(
+def measure(
     model: DisPNet, data: Bunch, y: NDArray[Any], split: tuple[Rows, Any, Rows]
 ) -> dict[str, float]:
-    """Attackers learn from the rows that trained the model; scores are plain accuracy in %."""
+    """Train one model, and attack it in both ways.
+
+    The paper's attackers learn from the rows that trained the model, and score plain accuracy. The
+    strict ones learn from 60% of the test rows, and score balanced accuracy on the others.
+    """
     train, valid, test = split
     fit(model, data, y, train, valid)
     seen, unseen = (model.transform(data.X[rows]) for rows in (train, test))
     known, hidden = data.private[train], data.private[test]
+    kept = model.history_[model.best_epoch_ - 1]
     few = sample(len(train), QUADRATIC_ROWS)
     clusters = DBSCANAttack(random_state=0).fit(seen[few], known[few])
     columns = {
-        "R": model.history_[model.best_epoch_ - 1]["valid_r"],
+        "epochs": len(model.history_),
+        "R train": kept["train_r"],
+        "R": kept["valid_r"],
         "accuracy": 100 * model.score(data.X[test], y[test]),
         "majority": 100 * np.mean(hidden == np.bincount(known).argmax()),
         "DBSCAN": 100 * clusters.score(unseen, hidden),
@@ -156,22 +166,11 @@ def paper_columns(
         attack = MLPAttack(layers, random_state=0).fit(seen, known)
         columns[f"{name} train"] = 100 * attack.score(seen, known)
         columns[f"{name} test"] = 100 * attack.score(unseen, hidden)
-    return columns
-
-
-def strict_columns(model: DisPNet, data: Bunch, y: NDArray[Any], seed: int) -> dict[str, float]:
-    """Attackers learn from rows that the model never saw; leakage is balanced accuracy in %."""
-    fitting, attacking, test = _strict.split(y, data.private, seed, data.groups)
-    fit(model, data, y, fitting, None)
-    attacking = attacking[sample(len(attacking), QUADRATIC_ROWS)]
-    rows = np.concatenate([attacking, test])
-    X, y, private = data.X[rows], y[rows], data.private[rows]
-    Z = model.transform(X)
-    parts = np.split(np.arange(len(rows)), [len(attacking)])
-    return {
-        "utility": 100 * _strict.utility(Z, y, *parts),
-        "leakage": 100 * _strict.leakage(Z, X, private, *parts, seed=seed),
-        "label leakage": 100 * _strict.label_leakage(y, private, *parts),
+    groups = None if data.groups is None else data.groups[test]
+    parts = _strict.split(y[test], hidden, groups=groups, shares=(3, 2))
+    return columns | {
+        "strict": 100 * _strict.leakage(unseen, None, hidden, *parts, groups=groups),
+        "label leakage": 100 * _strict.label_leakage(y[test], hidden, *parts, groups=groups),
     }
 
 
@@ -179,7 +178,7 @@ def summarise(results: pd.DataFrame) -> str:
     """One line for each target and penalty: the mean, and with several folds the deviation."""
 
     def cell(values: pd.Series) -> str:
-        digits = 3 if values.name == "R" else 1
+        digits = 3 if str(values.name).startswith("R") else 1
         spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
         return f"{values.mean():.{digits}f}{spread}"
 
@@ -214,10 +213,7 @@ def run(
             for gammas in penalties:
                 model = make_model(preset, recipe, args, gammas)
                 record: dict[str, Any] = {"target": target, **gammas, "fold": fold}
-                if "paper" in args.protocols:
-                    record |= paper_columns(model, data, y, split)
-                if "strict" in args.protocols:
-                    record |= strict_columns(model, data, y, seed=fold)
+                record |= measure(model, data, y, split)
                 records.append(record)
                 print(f"Finished {target}, {gammas}, fold {fold + 1}", file=sys.stderr)
                 if args.output:

@@ -31,6 +31,7 @@ from privsub.deep import estimate_tendency
 PRESETS = {"cpu": "biased_mnist_cpu", "paper": "biased_mnist", "toy": "biased_mnist"}
 PAPER_SEEDS = 5
 TOY_ROWS = 200
+R_ROWS = 20_000
 UNFINISHED = 75
 KEYS = ["table", "rho", "gamma_mem", "gamma_batch", "gamma_hide"]
 
@@ -59,7 +60,6 @@ SETTINGS = (
     Setting("II", 0.1, 0.2, 0.2, 98.03, cpu_epochs=5),
     Setting("III", 0.99, 0.1, 0, 91.23),
     Setting("III", 0.99, 0, 0.1, 92.54),
-    Setting("balanced", 0.99, 0.1, 0.1),
     Setting("balanced", 0.99, 0.1, 0.1, gamma_hide=1, cpu_seeds=3),
 )
 
@@ -79,17 +79,22 @@ class Deadline(Callback):
             raise OutOfTime
 
 
-def make_model(setting, seed, scale):
+def make_model(setting, seed, args):
+    scale = args.scale
     preset = "biased_mnist_balanced" if setting.table == "balanced" else PRESETS[scale]
     gammas = {name: getattr(setting, name) for name in KEYS[2:]}
     model = DisPNet.from_preset(preset, **gammas, random_state=seed)
+    if args.bfloat16:
+        model.set_params(mixed_precision=True)
+    if args.no_shifts and preset == PRESETS["cpu"]:
+        model.set_params(augment=None)
     epochs = {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
     return model.set_params(max_epochs=epochs or model.max_epochs)
 
 
 def result(setting, seed, args, deadline):
     """One model's figures, from the output folder if they are there."""
-    model = make_model(setting, seed, args.scale)
+    model = make_model(setting, seed, args)
     # The hash of the parameters keeps a changed recipe from finding an older result.
     recipe = joblib.hash((args.scale, setting.rho, repr(model.get_params())))[:12]
     path = args.output / f"{recipe}.json"
@@ -104,6 +109,8 @@ def result(setting, seed, args, deadline):
     record = {name: getattr(setting, name) for name in KEYS}
     record |= {"seed": seed, "paper %": setting.paper_accuracy}
     record |= measure(model, fetch_biased_mnist(args.source, subset="test"), rows)
+    if not model.gamma_hide:
+        record |= on_training_rows(model, train, slice(min(rows.stop or R_ROWS, R_ROWS)))
     record["minutes"] = sum(epoch["dur"] for epoch in model.history_) / 60
     path.with_suffix(".part").write_text(json.dumps(record, default=float))
     path.with_suffix(".part").replace(path)
@@ -135,6 +142,16 @@ def measure(model, test, rows):
     return figures
 
 
+def on_training_rows(model, train, rows):
+    """R where the paper probably measures it, and how many off-colour images are known by heart."""
+    X, digit, colour = train.data[rows], train.target[rows], train.sensitive_features[rows]
+    off = np.flatnonzero(digit != colour)
+    return {
+        "R, training": disp_penalty(model, model.transform(X), digit, colour),
+        "off-colour %": 100 * model.score(X[off], digit[off]) if len(off) else np.nan,
+    }
+
+
 def disp_penalty(model, features, digit, colour):
     penalty = model.net_.criterion_.cpu().penalties[0].eval()
     batches = zip(*(torch.as_tensor(a).split(100) for a in (features, digit, colour)), strict=True)
@@ -158,6 +175,8 @@ def main():
     add("--output", type=Path, default=Path(tempfile.gettempdir()) / "privsub-biased-mnist")
     tables = list(dict.fromkeys(setting.table for setting in SETTINGS))
     add("--tables", nargs="+", choices=tables, default=tables)
+    add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
+    add("--no-shifts", action="store_true", help="the CPU recipe without its random shifts")
     add("--seeds", type=int, help="the most seeds for any row")
     add("--minutes", type=float, default=math.inf, help="begin no epoch after this long")
     args = parser.parse_args()

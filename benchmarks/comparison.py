@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 from sklearn.decomposition import PCA
 from sklearn.svm import SVC
+from sklearn.utils.validation import has_fit_parameter
 
 import privsub
 from benchmarks import _strict, _tasks
 from privsub import datasets
 from privsub.attacks import MLPAttack
 
-ATTACKS = ("linear", "svm", "knn", MLPAttack(), "trees")
+ATTACKS = ("kernel", "linear", "svm", "knn", MLPAttack(), "trees")
 TASKS = {
     **_tasks.TASKS,
     "new people": "HAR: people not in the fit",
@@ -56,7 +57,8 @@ def ours(name, **parameters):
         model = getattr(privsub, name)(**parameters)
         if "random_state" in model.get_params():
             model.set_params(random_state=seed)
-        extra = {"groups": groups[fit]} if groups is not None and "Certified" in name else {}
+        takes_groups = groups is not None and has_fit_parameter(model, "groups")
+        extra = {"groups": groups[fit]} if takes_groups else {}
         model.fit(X[fit], y[fit], sensitive_features=private[fit], **extra)
         return model.transform(X), model
 
@@ -69,8 +71,8 @@ METHODS = {
     "LEACE": leace,
     "CorrelationRemover": correlation_remover,
     "RDCADesensitizer": ours("RDCADesensitizer"),
+    "DisPNet, gamma_hide=0": ours("DisPNet", gamma_hide=0),
     "DisPNet": ours("DisPNet"),
-    "DisPNet, gamma_hide=1": ours("DisPNet", gamma_hide=1),
     "GeneralDesensitizer": ours("GeneralDesensitizer"),
     "UtilityDesensitizer, margin=None": ours("UtilityDesensitizer", margin=None),
     "UtilityDesensitizer": ours("UtilityDesensitizer"),
@@ -102,16 +104,18 @@ def measure(task, method, source, seed):
     X, y, private, groups, (fit, train, test) = load(task, source, seed)
     Z = METHODS[method](X, y, private, fit, groups, seed)
     Z, model = Z if isinstance(Z, tuple) else (Z, None)
-    scores = _strict.utility_scores(Z, y, train, test)
+    scores = _strict.utility_scores(Z, y, train, test, groups=groups)
     bound = model.certificate_.bound if hasattr(model, "certificate_") else np.nan
-    leakage = _strict.leakage(Z, X, private, train, test, known=fit, attacks=ATTACKS, seed=seed)
+    leakage = _strict.leakage(
+        Z, X, private, train, test, known=fit, attacks=ATTACKS, seed=seed, groups=groups
+    )
     return {
         "utility": 100 * scores["accuracy"],
         "AUC": scores["ROC AUC"],
         "leakage": 100 * leakage,
         "certified bound": 100 * bound,
         "chance": 100 / len(np.unique(private[test])),
-        "label leakage": 100 * _strict.label_leakage(y, private, train, test),
+        "label leakage": 100 * _strict.label_leakage(y, private, train, test, groups=groups),
     }
 
 
