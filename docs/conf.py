@@ -8,14 +8,16 @@ project = "privsub"
 copyright = "2026, the privsub developers"
 release = privsub.__version__
 
-extensions = ["myst_parser", "sphinx.ext.autodoc", "numpydoc", "sphinx_gallery.gen_gallery"]
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.autosummary", "numpydoc", "sphinx_gallery.gen_gallery"]
 exclude_patterns = ["_build"]
+templates_path = ["_templates"]
 html_theme = "furo"
 html_static_path = ["_static"]
 html_css_files = ["tables.css"]
 myst_heading_anchors = 3
 
 autodoc_default_options = {"members": True}
+autosummary_generate = ["api.rst"]
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False

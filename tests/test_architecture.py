@@ -29,7 +29,10 @@ MAY_IMPORT = {
     "plotting": {*SHARED, "_measures", "attacks", "report", "matplotlib"},
     "report": {*SHARED, "_measures"},
     "evaluation": {*SHARED, "_linalg", "_measures", "base", "_compose", "attacks", "report"},
-    "desensitizers": {*SHARED, "_linalg", "base", "_compose", "evaluation", "report", "deep"},
+    "desensitizers": {
+        *SHARED,
+        *("_linalg", "base", "_compose", "preprocessing", "evaluation", "report", "deep"),
+    },
     "export": {
         *SHARED,
         *("_linalg", "base", "_compose", "preprocessing", "deep", "report", "desensitizers"),

@@ -6,7 +6,6 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from privsub._system.errors import SettingError
 from privsub.cli._arguments import make_parser
 from privsub.cli._flags import flag_for
 
@@ -45,8 +44,6 @@ def _describe(error: Exception) -> object:
 
 
 def _say(kind: str, message: object) -> None:
-    if isinstance(message, Warning):
-        message = message.args[0]
-    if isinstance(message, SettingError):
-        message = message.worded(lambda setting: flag_for(setting) or str(setting))
+    if worded := getattr(message, "worded", None):  # It knows which settings it names.
+        message = worded(lambda setting: flag_for(setting) or str(setting))
     print(f"privsub: {kind}: {' '.join(str(message).split())}", file=sys.stderr, flush=True)

@@ -73,13 +73,13 @@ def test_the_celeba_benchmark_gives_every_column(folders, made, tmp_path):
     results = celeba.main(
         [*options.split(), f"--weights={made}/weights.pt", f"--output={tmp_path}/a.csv"]
     )
-    assert results[[*PAPER_COLUMNS, "utility", "leakage"]].notna().all(axis=None)
+    assert results[[*PAPER_COLUMNS, "strict", "label leakage"]].notna().all(axis=None)
     assert results.loc[0, "accuracy"] > 90
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "a.csv"), results)
 
 
 def test_the_sfr_benchmark_runs_the_papers_recipe(folders):
-    options = "--recipe paper --size 32 --gammas 0.1 --epochs 1 --protocols paper"
+    options = "--recipe paper --size 32 --gammas 0.1 --epochs 1"
     assert sfr.main(options.split())[PAPER_COLUMNS].notna().all(axis=None)
 
 
