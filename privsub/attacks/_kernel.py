@@ -1,7 +1,7 @@
 """Kernel ridge regression on class indicators, which is solved and cross-validated in closed form.
 
-With ``G = (K + ridge)^-1`` and ``a = G Y``, a model that had not seen the rows ``I`` would give them
-``Y_I - (G_II)^-1 a_I``. So one Cholesky factor holds the whole of leaving each row or group out.
+With ``G = (K + ridge)^-1`` and ``a = G Y``, a model that had not seen the rows ``I`` would give
+them ``Y_I - (G_II)^-1 a_I``. So one Cholesky factor is enough to leave out each row or group.
 """
 
 import numpy as np
@@ -118,7 +118,7 @@ class _Kernel(BaseAttack):
     def _leave_out(
         self, X: Array, y: Array, weights: Array, groups: Index | None, n_last: int
     ) -> Array:
-        """The output for each of the last rows, of a model of all rows but that one or its group."""
+        """The output for each of the last rows, learnt from all rows but it and its group."""
         width, ridge, stretch = self._setting
         X = _points(X, stretch)
         gram = _kernel(_distances(X, X), width)
@@ -127,8 +127,8 @@ class _Kernel(BaseAttack):
 
     @property
     def _setting(self) -> tuple[float, float, Array]:
-        assert self._tuning_ is not None and self._tuning_[0] is not None
-        return self._tuning_[0], self._tuning_[1], np.array(self._tuning_[2:])
+        tuning = np.array(self._tuning_, dtype=float)
+        return float(tuning[0]), float(tuning[1]), tuning[2:]
 
     @property
     def _n_outputs(self) -> int:

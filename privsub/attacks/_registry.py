@@ -73,6 +73,21 @@ class Attacker:
         """Whether it is the kernel attack, which is cheap to tune and can leave rows out."""
         return isinstance(self.estimator, _kernel.KernelAttack)
 
+    @property
+    def is_own(self) -> bool:
+        """Whether the user gave an estimator, of which nothing may be assumed."""
+        return self.name not in _REGISTRY
+
+    @property
+    def is_slow(self) -> bool:
+        """Whether one trial costs more than all those of the kernel attack."""
+        return self.name in ("svm", "mlp", "dbscan")
+
+    @property
+    def is_larger_network(self) -> bool:
+        """Whether it is the second of the two networks that go by the name of one attack."""
+        return self.name == "mlp" and len(self.estimator.hidden_layer_sizes) > 1
+
     def suits(self, label: Label) -> bool:
         """Whether it can predict this kind of label."""
         wrong_kind = is_classifier if label.continuous else is_regressor
@@ -178,6 +193,12 @@ def attackers(attack: Attacks) -> list[Attacker]:
 def unreduced_attacker() -> Attacker:
     """The linear attack in the form that takes a sparse table, or every pixel of images."""
     return Attacker("linear", _UNREDUCED.classifier())
+
+
+def without_slow(chosen: Sequence[Attacker]) -> list[Attacker]:
+    """For a side question, on which the kernel attack can stand in for the slow ones."""
+    has_kernel = any(attacker.is_closed_form for attacker in chosen)
+    return [attacker for attacker in chosen if not (has_kernel and attacker.is_slow)]
 
 
 def scout() -> Attacker:

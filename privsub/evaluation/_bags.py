@@ -19,7 +19,8 @@ from privsub._input.sampling import bags_of
 from privsub._input.types import Array, Index
 from privsub._measures.estimate import Estimate, Share
 from privsub._measures.measures import leakage_measure
-from privsub.evaluation._engine import Result, Target, without_luck, worst
+from privsub.evaluation._cross_fitting import without_luck
+from privsub.evaluation._engine import Result, Target, worst
 from privsub.evaluation._splits import Fold
 from privsub.evaluation._views import Views
 
@@ -108,9 +109,9 @@ def attack_bags(
 ) -> dict[int, Pooled]:
     """Attack bags of each size that the test rows can fill.
 
-    ``results`` are the attacks on single rows of these ``views`` and this ``fold``. A bag holds rows
-    of one group or, without groups, of one class. It depends on ``target``, ``fold`` and ``seed``
-    alone, so the utility label can be attacked on the very same bags.
+    ``results`` are the attacks on single rows of these ``views`` and this ``fold``. A bag holds
+    rows of one group or, without groups, of one class. It depends on ``target``, ``fold`` and
+    ``seed`` alone, so the utility label can be attacked on the very same bags.
     """
     label, owners, best = target.label, owners_of(target), worst(results)
     if owners is None:

@@ -1,168 +1,121 @@
-"""How the scorer attacks one label: its folds, then single rows, then bags of them."""
+"""Attacking fold after fold, and taking the best attack without taking its luck."""
 
-import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from privsub._compose.steps import Steps
-from privsub._input import containers
-from privsub._input.containers import take_rows
-from privsub._input.label import Label
-from privsub._input.types import Array, Column, Data
+from privsub._input.types import Array
 from privsub._measures.estimate import Avoidance, Estimate
-from privsub.attacks._registry import Attacker
-from privsub.evaluation._bags import Pooled, attack_bags
-from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Result, Target, fair_output, worst
-from privsub.evaluation._release import release_rows
-from privsub.evaluation._splits import Fold, cross_folds, later_rows_fold, rows_of, too_few_rows
-from privsub.evaluation._views import Views, make_views
+from privsub.attacks._kernel import MOST_LANDMARKS
+from privsub.attacks._registry import Attacker, left_out_output
+from privsub.evaluation._engine import (
+    PROMISING,
+    Engine,
+    Result,
+    Target,
+    contenders,
+    lead,
+    plain_settings,
+    shortlist,
+    steady,
+    worst,
+)
+from privsub.evaluation._splits import Fold
+from privsub.evaluation._views import Trial, Views
 
-# Without max_rows, the attacks that scale train on as many rows as these limits allow.
-_MOST_ROWS = 20_000
-_MOST_VALUES = 1e7
-_TEST_BAGS = 300
-
-
-@dataclass(frozen=True)
-class Found:
-    """The answer that counts. ``try_on`` runs its attack on another label, in the first fold."""
-
-    truth: Label
-    output: Array
-    leakage: Estimate
-    try_on: Callable[[Label], Estimate | None]
-
-    def accuracy(self, everyone: Label) -> float:
-        """Plain accuracy, at the class shares of all the rows and not of those sampled."""
-        truth, known = self.truth, everyone.take(np.flatnonzero(everyone.known))
-        wanted, have = (np.bincount(x.values, x.row_weights)[truth.values] for x in (known, truth))
-        hits = truth.values == self.output.argmax(axis=1)
-        return float(np.average(hits, weights=truth.row_weights * wanted / have))
-
-    def may_be_outdone_by(self, other: Label) -> bool:
-        """Whether another reading of the label may leak more, and so is worth the whole attack."""
-        first = self.try_on(other)
-        return first is None or max(first.interval(0.025)[1], 0) + 0.1 > self.leakage.excess
+# Luck does not explain a score so many standard errors above chance.
+_SURE = 3.0
+# A few trees reach about this share of what the tree attack would.
+_SCOUT_SHARE = 0.7
 
 
-@dataclass(frozen=True)
-class CrossFitter:
-    """Attacks what ``steps`` release of ``X``. ``private`` is for steps that need the label."""
+def cross_fit(
+    engine: Engine,
+    attackers: Sequence[Attacker],
+    views_of_folds: Sequence[Views],
+    target: Target,
+    folds: Sequence[Fold],
+    leave_out: bool,
+) -> list[Result]:
+    """Results on the test rows of all folds together. Each fold narrows the field for the next.
 
-    attackers: Sequence[Attacker]
-    steps: Steps
-    X: Data
-    private: Column
-    max_rows: int | None
-    pool: int
-    seed: int
-
-    def attack(self, target: Target, warn: bool = True) -> Found:
-        """By three folds, which keep groups whole."""
-        rng = np.random.default_rng(self.seed)
-        folds, note = cross_folds(target.label, target.groups, self._most_rows, rng, self.pool)
-        if note and warn:
-            _warn(note)
-        return self._attack(target, folds, rng, warn=warn, in_order=False)
-
-    def name_new_people(self, label: Label, utility: Sequence[Label]) -> Found:
-        """By one fold, from each person's earlier rows to their later ones."""
-        rng = np.random.default_rng(self.seed)
-        fold = later_rows_fold(label, utility, self._most_rows, rng)
-        return self._attack(Target(label), [fold], rng, warn=True, in_order=True)
-
-    @property
-    def _most_rows(self) -> tuple[int, int]:
-        """To train on, and to test."""
-        if self.max_rows:
-            return self.max_rows, self.max_rows
-        width = max(int(np.prod(containers.shape_of(self.X)[1:])), 1)
-        many = int(np.clip(_MOST_VALUES // width, DEFAULT_MAX_ROWS, _MOST_ROWS))
-        return many, int(np.clip(_TEST_BAGS * self.pool, DEFAULT_MAX_ROWS, many))
-
-    def _attack(
-        self,
-        target: Target,
-        folds: list[Fold],
-        rng: np.random.Generator,
-        *,
-        warn: bool,
-        in_order: bool,
-    ) -> Found:
-        # Only rows that an attacker will meet are transformed.
-        rows = rows_of(folds)
-        X, private = take_rows(self.X, rows), take_rows(self.private, rows)
-        release = release_rows(self.steps, X, len(folds[0].train), rng, private)
-        target, folds = target.take(rows), [fold.among(rows) for fold in folds]
-        views = [make_views(release, fold.train[:DEFAULT_MAX_ROWS]) for fold in folds]
-        engine = Engine(self.seed, self.max_rows or DEFAULT_MAX_ROWS)
-        results = engine.cross_fit(self.attackers, views, target, folds, leave_out=not in_order)
-        truth = target.take(np.concatenate([fold.test for fold in folds]))
-        if warn:
-            _warn_if_unreliable(truth, results)
-
-        def try_on(other: Label) -> Estimate | None:
-            trial = worst(results).trial
-            if not trial.attacker.is_closed_form:
-                return None
-            own = Target(other.take(rows), target.groups)
-            return engine.run([trial], views[0], own, folds[0])[0].leakage
-
-        output = fair_output(results)
-        found = Found(truth.label, output, truth.leakage(output), try_on)
-        if bags := self._pooled(engine, worst(results), views, target, folds, warn):
-            output = bags.fair_output()
-            # An attacker who holds many rows is free to look at only one.
-            if (leakage := bags.leakage(output)).excess > found.leakage.excess:
-                return Found(bags.truth.label, output, leakage, lambda other: None)
-        return found
-
-    def _pooled(
-        self,
-        engine: Engine,
-        best: Result,
-        views: Sequence[Views],
-        target: Target,
-        folds: Sequence[Fold],
-        warn: bool,
-    ) -> Pooled | None:
-        """On bags of ``pool`` rows or, if people have too few, on the largest that they fill."""
-        if self.pool == 1:
-            return None
-        # The best output may have learnt from a row's bagmates, so the vote needs its own.
-        voters = [
-            engine.run([best.trial], own, target, fold)
-            for own, fold in zip(views, folds, strict=True)
+    With ``leave_out``, a kernel attack that finds a leak goes on to learn from other test rows.
+    """
+    results = _first_fold(engine, attackers, views_of_folds[0], target, folds[0])
+    by_fold = [results]
+    truth = target.take(folds[0].test)
+    for fold, views in zip(folds[1:], views_of_folds[1:], strict=True):
+        # The kernel attack tunes afresh, since an earlier fold's tuning saw these test rows.
+        tunings = {x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form}
+        by_fold.append(engine.run(contenders(results), views, target, fold, tunings))
+        truth = target.take(np.concatenate([one.test for one in folds[: len(by_fold)]]))
+        earlier = {result.trial: result.output for result in results}
+        outputs = (np.concatenate([earlier[one.trial], one.output]) for one in by_fold[-1])
+        results = [
+            replace(one, output=output, leakage=truth.leakage(output))
+            for one, output in zip(by_fold[-1], outputs, strict=True)
         ]
-        parts, size = [], self.pool
-        while size > 1 and not parts:
-            for own, voter, fold in zip(views, voters, folds, strict=True):
-                parts += attack_bags(own, voter, target, fold, [size], self.seed).values()
-            size = size if parts else size * 3 // 4
-        if size < self.pool and warn:
-            _warn(
-                f"Too few people have {self.pool} rows to test on, so {target.label.name} was "
-                f"attacked {size} at a time. More rows may well leak more."
-            )
-        return Pooled.join(parts) if parts else None
+
+    kernels = [result for result in results if result.trial.attacker.is_closed_form]
+    most = min(MOST_LANDMARKS, engine.max_rows)
+    has_room = all(len(fold.train) < most for fold in folds)
+    # The rest of a class leans away from a row that is left out. So where nothing leaks, the score
+    # would fall below chance, and even where something does, it is no reason to avoid a guess.
+    if leave_out and has_room and kernels and lead((best := worst(kernels)).leakage) > _SURE:
+        parts = zip(by_fold, views_of_folds, folds, strict=True)
+        output = np.concatenate([_left_out(best.trial, target, most, *part) for part in parts])
+        leakage = truth.leakage(output, may_avoid=False)
+        return [*results, replace(best, output=output, leakage=leakage)]
+    return results
 
 
-def _warn_if_unreliable(truth: Target, results: Sequence[Result]) -> None:
-    name = truth.label.name
-    if detail := too_few_rows(truth.label, truth.groups):
-        _warn(
-            f"This fold is too small for its privacy score on {name} to mean much: {detail}. "
-            "A weakly trained attacker makes features look more private than they are. Use fewer "
-            "folds or more data."
-        )
-    if any(isinstance(result.leakage, Avoidance) for result in results):
-        _warn(
-            f"An attack on {name} scored far below chance. That is a leak, and is counted "
-            "as one. It happens on the rows that fitted the desensitizer: score other rows."
-        )
+def fair_output(results: Sequence[Result]) -> Array:
+    """The output of the worst result, without the luck of being the best of many."""
+    best = worst(results)
+    return without_luck(best.leakage, best.output, [one.output for one in steady(results)])
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, UserWarning, stacklevel=3)
+def without_luck(best: Estimate, output: Array, others: Sequence[Array]) -> Array:
+    """The best attack's ``output``, giving way to the mean of ``others`` as it nears chance.
+
+    There it may be best by luck. The others must be attacks that ran whatever they scored.
+    """
+    trust = float(np.clip(lead(best) - _SURE + 1, 0, 1))
+    if trust == 1 or isinstance(best, Avoidance):
+        return output
+    return trust * output + (1 - trust) * np.mean(others, axis=0)
+
+
+def _first_fold(
+    engine: Engine, attackers: Sequence[Attacker], views: Views, target: Target, fold: Fold
+) -> list[Result]:
+    """Beside the kernel attack, trees run only where a few of them come close to it."""
+    trials = views.trials(attackers)
+    results = engine.run_kernels(trials, views, target, fold)
+    rest = [trial for trial in trials if not trial.attacker.is_closed_form]
+    # With so few test rows, trees are cheap and a scout's score says little.
+    if not results or len(fold.test) < 200:
+        return results + engine.run(rest, views, target, fold)
+    trees = [trial for trial in rest if trial.attacker.ignores_scale]
+    bar = _SCOUT_SHARE * worst(results).leakage.excess
+    scouts = engine.scout(trees, views, target, fold)
+    near = [one for one in scouts if one.leakage.excess > bar and lead(one.leakage) > PROMISING]
+    chosen = [trial for trial in rest if trial not in trees] + shortlist(near)
+    return results + engine.run(chosen, views, target, fold)
+
+
+def _left_out(
+    trial: Trial, target: Target, most: int, found: Sequence[Result], views: Views, fold: Fold
+) -> Array:
+    """Each test row's output if the other groups of test rows are learnt from as well.
+
+    The view and the tuning still come from the fold's training rows alone.
+    """
+    tuning = next(result.tuning for result in found if result.trial is trial)
+    room = max(most - len(fold.test), len(fold.train) // 2, target.label.n_classes)
+    rows = np.concatenate([fold.train[:room], fold.test])
+    own = target.take(rows)
+    with plain_settings():
+        view = views.dense(trial.view)[rows]
+        return left_out_output(view, own.label, own.groups, len(fold.test), tuning)

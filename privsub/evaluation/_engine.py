@@ -17,9 +17,9 @@ from privsub._measures.estimate import Avoidance, Estimate
 from privsub._measures.measures import leakage_measure
 from privsub.attacks._base import Tuning
 from privsub.attacks._kernel import MOST_LANDMARKS
-from privsub.attacks._registry import Attacker, left_out_output, scout
+from privsub.attacks._registry import Attacker, scout
 from privsub.evaluation._splits import Fold
-from privsub.evaluation._views import Matrix, Trial, Views
+from privsub.evaluation._views import SCALINGS, STANDARDISED, Matrix, Trial, Views
 
 # The rows that an attack gets if its cost grows faster than they do.
 DEFAULT_MAX_ROWS = 4000
@@ -28,11 +28,9 @@ _SCREENING_ROWS = 600
 # The most pixels that an attack trains on, and that it scores at once.
 _MOST_PIXELS = 2.5e8
 _BLOCK_VALUES = 2e7
-# In standard errors above chance: a score worth following up, and one that luck does not explain.
-_PROMISING = 1.5
-_SURE = 3.0
-# A few trees reach about this share of what the tree attack would.
-_SCOUT_SHARE = 0.7
+# So many standard errors above chance make a score worth following up.
+PROMISING = 1.5
+_SCOUTING_ROWS = 6000
 _NOTHING_YET = Estimate(value=0.0, chance=0.0, error=1.0, degrees=1.0)
 
 
@@ -76,32 +74,10 @@ class Result:
         chance = self.leakage.chance
         return self.leakage.interval(5e-7)[0] > chance + 0.1 * (1 - chance)
 
-    def after(self, earlier: Array, truth: Target) -> "Result":
-        """Together with the ``earlier`` output of the same trial. ``truth`` has the rows of both."""
-        output = np.concatenate([earlier, self.output])
-        return replace(self, output=output, leakage=truth.leakage(output))
-
 
 def worst(results: Sequence[Result]) -> Result:
     """The result that leaks most."""
     return max(results, key=lambda result: result.leakage.excess)
-
-
-def fair_output(results: Sequence[Result]) -> Array:
-    """The output of the worst result, without the luck of being the best of many."""
-    best = worst(results)
-    return without_luck(best.leakage, best.output, [one.output for one in _steady(results)])
-
-
-def without_luck(best: Estimate, output: Array, others: Sequence[Array]) -> Array:
-    """The best attack's ``output``, giving way to the mean of ``others`` as it nears chance.
-
-    There it may be best by luck. The others must be attacks that ran whatever they scored.
-    """
-    trust = float(np.clip(_lead(best) - _SURE + 1, 0, 1))
-    if trust == 1 or isinstance(best, Avoidance):
-        return output
-    return trust * output + (1 - trust) * np.mean(others, axis=0)
 
 
 @dataclass
@@ -116,102 +92,74 @@ class Engine:
     def attack(
         self, attackers: Sequence[Attacker], views: Views, target: Target, fold: Fold
     ) -> list[Result]:
-        """Every attacker on every view, but for views that a first round shows to be needless."""
+        """Every attacker, on the views that cheaper trials do not show to be needless."""
         trials = views.trials(attackers)
+        if any(attacker.is_closed_form for attacker in attackers):
+            return self._led_by_kernel(trials, views, target, fold)
         for size in (_SCREENING_ROWS, self.max_rows):
             # The second round is for the attacks that will get far more than max_rows.
             costly = [t for t in trials if self._n_rows(t, views, target, fold) > 2 * size]
             names = [trial.attacker.name for trial in costly]
             if rivals := [t for t in costly if names.count(t.attacker.name) > 1]:
-                few = Fold(fold.train[: max(size, target.label.n_classes)], fold.test[: 2 * size])
-                screened = self._screen(rivals, views, target, few)
-                dropped = {result.trial for result in screened} - set(_shortlist(screened))
+                screened = self._screen(rivals, views, target, fold, size)
+                dropped = {result.trial for result in screened} - set(shortlist(screened))
                 trials = [trial for trial in trials if trial not in dropped]
         return self.run(trials, views, target, fold)
 
-    def cross_fit(
-        self,
-        attackers: Sequence[Attacker],
-        views_of_folds: Sequence[Views],
-        target: Target,
-        folds: Sequence[Fold],
-        leave_out: bool = True,
-    ) -> list[Result]:
-        """Results on the test rows of all folds together. The first fold narrows the field.
-
-        With ``leave_out``, a kernel attack that finds a leak goes on to learn from other test rows.
-        """
-        results: list[Result] = []
-        tested = np.arange(0)
-        passed: list[tuple[Fold, Views, list[Result]]] = []
-        for fold, views in zip(folds, views_of_folds, strict=True):
-            tested = np.concatenate([tested, fold.test])
-            if results:
-                # The kernel attack tunes afresh: an earlier fold's tuning saw these test rows.
-                tunings = {
-                    x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form
-                }
-                found = self.run(_contenders(results), views, target, fold, tunings)
-                earlier = {result.trial: result.output for result in results}
-                truth = target.take(tested)
-                results = [one.after(earlier[one.trial], truth) for one in found]
-            else:
-                results = found = self._scouted(views.trials(attackers), views, target, fold)
-            if leave_out and len(fold.train) < min(MOST_LANDMARKS, self.max_rows):
-                passed.append((fold, views, found))
-        kernels = [result for result in results if result.trial.attacker.is_closed_form]
-        # Where nothing leaks, the rest of a class leans away from a row that is left out, and the
-        # score would fall below chance.
-        if (
-            kernels
-            and len(passed) == len(folds)
-            and _lead((best := worst(kernels)).leakage) > _SURE
-        ):
-            output = np.concatenate([self._leave_out(best.trial, target, *one) for one in passed])
-            results.append(
-                replace(best, output=output, leakage=target.take(tested).leakage(output, False))
-            )
-        return results
-
-    def _scouted(
+    def run_kernels(
         self, trials: Sequence[Trial], views: Views, target: Target, fold: Fold
     ) -> list[Result]:
-        """Beside the kernel attack, trees run only where a few of them come close to it."""
-        if not any(trial.attacker.is_closed_form for trial in trials):
-            return self.run(trials, views, target, fold)
-        trees = [trial for trial in trials if trial.attacker.ignores_scale]
-        others = [trial for trial in trials if trial not in trees]
-        if len(fold.train) > MOST_LANDMARKS:
-            few = Fold(fold.train[: max(1500, target.label.n_classes)], fold.test[:1500])
-            others = (
-                _contenders(screened)
-                if (screened := self._screen(others, views, target, few))
-                else others
-            )
-        results = self.run(others, views, target, fold)
-        stand_ins = {Trial(scout(), trial.view): trial for trial in trees}
-        scouts = self.run(list(stand_ins), views, target, fold)
-        bar = _SCOUT_SHARE * worst(results).leakage.excess
-        scouts = [
-            one for one in scouts if one.leakage.excess > bar and _lead(one.leakage) > _PROMISING
-        ]
-        chosen = [stand_ins[trial] for trial in _shortlist(scouts)]
-        return results + self.run(chosen, views, target, fold)
+        """The kernel attack's trials, narrowed down first if the rows are many."""
+        kernels = [trial for trial in trials if trial.attacker.is_closed_form]
+        if len(kernels) > 1 and len(fold.train) > MOST_LANDMARKS:
+            screened = self._screen(kernels, views, target, fold, MOST_LANDMARKS // 2)
+            kernels = contenders(screened) if screened else kernels
+        return self.run(kernels, views, target, fold)
 
-    def _leave_out(
-        self, trial: Trial, target: Target, fold: Fold, views: Views, found: Sequence[Result]
-    ) -> Array:
-        """Each test row's output if the other groups of test rows are learnt from as well.
+    def scout(
+        self, trials: Sequence[Trial], views: Views, target: Target, fold: Fold
+    ) -> list[Result]:
+        """What a few trees make of the view of each of these trials."""
+        few = Fold(fold.train[: max(_SCOUTING_ROWS, target.label.n_classes)], fold.test)
+        found = self.run([Trial(scout(), trial.view) for trial in trials], views, target, few)
+        return [replace(one, trial=trial) for one, trial in zip(found, trials, strict=True)]
 
-        The view and the tuning still come from the fold's training rows alone.
+    def _led_by_kernel(
+        self, trials: Sequence[Trial], views: Views, target: Target, fold: Fold
+    ) -> list[Result]:
+        """The kernel attack tries every view, and the slow attacks get the one that it read best.
+
+        Until there is a clear leak, the quick attacks and the trees still try them all.
         """
-        tuning = next(result.tuning for result in found if result.trial is trial)
-        room = min(MOST_LANDMARKS, self.max_rows) - len(fold.test)
-        rows = np.concatenate([fold.train[: max(room, len(fold.train) // 2)], fold.test])
-        own = target.take(rows)
-        with _plain_settings():
-            view = views.dense(trial.view)[rows]
-            return left_out_output(view, own.label, own.groups, len(fold.test), tuning)
+        results = self.run_kernels(trials, views, target, fold)
+        led = [x for x in results if x.trial.view in SCALINGS and lead(x.leakage) > PROMISING]
+        led = [x for x in led if not x.trial.attacker.picks_columns] or led
+        view = worst(led).trial.view if led else STANDARDISED
+        view = STANDARDISED if view in views.repeats else view
+        settled = worst(results).is_clear_leak
+        rest = [trial for trial in trials if not trial.attacker.is_closed_form]
+        trees = [t for t in rest if t.attacker.ignores_scale and t.view in SCALINGS]
+        chosen = [
+            trial
+            for trial in rest
+            if trial not in trees
+            and (
+                trial.view == view
+                or trial.view not in SCALINGS
+                or trial.attacker.is_own
+                or not (settled or trial.attacker.is_slow)
+            )
+        ]
+        if settled and len(trees) > 1:
+            trees = [worst(self.scout(trees, views, target, fold)).trial]
+        larger = [trial for trial in chosen if trial.attacker.is_larger_network]
+        results += self.run([t for t in chosen + trees if t not in larger], views, target, fold)
+        # The larger network gains nothing on a few columns, or where the smaller is far behind.
+        top = worst(results).leakage
+        near = {x.attack for x in results if x.leakage.value >= top.value - 2 * top.error}
+        larger = [t for t in larger if t.attacker.name in near and not views.is_narrow(t.view)]
+        results += self.run(larger, views, target, fold)
+        return sorted(results, key=lambda result: trials.index(result.trial))
 
     def run(
         self,
@@ -230,9 +178,10 @@ class Engine:
         ]
 
     def _screen(
-        self, trials: Sequence[Trial], views: Views, target: Target, few: Fold
+        self, trials: Sequence[Trial], views: Views, target: Target, fold: Fold, size: int
     ) -> list[Result]:
-        """So few rows may hold a single class, and then show nothing."""
+        """On ``size`` of the training rows. So few may hold one class, and then show nothing."""
+        few = Fold(fold.train[: max(size, target.label.n_classes)], fold.test[: 2 * size])
         if min(len(np.unique(target.label.values[part])) for part in (few.train, few.test)) < 2:
             return []
         return self.run(trials, views, target, few)
@@ -245,6 +194,8 @@ class Engine:
         fold: Fold,
         tunings: Mapping[Trial, Tuning | None],
     ) -> list[tuple[int, Array, Tuning | None]]:
+        if not trials:
+            return []
         if self.bar is not None:
             done = self.bar.n
             self.bar.reset(total=done + len(trials))  # a notebook's widget learns its total only so
@@ -277,7 +228,7 @@ class Engine:
         return min(len(fold.train), max(most, target.label.n_classes))
 
 
-def _plain_settings() -> AbstractContextManager[None]:
+def plain_settings() -> AbstractContextManager[None]:
     """Views are finite, and the user's global settings are no business of an attack's."""
     return config_context(assume_finite=True, transform_output="default", array_api_dispatch=False)
 
@@ -285,7 +236,7 @@ def _plain_settings() -> AbstractContextManager[None]:
 def _train_and_test(
     attacker: Attacker, view: Matrix, target: Target, fold: Fold, seed: int, tuning: Tuning | None
 ) -> tuple[int, Array, Tuning | None]:
-    with _plain_settings():
+    with plain_settings():
         known = target.take(fold.train)
         model = attacker.train(view[fold.train], known.label, seed, tuning, known.groups)
         n_values = len(fold.test) * view.shape[1] if isinstance(view, Pixels) else 1
@@ -296,7 +247,7 @@ def _train_and_test(
     return len(fold.train), output, model.tuning
 
 
-def _shortlist(results: Sequence[Result]) -> list[Trial]:
+def shortlist(results: Sequence[Result]) -> list[Trial]:
     """The trials worth more rows: an attack's best if that is a clear leak, or else all of them."""
     names = {result.attack for result in results}
     best = {name: worst([result for result in results if result.attack == name]) for name in names}
@@ -307,29 +258,29 @@ def _shortlist(results: Sequence[Result]) -> list[Trial]:
     ]
 
 
-def _contenders(results: Sequence[Result]) -> list[Trial]:
+def contenders(results: Sequence[Result]) -> list[Trial]:
     """The shortlist, less the trials that pick columns and have gained nothing by it."""
     best = worst(results).leakage
-    steady = _steady(results)
-    listed = _shortlist(results)
+    kept = steady(results)
+    listed = shortlist(results)
     return [
         one.trial
         for one in results
         if one.trial in listed
         and (
-            one in steady
+            one in kept
             or best is _NOTHING_YET
-            or (_lead(one.leakage) > _PROMISING and one.leakage.value >= best.value - best.error)
+            or (lead(one.leakage) > PROMISING and one.leakage.value >= best.value - best.error)
         )
     ]
 
 
-def _steady(results: Sequence[Result]) -> list[Result]:
+def steady(results: Sequence[Result]) -> list[Result]:
     """The results that no poor score can drop: all, unless a plain kernel attack is among them."""
     plain = [one for one in results if not one.trial.attacker.picks_columns]
     return plain if any(one.trial.attacker.is_closed_form for one in plain) else list(results)
 
 
-def _lead(leakage: Estimate) -> float:
+def lead(leakage: Estimate) -> float:
     """How many standard errors it lies above chance."""
     return (leakage.value - leakage.chance) / max(leakage.error, 1e-12)

@@ -17,8 +17,8 @@ from privsub._measures.measures import privacy_of
 from privsub._state.naming import public
 from privsub._system.errors import SettingError
 from privsub.attacks._registry import Attacks, attackers
-from privsub.evaluation._cross_fitting import CrossFitter
 from privsub.evaluation._engine import Target
+from privsub.evaluation._scoring import CrossFitter
 from privsub.evaluation._splits import groups_are_the_label
 
 Metric = Literal["privacy", "neg_balanced_accuracy", "neg_accuracy"]
@@ -198,7 +198,7 @@ class PrivacyAttackScorer(BaseEstimator):
 def _read_private(
     private: Column, X: Data, kinds: LabelKinds, weights: Column | None
 ) -> list[Label]:
-    """Many whole numbers are attacked both ways, since a refusal would only be a NaN to a search."""
+    """Many whole numbers are attacked both ways: to a search, a refusal is only a NaN."""
     try:
         return read_attacked(private, X, kinds, weights)
     except SettingError:

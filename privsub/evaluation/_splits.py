@@ -122,7 +122,10 @@ def _places(codes: Index) -> tuple[Index, Index]:
 
 
 def testable_split(
-    label: Label, groups: Index | None, split: Split, new_people: bool = False
+    label: Label,
+    groups: Index | None,
+    split: Split,
+    new_people: bool = False,  # noqa: PT028
 ) -> tuple[Split, str | None]:
     """The rows on which ``label`` can be learnt and tested, and a note on any class left out."""
     _attackable_rows(label, groups)  # for its clearer refusals

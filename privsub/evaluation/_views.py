@@ -18,6 +18,7 @@ MAPPED_BACK = "mapped back"
 UNREDUCED = "unreduced"
 AS_RECORDED = "as recorded"
 INDEX = "index"
+SCALINGS = (CENTRED, STANDARDISED, MAPPED_BACK)
 
 # Two views count as one if no direction is stretched by more than this beside another.
 _ALIKE = 1.2
@@ -50,10 +51,10 @@ class Views:
         trials = [
             Trial(attacker, view)
             for attacker in attackers
-            for view in (CENTRED, STANDARDISED, MAPPED_BACK)
+            for view in SCALINGS
             if view in self.matrices
             and not (attacker.picks_columns and view == CENTRED)
-            and not (attacker.is_closed_form and attacker.picks_columns and self._is_narrow(view))
+            and not (attacker.is_closed_form and attacker.picks_columns and self.is_narrow(view))
             and not (attacker.ignores_rotation and view in self.repeats)
         ]
         # These views are a few coded columns, which trees read best.
@@ -63,7 +64,7 @@ class Views:
             trials.append(Trial(unreduced_attacker(), UNREDUCED))
         return trials
 
-    def _is_narrow(self, view: str) -> bool:
+    def is_narrow(self, view: str) -> bool:
         """Whether it has too few columns for a telling one to be lost among the others."""
         return self.matrices[view].shape[1] < 4
 
