@@ -16,28 +16,20 @@ from privsub.deep._net import DisPNeuralNet
 
 
 class RampUpHiding(Callback):
-    """Bring in the kernel penalty between 15% and 55% of training.
-
-    A network that meets it before it has learnt the task finds that a constant hides best.
-    """
-
-    # Under a schedule that stops by itself, max_epochs may be a mere backstop.
-    _MOST_EPOCHS = 30
+    """Raise the weight of the kernel penalty with each batch."""
 
     def on_train_begin(
         self, net: DisPNeuralNet, X: SkorchRows, y: Column = None, **kwargs: object
     ) -> None:
-        per_epoch = len(batch_starts(len(X), net.batch_size))
-        self.step_ = per_epoch * len(net.history)
-        self.n_steps_ = per_epoch * min(net.max_epochs, self._MOST_EPOCHS)
+        self.per_epoch_ = len(batch_starts(len(X), net.batch_size))
+        self.step_ = self.per_epoch_ * len(net.history)
 
     def on_batch_begin(
         self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
     ) -> None:
         if training:
             self.step_ += 1
-            progress = self.step_ / self.n_steps_
-            net.criterion_.hiding = min(max((progress - 0.15) / 0.4, 0.0), 1.0)
+            net.criterion_.hiding = net.hiding_at(self.step_ / self.per_epoch_)
 
 
 class KeepBest(Callback):
@@ -53,7 +45,8 @@ class KeepBest(Callback):
 
     def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
         loss = net.history[-1].get("valid_loss")
-        if loss is not None and loss < self.best_.get("loss", math.inf):
+        counts = loss is not None and net.hiding_at(len(net.history)) == 1
+        if counts and loss < self.best_.get("loss", math.inf):
             self.best_ = {
                 "epoch": len(net.history),
                 "loss": float(loss),

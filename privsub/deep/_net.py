@@ -25,6 +25,8 @@ Step = dict[str, Any]
 METRICS = ("accuracy", "r_mem", "r_batch", "r_hide")
 # It begins the names of the callbacks that DisPNet adds to the user's.
 OWN_PREFIX = "privsub_"
+# In epochs. Under a schedule that stops by itself, max_epochs may be a mere backstop.
+_LONGEST_RAMP = 30
 
 
 class _Finished(Exception):
@@ -76,6 +78,17 @@ class DisPNeuralNet(NeuralNetClassifier):
         self.first_rates_ = [group["lr"] for group in self.optimizer_.param_groups]
         return self
 
+    def hiding_at(self, epochs_done: float) -> float:
+        """The share of the kernel penalty that counts: it comes in between 15% and 55% of training.
+
+        A network that meets it before it has learnt the task finds that a constant hides best.
+        Until it is whole, no epoch may be kept as the best, or be taken for the end of training.
+        """
+        if not self.criterion_.gamma_hide:
+            return 1.0
+        progress = epochs_done / min(self.max_epochs, _LONGEST_RAMP)
+        return min(max((progress - 0.15) / 0.4, 0.0), 1.0)
+
     def check_data(self, X: Data, y: Column = None) -> None:
         """DisPNet has checked the data."""
 
@@ -112,7 +125,10 @@ class DisPNeuralNet(NeuralNetClassifier):
 
     def notify(self, method_name: str, **kwargs: object) -> None:
         getattr(self, method_name)(self, **kwargs)
+        too_early = method_name == "on_epoch_end" and self.hiding_at(len(self.history)) < 1
         for _, callback in self.callbacks_:
+            if too_early and isinstance(callback, EarlyStopping):
+                continue
             try:
                 getattr(callback, method_name)(self, **kwargs)
             except KeyboardInterrupt:

@@ -68,16 +68,16 @@ class DecayOnPlateau(Replayed):
     def __init__(self, patience: int, min_lr: float) -> None:
         # PyTorch waits for one epoch more than its patience.
         shape = {"patience": patience - 1, "threshold": 0, "eps": 0}
-        super().__init__(ReduceLROnPlateau, monitor=_last_loss, event_name=None, **shape)
+        super().__init__(ReduceLROnPlateau, event_name=None, **shape)
         # The underscore keeps it from PyTorch, which would hold the rate there and train on.
         self.floor_ = min_lr
 
     def on_epoch_end(self, net: DisPNeuralNet, **kwargs: object) -> None:
-        super().on_epoch_end(net)
-        self._stop_below_floor(net)
+        self.replay(net, net.history[-1])
 
     def replay(self, net: DisPNeuralNet, epoch: Epoch) -> None:
-        self.lr_scheduler_.step(_loss(epoch))
+        if net.hiding_at(epoch["epoch"]) == 1:
+            self.lr_scheduler_.step(_loss(epoch))
         self._stop_below_floor(net)
 
     def _stop_below_floor(self, net: DisPNeuralNet) -> None:
@@ -88,10 +88,6 @@ class DecayOnPlateau(Replayed):
 
 def _loss(epoch: Epoch) -> float:
     return epoch["valid_loss" if "valid_loss" in epoch else "train_loss"]
-
-
-def _last_loss(net: DisPNeuralNet) -> float:
-    return _loss(net.history[-1])
 
 
 @contextmanager

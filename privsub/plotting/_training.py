@@ -26,6 +26,16 @@ class TrainingDisplay:
     Attributes
     ----------
     axes_, figure_ : array of matplotlib Axes, and their Figure
+
+    Examples
+    --------
+    >>> from privsub.plotting import TrainingDisplay
+    >>> history = [
+    ...     {"epoch": 1, "train_r": 0.6, "train_loss": 0.9, "train_accuracy": 0.7},
+    ...     {"epoch": 2, "train_r": 0.3, "train_loss": 0.4, "train_accuracy": 0.9},
+    ... ]
+    >>> len(TrainingDisplay({"DisP": history}).plot().axes_)
+    3
     """
 
     def __init__(self, histories: Mapping[str, Sequence[Mapping[str, object]]]) -> None:

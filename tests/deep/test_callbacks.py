@@ -180,7 +180,7 @@ def test_what_a_callback_notes_at_the_start_belongs_to_that_call(tmp_path):
 
 
 def test_a_checkpoint_of_format_1_resumes(tmp_path):
-    """It lacks the first rate and the state of callbacks, and its name takes no account of callbacks."""
+    """It lacks the first rate and the state of callbacks, and its name ignores them."""
     with pytest.raises(Halted):
         misled(schedule="step", callbacks=[Halt(6)], checkpoint=tmp_path, restore_best=False)
     (path,) = tmp_path.iterdir()

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from skorch.callbacks import EarlyStopping
 
 from privsub import DisPNet
 from privsub.attacks import SVMAttack
 from privsub.deep import KernelPenalty
 from privsub.deep._presets import PRESETS
-from tests.deep.common import fitted, table
+from tests.deep.common import fitted, quick, table
 
 PENALTY = KernelPenalty()
 TARGET, PRIVATE = torch.arange(240) % 2, torch.arange(240) // 2 % 3
@@ -98,6 +99,22 @@ def test_the_hiding_follows_gamma(gamma, weight):
 def test_only_the_balanced_preset_hides():
     hiding = [name for name in PRESETS if DisPNet.from_preset(name).gamma_hide != 0]
     assert hiding == ["biased_mnist_balanced"]
+
+
+@pytest.mark.parametrize(
+    "params",
+    [
+        {"callbacks": [EarlyStopping(patience=1, threshold=0.9, load_best=True)]},
+        {"schedule": "plateau", "patience": 1, "min_lr": 0.002},
+    ],
+)
+def test_training_neither_stops_nor_goes_back_before_the_hiding_is_whole(params):
+    X, y, private = table()
+    model = quick(gamma_hide="auto", max_epochs=20, **params)
+    # On these validation rows the loss only rises.
+    valid = {"X_val": X, "y_val": (y + 1) % 3, "sensitive_features_val": private}
+    model.fit(X, y, sensitive_features=private, **valid)
+    assert 11 <= model.best_epoch_ <= len(model.history_) < 20
 
 
 def test_clear_rows_of_a_class_come_out_alike():
