@@ -17,8 +17,6 @@ from privsub.desensitizers._table.spelling import Spelling
 NUMBER = -1
 UNSEEN = -2
 MOST_MARKS = 10_000
-# Text with more stray cells than this is a set of categories, some of which look like numbers.
-_MOST_STRAY_MARKS = 20
 _EXACT = 2**53
 
 Plain = str | bool | int | float | None
@@ -65,15 +63,10 @@ def find_format(column: pd.Series, name: str, is_kept: bool) -> Format:
     found = Format(kind="marks", marks=[], spelling=None, step=0.0)
     problem = _problem(column)
     if not problem:
-        distinct = _distinct(column)[1]
         if (values := _typed(column)) is not None:
             found["kind"] = "times" if values.dtype.kind == "M" else "numbers"
         elif not isinstance(column.dtype, pd.CategoricalDtype):
-            text = [cell for cell in distinct if cell is not None]
-            own = spelling.find_spelling(list(map(as_cell, text)))
-            if own and np.isnan(spelling.parsed(list(map(as_cell, text)), own)).sum() <= min(
-                _MOST_STRAY_MARKS, len(text) / 2
-            ):
+            if own := spelling.find_spelling(list(map(as_cell, column.dropna().unique()))):
                 found["kind"], found["spelling"] = "times" if own["dates"] else "numbers", own
         numbers = _numbers(column, found, name)
         marks = _distinct(column[np.isnan(numbers)])[1]
@@ -128,7 +121,9 @@ def written(column: pd.Series, own: Format, raw: Cells, new: Cells, repaired: Ar
     values = np.empty(len(rows), dtype=object)
     values[marks != NUMBER] = _native_marks(column, own)[marks[marks != NUMBER]]
     if own["kind"] != "marks":
-        values[marks == NUMBER] = _native_numbers(column, own, numbers[marks == NUMBER])
+        values[marks == NUMBER] = _native_numbers(
+            column[raw.marks == NUMBER], own, numbers[marks == NUMBER]
+        )
     result = _widened(column, pd.Series(values, dtype=object))
     result.iloc[rows] = pd.Series(values, dtype=object).astype(result.dtype).array
     return result
@@ -171,7 +166,7 @@ def _typed(column: pd.Series) -> pd.Series | None:
 
 
 def _zone(column: pd.Series) -> object:
-    return getattr(next(iter(column.dropna()[:1]), None), "tzinfo", None)
+    return getattr(next(iter(column.dropna().iloc[:1]), None), "tzinfo", None)
 
 
 def _numbers(column: pd.Series, own: Format, name: str) -> Array:
@@ -211,13 +206,13 @@ def _native_marks(column: pd.Series, own: Format) -> Array:
     elif column.dtype == object:
         held = [*_distinct(column)[1]]
     natives = {_key(cell): cell for cell in held}
-    natives[_key(None)] = next(iter(column[column.isna()][:1]), None)
+    natives[_key(None)] = next(iter(column[column.isna()].iloc[:1]), None)
     return np.fromiter((natives.get(_key(mark), mark) for mark in own["marks"]), object)
 
 
 def _native_numbers(column: pd.Series, own: Format, numbers: Array) -> Array:
-    """Each number as this column would hold it."""
-    example = next(iter(column.dropna()[:1]), None)
+    """Each number as it would be held among these others."""
+    example = next(iter(column.iloc[:1]), None)
     held = pd.api.types.infer_dtype([example])
     if held == "string" or (example is None and own["spelling"]):
         usual = spelling.plain_spelling("%Y-%m-%d %H:%M:%S" * (own["kind"] == "times"))
@@ -244,7 +239,7 @@ def _native_numbers(column: pd.Series, own: Format, numbers: Array) -> Array:
 
 
 def _widened(column: pd.Series, values: pd.Series) -> pd.Series:
-    """A copy that can hold the values, where this batch's dtype is narrower than that of ``fit``."""
+    """A copy that can hold the values, should this batch's dtype be narrower than the fitted."""
     if isinstance(column.dtype, pd.CategoricalDtype):
         lacking = [one for one in values.dropna().unique() if one not in column.cat.categories]
         return column.cat.add_categories(lacking).copy() if lacking else column.copy()

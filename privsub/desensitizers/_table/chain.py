@@ -1,4 +1,4 @@
-"""What ``fit`` learns: a chain of steps, each with the chances of one variable given earlier ones."""
+"""What ``fit`` learns: a chain of steps, each with one variable's chances given earlier ones."""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict
@@ -32,6 +32,22 @@ class Step(TypedDict):
     network: Network | None
     impossible: list[Array]  # for each input, by its bin and this step's
     ratios: dict[int, Array]  # for some label steps, by this step's level and their stratum
+    unsure: Index  # the levels that never stay, since too little is known of them
+
+
+def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
+    """A step that has yet to be fitted."""
+    return Step(
+        role=role,
+        column=column,
+        habit=habit,
+        levels=levels,
+        inputs=[],
+        network=None,
+        impossible=[],
+        ratios={},
+        unsure=np.arange(0),
+    )
 
 
 class Score(TypedDict):

@@ -8,6 +8,9 @@ from privsub._input.types import Array, Index
 
 # Rows expected in a cell, past which an empty one means that the pair cannot occur.
 _SURELY_MET = 6
+_MUCH_ALIKE = 0.02
+# The share of a label's variance that a level may tell of new rows, beyond what its counts show.
+_MOST_UNEXPLAINED = 0.04
 
 
 def crosstab(one: Index, other: Index, shape: tuple[int, int]) -> Array:
@@ -61,11 +64,14 @@ def impossible(one: Index, other: Index, shape: tuple[int, int]) -> Array:
     return (table == 0) & (expected(table) >= _SURELY_MET)
 
 
-def level_ratios(found: Index, bins: Index, strata: Index, n_strata: int, n_ordered: int) -> Array:
-    """How much commoner each level is in each stratum than the other levels of its bin are.
+def level_ratios(
+    found: Index, bins: Index, strata: Index, n_strata: int, n_ordered: int
+) -> tuple[Array, Array]:
+    """How much commoner each level is in each stratum than its bin is, and where that is unsure.
 
-    Counts are trusted as far as levels differ by more than chance, and wholly for a level that
-    stands out or for a category that a stratum lacks.
+    Following counts that differ only by chance would move cells for nothing, so they are trusted
+    as far as the levels differ by more. Where they differ much, they are followed exactly, which
+    is right for the fitted rows. Few rows then say too little about new ones, and are unsure.
     """
     table = crosstab(found, strata, (len(bins), n_strata))
     of_bins = crosstab(bins[found], strata, (bins.max() + 1, n_strata))
@@ -74,10 +80,12 @@ def level_ratios(found: Index, bins: Index, strata: Index, n_strata: int, n_orde
     squares = np.sum((table - usual) ** 2 / np.maximum(usual, 1e-12), axis=1)
     free = np.maximum(np.count_nonzero(of_bins, axis=1) - 1, 0)[bins] * (sizes > 0)
     rest = 1 - sizes / np.maximum(of_bins.sum(axis=1), 1)[bins]
-    trust = np.zeros(len(bins))
-    if standard_score(squares.sum(), free @ rest) > 2:
-        alike = min((squares.sum() - free @ rest) / max((free * rest) @ (sizes - 1), 1), 1)
-        trust = sizes * alike / np.maximum(1 + (sizes - 1) * alike, 1e-12)
-    trust[standard_score(squares / np.maximum(rest, 0.1), free) > 3.5] = 1
+    alike = 0.0  # the correlation between the strata of two rows of one level
+    if standard_score(squares.sum(), free @ rest) > 2.5:
+        alike = min((squares.sum() - free @ rest) / max((free * rest) @ (sizes - 1), 1), 0.9)
+    trust = sizes * alike / (1 + (sizes - 1) * alike)
+    unsure = (alike * (1 - trust) > _MOST_UNEXPLAINED) & (rest > 0)
+    trust[(alike > _MUCH_ALIKE) | (standard_score(squares / np.maximum(rest, 0.1), free) > 3.5)] = 1
     trust[n_ordered:][((table == 0) & (usual >= 2)).any(axis=1)[n_ordered:]] = 1
-    return np.maximum(1 + trust[:, None] * (table - usual) / np.maximum(usual, 1e-12), 1e-9)
+    ratios = 1 + trust[:, None] * (table - usual) / np.maximum(usual, 1e-12)
+    return np.maximum(ratios, 1e-9), np.flatnonzero(unsure)

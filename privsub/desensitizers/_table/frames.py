@@ -50,7 +50,8 @@ def with_columns(X: Data, columns: Mapping[int, pd.Series]) -> Data:
 def _like(old: nw.Series, column: pd.Series) -> nw.Series:
     dtype = old.dtype
     if column.dtype.kind in "mM":
-        new = nw.new_series(old.name, column.to_numpy(), backend=old.implementation)
+        times = column.dt.as_unit("us") if column.dt.unit == "s" else column
+        new = nw.new_series(old.name, times.to_numpy(), backend=old.implementation)
         if isinstance(dtype, nw.Datetime) and dtype.time_zone:
             new = new.dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.time_zone)
         return new.cast(dtype)

@@ -9,11 +9,12 @@ from privsub._input.label import Label
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Index
 from privsub.desensitizers._table import dependence
-from privsub.desensitizers._table.cells import Cells
+from privsub.desensitizers._table.cells import UNSEEN, Cells
 from privsub.desensitizers._table.chain import (
     Chain,
     Score,
     Step,
+    new_step,
     raw_levels,
     scored,
     shown,
@@ -37,6 +38,8 @@ _MOST_STRATA = 12
 # Standard scores. Leaving out a label leaks, and taking in an idle input only moves a few cells.
 _SURE = 3.0
 _LIKELY = 2.0
+# In chi-square a row: past this, the label's own effect is followed and not held back.
+_MUCH = 0.02
 
 
 class _Screen:
@@ -80,7 +83,7 @@ def add_score(
     target = (
         Cells.of_numbers(utility.values)
         if utility.continuous
-        else Cells.of_marks(np.where(utility.known, utility.values, -2))
+        else Cells.of_marks(np.where(utility.known, utility.values, UNSEEN))
     )
     levels = find_levels(target)
     own = level_of(levels, target)
@@ -104,19 +107,7 @@ def add_score(
     values = scored(score, steps, found)
     score["inputs"] = [at + (at >= position) for at in inputs]
     chain["score"] = score
-    steps.insert(
-        position,
-        Step(
-            role="score",
-            column=-1,
-            habit="",
-            levels=find_levels(values),
-            inputs=[],
-            network=None,
-            impossible=[],
-            ratios={},
-        ),
-    )
+    steps.insert(position, new_step("score", -1, find_levels(values)))
 
 
 def _direction(levels: Levels, chances: Array) -> Array:
@@ -130,75 +121,81 @@ def fit_steps(
     chain: Chain, table: Sequence[Cells], labels: Sequence[Cells], rng: np.random.Generator
 ) -> None:
     """Fit, in place, each step that moves."""
-    steps, found = chain["steps"], raw_levels(chain, table, labels)
-    of_labels = [at for at, step in enumerate(steps) if step["role"] == "label"]
-    strata = {at: strata_of(steps[at])[found[at]] for at in of_labels}
-    joint = _joint(
-        [
-            coarse_codes(
-                steps[at]["levels"], 4 if len(steps[at]["levels"]["low"]) else _MOST_STRATA
-            )[found[at]]
-            for at in of_labels
-        ]
-    )
-    training = balanced_sample(joint, _MOST_TRAINING_ROWS, rng)
-    few = balanced_sample(joint, _MOST_SCREENING_ROWS, rng)
-    screen = _Screen([step["levels"] for step in steps], found, few)
-    for at, step in enumerate(steps):
-        levels, has_level = step["levels"], found[at] >= 0
-        if step["role"] == "given" or len(levels["counts"]) < 2:
-            continue
-        bins = bin_of(levels, found[at])
+    learner = _Learner(chain["steps"], raw_levels(chain, table, labels), rng)
+    for at, step in enumerate(chain["steps"]):
+        if step["role"] != "given" and len(step["levels"]["counts"]) > 1:
+            learner.fit(at)
+
+
+class _Learner:
+    def __init__(self, steps: list[Step], found: list[Index], rng: np.random.Generator) -> None:
+        self.steps, self.found, self.rng = steps, found, rng
+        self.labels = [at for at, step in enumerate(steps) if step["role"] == "label"]
+        self.strata = {at: strata_of(steps[at])[found[at]] for at in self.labels}
+        self.joint = _joint([(steps[at]["levels"], found[at]) for at in self.labels])
+        self.training = balanced_sample(self.joint, _MOST_TRAINING_ROWS, rng)
+        few = balanced_sample(self.joint, _MOST_SCREENING_ROWS, rng)
+        self.screen = _Screen([step["levels"] for step in steps], found, few)
+        self.few_strata = self.joint[few]
+
+    def fit(self, at: int) -> None:
+        step = self.steps[at]
+        levels, has_level = step["levels"], self.found[at] >= 0
+        bins = bin_of(levels, self.found[at])
+        n_free = 0
         if step["role"] == "label":
+            step["inputs"] = self.screen.related(at, range(at), _MOST_INPUTS, None)
             # Labels are dealt in their true shares, which a balanced sample would not show.
-            inputs = screen.related(at, range(at), _MOST_INPUTS, None)
-            rows = rng.permutation(len(bins))[:_MOST_TRAINING_ROWS]
+            rows = self.rng.permutation(len(bins))[:_MOST_TRAINING_ROWS]
         else:
-            for label, own in strata.items():
-                n_strata = strata_of(steps[label]).max() + 1
-                ratios = dependence.level_ratios(
-                    found[at][has_level],
-                    levels["bins"],
-                    own[has_level],
-                    n_strata,
-                    len(levels["low"]),
-                )
-                if step["role"] != "score" and (ratios != 1).any():
-                    step["ratios"][label] = ratios.astype(np.float32)
-            others = [other for other in range(at) if other not in strata]
-            inputs = screen.related(at, others, _MOST_INPUTS, joint[few])
-            if len(inputs) < _MOST_INPUTS // 2:
-                rest = [other for other in others if other not in inputs][-64:]
-                pair = dependence.interacting_pair(
-                    screen.scores[at], [screen.scores[other] for other in rest], joint[few]
-                )
-                inputs += [rest[one] for one in pair]
-            tests = [screen.evidence(at, label) for label in strata]
-            tests += [
-                dependence.association(bins[has_level], own[has_level])[0]
-                for own in (*strata.values(), joint)
-            ]
-            if inputs or step["ratios"] or max(tests) > _LIKELY:
-                inputs += of_labels
-            rows = training[has_level[training]]
-        if inputs:
-            step["inputs"] = inputs
-            step["network"] = fit_network(
-                shown(steps, inputs, found, rows, np.float32), levels, bins[rows], rng
+            if step["role"] != "score":
+                self._count_levels(at, has_level)
+            step["inputs"] = self._related_columns(at)
+            strata = [*self.strata.values(), self.joint]
+            tests = [dependence.association(bins[has_level], own[has_level]) for own in strata]
+            evidence = max(
+                *(score for score, _ in tests),
+                *(self.screen.evidence(at, label) for label in self.labels),
             )
-            step["impossible"] = [
-                dependence.impossible(
-                    bin_of(steps[other]["levels"], found[other])[has_level],
-                    bins[has_level],
-                    (len(steps[other]["levels"]["homes"]), len(levels["homes"])),
-                )
-                for other in inputs
-            ]
+            if step["inputs"] or step["ratios"] or evidence > _LIKELY:
+                step["inputs"] += self.labels
+            if any(score > _SURE and size > _MUCH for score, size in tests):
+                n_free = shown(self.steps, self.labels, self.found, np.arange(0)).shape[1]
+            rows = self.training[has_level[self.training]]
+        if step["inputs"]:
+            features = shown(self.steps, step["inputs"], self.found, rows, np.float32)
+            step["network"] = fit_network(features, levels, bins[rows], self.rng, n_free)
+        for other in step["inputs"]:
+            theirs = self.steps[other]["levels"]
+            codes = bin_of(theirs, self.found[other])[has_level]
+            shape = len(theirs["homes"]), len(levels["homes"])
+            step["impossible"].append(dependence.impossible(codes, bins[has_level], shape))
+
+    def _count_levels(self, at: int, rows: Array) -> None:
+        step, levels = self.steps[at], self.steps[at]["levels"]
+        for label, strata in self.strata.items():
+            n_strata = strata_of(self.steps[label]).max() + 1
+            ratios, unsure = dependence.level_ratios(
+                self.found[at][rows], levels["bins"], strata[rows], n_strata, len(levels["low"])
+            )
+            if (ratios != 1).any():
+                step["ratios"][label] = ratios.astype(np.float32)
+                step["unsure"] = np.union1d(step["unsure"], unsure)
+
+    def _related_columns(self, at: int) -> list[int]:
+        others = [other for other in range(at) if other not in self.labels]
+        found = self.screen.related(at, others, _MOST_INPUTS, self.few_strata)
+        if len(found) < _MOST_INPUTS // 2:
+            rest = [other for other in others if other not in found][-64:]
+            scores = [self.screen.scores[other] for other in rest]
+            pair = dependence.interacting_pair(self.screen.scores[at], scores, self.few_strata)
+            found += [rest[one] for one in pair]
+        return found
 
 
-def _joint(codes: Sequence[Index]) -> Index:
-    """A code for each of the commonest combinations, and one for the rest."""
+def _joint(labels: Sequence[tuple[Levels, Index]]) -> Index:
+    """A code for each of the commonest combinations of labels, and one for the rest."""
+    codes = [coarse_codes(own, 4 if len(own["low"]) else _MOST_STRATA)[at] for own, at in labels]
     _, joint, counts = np.unique(codes, axis=1, return_inverse=True, return_counts=True)
-    return np.minimum(np.argsort(np.argsort(-counts, kind="stable")), _MOST_STRATA - 1)[
-        joint.ravel()
-    ]
+    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    return np.minimum(ranks, _MOST_STRATA - 1)[joint.ravel()]

@@ -1,4 +1,4 @@
-"""A variable's values as levels, which are fine enough to draw from, and bins, which are modelled."""
+"""A variable's values as levels, which are fine enough to draw from, and as bins to model."""
 
 from typing import TypedDict
 
@@ -12,6 +12,7 @@ NO_LEVEL = -1
 _MOST_SINGLE_VALUES = 2048
 _N_INTERVALS = 96
 _MOST_OWN_BINS = 48
+_FEWEST_IN_OWN_BIN = 30
 _N_SHARED_BINS = 16
 
 
@@ -32,9 +33,7 @@ class Levels(TypedDict):
     pool_ends: Array
 
 
-def find_levels(
-    cells: Cells, groups: Index | None = None, own_bins: int = _MOST_OWN_BINS
-) -> Levels:
+def find_levels(cells: Cells, groups: Index | None = None, *, is_label: bool = False) -> Levels:
     """Levels for these cells. No level and no bin reaches across two ``groups``."""
     groups = np.zeros(len(cells.marks), dtype=np.intp) if groups is None else groups
     is_number, is_mark = cells.marks == NUMBER, cells.marks >= 0
@@ -48,7 +47,8 @@ def find_levels(
     sizes = np.diff(np.append(0, np.cumsum(counts)[ends]))
     marks, first, n_marked = np.unique(cells.marks[is_mark], return_index=True, return_counts=True)
     of_numbers = _ordered_bins(sizes, starts == ends)
-    of_marks = of_numbers.max(initial=-1) + 1 + _mark_bins(n_marked, own_bins)
+    of_marks = np.arange(len(marks)) if is_label else _mark_bins(n_marked)
+    of_marks += of_numbers.max(initial=-1) + 1
     homes = np.append(homes[starts], groups[is_mark][first])
     keys = np.column_stack([np.append(of_numbers, of_marks), homes])
     keys, bins = np.unique(keys, axis=0, return_inverse=True)
@@ -92,9 +92,10 @@ def _ordered_bins(sizes: Array, is_single: Array) -> Index:
     return np.append(0, np.cumsum((np.diff(bins) > 0) | is_common[1:] | is_common[:-1]))
 
 
-def _mark_bins(counts: Array, own_bins: int) -> Index:
+def _mark_bins(counts: Array) -> Index:
     """The commonest marks have a bin each, and the rest share a few."""
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
+    own_bins = min(np.sum(counts >= _FEWEST_IN_OWN_BIN), _MOST_OWN_BINS)
     n_rest = max(len(counts) - own_bins, _N_SHARED_BINS)
     return np.where(
         ranks < own_bins, ranks, own_bins + (ranks - own_bins) * _N_SHARED_BINS // n_rest
@@ -102,7 +103,7 @@ def _mark_bins(counts: Array, own_bins: int) -> Index:
 
 
 def level_of(levels: Levels, cells: Cells) -> Index:
-    """Each cell's level. A number takes the nearest, and a mark that has none takes ``NO_LEVEL``."""
+    """Each cell's level. A number takes the nearest, and an unknown mark takes ``NO_LEVEL``."""
     found = np.full(len(cells.marks), NO_LEVEL)
     if len(levels["low"]):
         edges = levels["high"][:-1] / 2 + levels["low"][1:] / 2
@@ -143,7 +144,7 @@ def normal_scores(levels: Levels) -> Array:
 
 
 def coarse_codes(levels: Levels, most: int) -> Index:
-    """For each level and ``NO_LEVEL``, one of about ``most`` codes that can be counted in a table."""
+    """For each level and ``NO_LEVEL``, one of about ``most`` codes, to count in a table."""
     n_intervals = len(levels["low"])
     codes = levels["bins"].copy()
     n_ordered = codes[:n_intervals].max(initial=-1) + 1

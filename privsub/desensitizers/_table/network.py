@@ -51,8 +51,13 @@ def logits(network: Network, shown: Array) -> Array:
     return hidden @ network["out"] + shown @ network["direct"] + network["bias"]
 
 
-def fit_network(shown: Array, levels: Levels, bins: Index, rng: np.random.Generator) -> Network:
-    """The most probable weights under a normal prior, by Adam."""
+def fit_network(
+    shown: Array, levels: Levels, bins: Index, rng: np.random.Generator, n_free: int = 0
+) -> Network:
+    """The most probable weights under a normal prior, by Adam.
+
+    The prior is wide for the last ``n_free`` features, since what it held back of them would leak.
+    """
     n_rows, width = shown.shape
     basis = _output_basis(levels).astype(np.float32)
     counts = np.bincount(bins, minlength=basis.shape[1])
@@ -65,7 +70,10 @@ def fit_network(shown: Array, levels: Levels, bins: Index, rng: np.random.Genera
     ]
     weights = [one.astype(np.float32) for one in weights]
     into, shift, out, direct, bias = weights
-    decays = np.array([_HIDDEN_DECAY, 0, _HIDDEN_DECAY, 1, 0], dtype=np.float32) / n_rows
+    direct_decay = np.where(np.arange(width) < width - n_free, 1, 0.1)[:, None]
+    decays = [
+        np.float32(one / n_rows) for one in (_HIDDEN_DECAY, 0, _HIDDEN_DECAY, direct_decay, 0)
+    ]
     means, squares = ([np.zeros_like(one) for one in weights] for _ in range(2))
     size = min(_BATCH, n_rows)
     n_steps = max(_FEWEST_STEPS, _N_EPOCHS * n_rows // size)

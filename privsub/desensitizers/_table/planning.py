@@ -8,7 +8,7 @@ from privsub._input.label import Label
 from privsub._input.types import Index
 from privsub.desensitizers._table import habits, learning, links
 from privsub.desensitizers._table.cells import NUMBER, UNSEEN, Cells, Format
-from privsub.desensitizers._table.chain import MOST_CLASSES, Chain, Role, Step, strata_of
+from privsub.desensitizers._table.chain import MOST_CLASSES, Chain, Step, new_step, strata_of
 from privsub.desensitizers._table.dependence import association
 from privsub.desensitizers._table.levels import Levels, coarse_codes, drawn, find_levels, level_of
 
@@ -16,7 +16,7 @@ from privsub.desensitizers._table.levels import Levels, coarse_codes, drawn, fin
 _FEWEST_ROWS = 5
 # Columns that tell less of the label than this, in chi-square a row, come before the score. They
 # then need not move to suit it.
-_LITTLE = 0.01
+_LITTLE = 0.005
 _SURE = 3.0
 
 
@@ -33,7 +33,7 @@ def fit_chain(
     chain = planner.chain
     steps = chain["steps"]
     is_usable = [own["kind"] != "opaque" for own in chain["formats"]]
-    steps += [_step("given", j, find_levels(table[j])) for j in sorted(kept) if is_usable[j]]
+    steps += [new_step("given", j, find_levels(table[j])) for j in sorted(kept) if is_usable[j]]
     steps += planner.label_steps
     telling = {j: planner.telling(j) for j in range(len(planner.table)) if j not in kept}
     score_at = None
@@ -47,19 +47,6 @@ def fit_chain(
     return chain
 
 
-def _step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
-    return Step(
-        role=role,
-        column=column,
-        habit=habit,
-        levels=levels,
-        inputs=[],
-        network=None,
-        impossible=[],
-        ratios={},
-    )
-
-
 class _Planner:
     def __init__(
         self,
@@ -71,7 +58,7 @@ class _Planner:
     ) -> None:
         self.kept, self.rng = kept, rng
         self.label_steps = [
-            _step("label", at, find_levels(cells, own_bins=MOST_CLASSES))
+            new_step("label", at, find_levels(cells, is_label=True))
             for at, cells in enumerate(labels)
         ]
         self.strata = [
@@ -129,17 +116,17 @@ class _Planner:
     def steps_of(self, column: int) -> Iterator[Step]:
         cells, own = self.table[column], self.chain["formats"][column]
         if column in self.chain["lookups"]:
-            yield _step("given", column, find_levels(cells))
+            yield new_step("given", column, find_levels(cells))
             return
         if formula := self.chain["formulas"].get(column):
             left = links.residuals(formula, self.table, column, own["step"])
-            yield _step("residual", column, find_levels(self._without_rare_marks(left)))
-            yield _step("given", column, levels := find_levels(cells))
+            yield new_step("residual", column, find_levels(self._without_rare_marks(left)))
+            yield new_step("given", column, levels := find_levels(cells))
         else:
             held = [links.ranks_of(self.table[child]) for child in self.held_by.get(column, [])]
             groups = np.unique(held, axis=1, return_inverse=True)[1].ravel() if held else None
             levels = find_levels(cells if held else self._without_rare_marks(cells), groups)
-            yield _step("value", column, levels)
+            yield new_step("value", column, levels)
         # Setting a habit moves a value a little, which could break a rule that it is bound by.
         is_bound = column in self.held_by or bool(formula and formula["binding"])
         if len(levels["low"]) > 24 and not is_bound:
@@ -158,9 +145,9 @@ class _Planner:
                 association(real, strata[rows], levels["bins"][found]) for strata in self.strata
             ]
             tests.append(association(np.append(real, made), np.repeat([0, 1], len(rows))))
-            if any(score > _SURE and size > _LITTLE for score, size in tests):
+            if any(score > _SURE and size > 2 * _LITTLE for score, size in tests):
                 whole = habits.habit_cells(habit, self.table[column], own, levels)
-                yield _step("habit", column, find_levels(whole), habit)
+                yield new_step("habit", column, find_levels(whole), habit)
 
     def _without_rare_marks(self, cells: Cells) -> Cells:
         """A rare mark that one class alone has would name that class, whatever was done with it."""

@@ -85,7 +85,7 @@ class _Walk:
         step, before = self.steps[at], self.before[at]
         levels = step["levels"]
         is_fresh = (before == NO_LEVEL) | (step["role"] == "label")
-        differs = is_fresh.copy()
+        differs = is_fresh | np.isin(before, step["unsure"])
         for other in step["inputs"]:
             differs |= self.before[other] != self.after[other]
             if self.steps[other]["role"] == "label":
@@ -105,8 +105,11 @@ class _Walk:
             members, inside = np.flatnonzero(levels["bins"] == one), rows[bins == one]
             wanted = level_chances(self.steps, step, self.after, inside, members)
             picks = coupling.draw(wanted, luck[1, inside])
-            held = np.flatnonzero(~is_fresh[inside] & (old[bins == one] == one))
+            is_sure = ~np.isin(before[inside], step["unsure"])
+            held = np.flatnonzero(~is_fresh[inside] & (old[bins == one] == one) & is_sure)
             own = level_chances(self.steps, step, self.before, inside[held], members)
+            own[:, np.isin(members, step["unsure"])] = 0
+            own /= own.sum(axis=1, keepdims=True)
             places = np.searchsorted(members, before[inside[held]])
             picks[held] = coupling.keep_value(places, own, wanted[held], luck[1, inside[held]])
             self.after[at][inside] = members[picks]

@@ -15,6 +15,9 @@ from privsub._input.types import Array
 
 _AROUND = re.compile(r"([^\d+.,-]*)([-+]?[\d.,' ]*\d(?:[eE][-+]?\d+)?)(\D*)")
 _SAMPLE = 500
+_MOST_CODES = 8
+_MANY = 200
+_MOST_STRAY_CELLS = 20
 _EPOCH = pd.Timestamp(0).as_unit("us")
 
 
@@ -22,6 +25,7 @@ class Spelling(TypedDict):
     """``dates`` is a format for ``strftime``, and is empty for numbers."""
 
     dates: str
+    unpadded: bool  # whether a day or a month may have one digit
     prefix: str
     suffix: str
     decimal: str
@@ -31,11 +35,32 @@ class Spelling(TypedDict):
 
 def plain_spelling(dates: str = "") -> Spelling:
     """Bare numbers with a decimal point, or dates in this format."""
-    return Spelling(dates=dates, prefix="", suffix="", decimal=".", thousands="", least_decimals=0)
+    return Spelling(
+        dates=dates,
+        unpadded=False,
+        prefix="",
+        suffix="",
+        decimal=".",
+        thousands="",
+        least_decimals=0,
+    )
 
 
 def find_spelling(cells: Sequence[str]) -> Spelling | None:
     """The commonest spelling among these distinct cells. None if they are words or codes."""
+    spelling = _commonest(cells) if len(cells) > _MOST_CODES else None
+    if spelling is None:
+        return None
+    values = parsed(cells, spelling)
+    is_read = ~np.isnan(values)
+    if np.sum(~is_read) > min(_MOST_STRAY_CELLS, len(cells) / 2):
+        return None
+    # Every cell gets the one spelling, which would spoil codes such as 250.1 and 250.10.
+    is_exact = set(spelt(values[is_read][:_MANY], spelling)) <= set(cells)
+    return spelling if is_exact or len(cells) > _MANY or spelling["dates"] else None
+
+
+def _commonest(cells: Sequence[str]) -> Spelling | None:
     some = list(cells[:: len(cells) // _SAMPLE + 1])
     values = guess_values(pd.Series(some, dtype=object))
     if values is None:
@@ -54,6 +79,7 @@ def find_spelling(cells: Sequence[str]) -> Spelling | None:
     thousands = re.search(rf"[^\deE+{decimal}-]", "".join(numerals))
     return Spelling(
         dates="",
+        unpadded=False,
         prefix=prefix,
         suffix=suffix,
         decimal=decimal,
@@ -70,7 +96,9 @@ def _of_dates(cells: Sequence[str]) -> Spelling | None:
     formats += ["%m/%d/%y", "%d/%m/%y", "%d.%m.%y", "%d-%b-%y"]
     spellings = [plain_spelling(one) for one in formats]
     n_read = [np.isfinite(parsed(cells, spelling)).sum() for spelling in spellings]
-    return spellings[int(np.argmax(n_read))] if max(n_read) else None
+    best = spellings[int(np.argmax(n_read))]
+    best["unpadded"] = any(re.search(r"(?<![\d:])\d(?![\d:])", cell) for cell in cells)
+    return best if max(n_read) else None
 
 
 def parsed(cells: Sequence[str], spelling: Spelling) -> Array:
@@ -91,8 +119,10 @@ def parsed(cells: Sequence[str], spelling: Spelling) -> Array:
 
 def spelt(values: Array, spelling: Spelling) -> list[str]:
     """The reverse of ``parsed``."""
-    if spelling["dates"]:
-        return times(values).dt.tz_localize("UTC").dt.strftime(spelling["dates"]).tolist()
+    if dates := spelling["dates"]:
+        marked = re.sub("(?=%[dm])", "\t" * spelling["unpadded"], dates)  # %-d is not portable
+        written = times(values).dt.tz_localize("UTC").dt.strftime(marked)
+        return [re.sub("\t0?", "", cell) for cell in written]
     cells = []
     for value in values:
         whole, _, decimals = np.format_float_positional(abs(value), trim="-").partition(".")

@@ -1,6 +1,5 @@
 """The columns as the user knows them, each with the numbers that attackers read from it."""
 
-import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -76,9 +75,9 @@ def _named_dummies(flags: Mapping[str, Array]) -> Iterator[tuple[str, list[str]]
         names = [name for name in families[stem] if name not in taken]
         if len(names) > 1 and _exclude_each_other([flags[name] for name in names]):
             taken.update(names)
-            shared = _stems(os.path.commonprefix(list(map(_plain, names))))
+            shared = [one for one in _stems(_plain(names[0])) if set(names) <= set(families[one])]
             # is_married and is_single share no column's name.
-            yield "" if not shared or shared[-1] in ("is", "has") else shared[-1], names
+            yield "" if shared[-1] in ("is", "has") else shared[-1], names
 
 
 def _numbered_dummies(flags: Mapping[str, Array]) -> Iterator[tuple[str, list[str]]]:
