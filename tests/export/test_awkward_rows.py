@@ -140,8 +140,11 @@ def test_trees_on_timestamps_keep_their_cells_or_are_refused():
     model = certified(trees)
     np.testing.assert_array_equal(run(to_onnx(model), rows), model.transform(rows))
     # skl2onnx converts this one, in float32.
+    voting = certified(VotingClassifier([("a", trees)], voting="soft", flatten_transform=False))
     with pytest.raises(ValueError, match="at a threshold"):
-        to_onnx(certified(VotingClassifier([("a", trees)], voting="soft", flatten_transform=False)))
+        to_onnx(voting, 0 * rows[:1])
+    with pytest.raises(ValueError, match=r"VotingClassifier in float32.* Pass a real row"):
+        to_onnx(voting)
 
 
 @pytest.mark.parametrize("step", [VarianceThreshold(), TruncatedSVD(2)], ids=str)
@@ -150,6 +153,15 @@ def test_a_row_that_a_step_of_skl2onnx_refuses_is_nan_despite_a_later_imputer(st
     rows = X[:2].copy()
     rows[0, 0] = np.inf
     assert np.isnan(run(to_onnx(model), rows)).all(axis=1).tolist() == [True, False]
+
+
+def test_a_model_that_names_its_dates_takes_them_as_days():
+    frame = pd.DataFrame(X[:, :3] + [0, 0, 19000], columns=["a", "b", "when"])
+    model = fit(pre.StandardScaler(), RDCADesensitizer(), rows=frame)
+    model.date_columns_ = ["when"]
+    exported = to_onnx(model)
+    assert_matches(exported, model, frame)
+    assert metadata(exported)["input_fields"][2]["kind"] == "date"
 
 
 def test_without_an_example_the_model_describes_its_inputs():
