@@ -4,7 +4,6 @@ import numpy as np
 
 from privsub._input.containers import take_rows
 from privsub._input.label import Label, intersect
-from privsub._input.label_checks import check_varies
 from privsub._input.labels import read_attacked, read_groups, read_labels
 from privsub._input.parameters import check_confidence
 from privsub._input.types import Column, Index, LabelKinds
@@ -81,8 +80,6 @@ def certifiable(
 ) -> list[Evidence]:
     """The private columns on these rows, and their intersection if it has enough of them."""
     own = [label.take(rows) for label in labels]
-    for label in own:
-        check_varies(label)
     if len(labels) > 1:
         joint = intersect(labels).take(rows)
         counted = np.flatnonzero(joint.usable)

@@ -96,7 +96,8 @@ def meet_limit(job: Job, limit: float) -> Fitted:
     most = min(_MOST_SEARCH_ROWS, _MOST_SEARCH_ENTRIES // width)
     train = split.sample(train, whole.weights, most, rng)
     own = whole.take(np.append(train, split.sample(check, whole.weights, most // 5, rng)))
-    budgets = budgets_of(evidence, len(whole.private), job.confidence)
+    alike = certifiable(whole.private, whole.groups, rows)
+    budgets = budgets_of(alike, len(whole.private), job.holdout, job.confidence)
     plan = make_plan(model, job.method(model), own, len(train), job.n_cells, budgets, rng)
 
     held = whole.take(held_rows)

@@ -90,12 +90,14 @@ def make_plan(
     return Plan(reader, goal, rules, rows)
 
 
-def budgets_of(evidence: list[Evidence], n_columns: int, confidence: float) -> list[Budget]:
-    """They tell how many rows of each class were held out, and nothing of what is in those rows."""
-    risk = (1 - confidence) / len(evidence)
+def budgets_of(
+    own: list[Evidence], n_columns: int, holdout: float, confidence: float
+) -> list[Budget]:
+    """What to expect of the held-out rows, judging by the fitting rows."""
+    growth, risk = holdout / (1 - holdout), (1 - confidence) / len(own)
     return [
-        Budget(one.class_sizes, one.margin(1 / one.label.n_classes, risk))
-        for one in evidence[:n_columns]
+        Budget(growth * one.class_sizes, one.margin(1 / one.label.n_classes, risk, growth))
+        for one in own[:n_columns]
     ]
 
 

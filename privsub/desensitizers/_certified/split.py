@@ -37,7 +37,7 @@ class Part(NamedTuple):
 def hold_out(
     private: list[Label], units: Units, share: float, rng: np.random.Generator
 ) -> tuple[Index, Index]:
-    """The fitting rows, and the held-out rows, among which is every private class.
+    """The fitting rows and the held-out rows. Both have every private class.
 
     The bound takes each class's count as given, so a split may even out those counts. Evening out
     anything else, such as ``y`` or a second private column, makes held-out rows depend on each
@@ -50,10 +50,7 @@ def hold_out(
     )
     for codes in [strata] if is_plain else [0 * strata, strata]:
         own, held = split_rows(codes, (1 - share, share), rng, groups)
-        missing = [
-            (x, np.setdiff1d(np.arange(x.n_classes), x.values[held[x.usable[held]]]))
-            for x in private
-        ]
+        missing = [(label, _absent(label, part)) for label in private for part in (own, held)]
         label, absent = max(missing, key=lambda pair: len(pair[1]))
         if not len(absent):
             return own, held
@@ -79,3 +76,7 @@ def set_aside(whole: Part, own: Index, rng: np.random.Generator) -> tuple[Index,
 def sample(rows: Index, weights: Array, most: int, rng: np.random.Generator) -> Index:
     """At most so many of the rows that have some weight, in their order."""
     return np.sort(rng.permutation(rows[weights[rows] > 0])[:most])
+
+
+def _absent(label: Label, rows: Index) -> Index:
+    return np.setdiff1d(np.arange(label.n_classes), label.values[rows[label.usable[rows]]])
