@@ -61,7 +61,7 @@ def ordinary_row(inputs: Inputs) -> Array:
             row[j] = 0
         elif column.typical is not None:
             row[j] = round(column.typical) if column.kind == "boolean" else column.typical
-        elif not len(inputs.example) and len(edges := _edges(column)):
+        elif len(edges := _edges(column)):
             row[j] = edges.mean()
     return row
 
