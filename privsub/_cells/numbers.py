@@ -73,7 +73,7 @@ def as_quantity(cell: str, decimal: str) -> tuple[float, str]:
         return 86400 * days + 3600 * hours + 60 * minutes + seconds, ""
     numeral, unit = split_unit(cell)
     number = as_number(numeral, decimal)
-    return (number / 100, "") if unit == "%" else (number, unit)
+    return (number / 100 if unit == "%" else number), unit
 
 
 def shown_mark(numerals: Sequence[str]) -> Mark | None:

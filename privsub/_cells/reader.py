@@ -180,23 +180,23 @@ class CellReader:
         """The numbers, with NaN for any other cell and for one in another unit."""
         mark, reading = self.mark_of(cells), self._reading(cells.name, "numbers")
         reading["decimal"] = self.decimal or self.marks.get(cells.name)
+        unit = reading["unit"] or self.fitted.get(cells.name, reading)["unit"]
         self.bare.add(cells.name)
-        if (values := numbers.plain_numbers(cells.tolist(), mark)) is None:
+        if unit == "%" or (values := numbers.plain_numbers(cells.tolist(), mark)) is None:
             self.bare.remove(cells.name)
             codes, distinct = pd.factorize(cells.to_numpy())
             found = [numbers.as_quantity(cell, mark) for cell in distinct]
-            units = Counter(unit for value, unit in found if not np.isnan(value) and value)
+            units = Counter(own for value, own in found if value and not np.isnan(value))
             money = numbers.CURRENCIES.values()
-            unit = reading["unit"] or self.fitted.get(cells.name, reading)["unit"]
-            # A sum of money is the same without its sign, but 300 is not in the unit of 5k.
-            if not unit and (signs := [sign for sign, _ in units.most_common() if sign in money]):
-                unit = signs[0]
-            elif not unit and units and cells.name not in self.fitted:
-                unit = units.most_common(1)[0][0]
-            allowed = {unit, ""} if unit in money or unit not in units else {unit}
-            values = np.array([v if own in allowed or v == 0 else np.nan for v, own in found])[
-                codes
-            ]
+            if not unit and units:
+                signs = [own for own, _ in units.most_common() if own in money]
+                usual = "" if cells.name in self.fitted else units.most_common(1)[0][0]
+                unit = signs[0] if signs else usual
+            # A sum of money is the same without its sign, but 300 is not in the unit of 5k, and
+            # beside 45% a bare number must be a fraction.
+            most_bare = 1 if unit == "%" else np.inf if unit in money or unit not in units else 0
+            fits = [own == unit or (not own and abs(value) <= most_bare) for value, own in found]
+            values = np.where(fits, [value for value, _ in found], np.nan)[codes]
             reading["unit"] = unit
             reading["grouped"] |= any(MARKS[mark == "."] in cell for cell in distinct)
         return pd.Series(values, cells.index, float, cells.name).mask(np.isin(values, self.fills))

@@ -7,7 +7,6 @@ from decimal import Decimal
 import numpy as np
 import openpyxl
 import pandas as pd
-import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -18,6 +17,7 @@ from privsub._io.tables import file as table_file
 from privsub._io.tables.source import SourceTable
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pa = pytest.importorskip("pyarrow", "19")  # for its JSON and UUID types
 
 
 def opened(tmp_path, text, **options):
@@ -73,6 +73,16 @@ def test_a_late_cell_cannot_change_a_columns_kind_or_unit(tmp_path, monkeypatch)
     assert set(pd.concat(opened(tmp_path, text).stream(["a", "b"])).a) == {"x", "7"}
     with pytest.raises(ValueError, match="line 402 has '3 lb'"):
         list(opened(tmp_path, text + "x,3 lb\n" + "x,1\n" * 99).stream(["a", "b"]))
+
+
+def test_another_unit_under_the_header_is_refused(tmp_path, recwarn):
+    text = "a,mass\n,[kg]\nx,61\nx,70\n"
+    file = opened(tmp_path, text)
+    encoder = TableEncoder().fit(file.read(verbatim=["mass"]))
+    file.note_units(encoder.readings_)
+    assert next(file.stream(["mass"], fitted=encoder.readings_)).mass.tolist() == [61, 70]
+    with pytest.raises(ValueError, match="is in lb, and the model was fitted on kg"):
+        next(opened(tmp_path, text.replace("kg", "lb")).stream(["mass"], fitted=encoder.readings_))
 
 
 def test_an_empty_row_between_others_is_counted(tmp_path):

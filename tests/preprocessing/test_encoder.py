@@ -81,6 +81,8 @@ def test_one_row_is_read_as_the_fitted_rows_were():
         (["61 kg", "70 kg"], ["134 lb"], "in kg, but row 0 has '134 lb'.*one unit"),
         (["61", "70"], ["134 lb"], "one unit"),
         (["$61", "$70"], ["€61"], "one unit"),
+        (["45", "70"], ["45%"], "one unit"),
+        (["45%", "70%"], ["45"], "one unit"),
         (["5k", "7k"], ["300", "6k"], "one unit"),
         (["61.5", "70.1"], ["61,125"], "ambiguous"),
         (["2024-01-05", "2024-02-01"], [45000], "serial number"),

@@ -31,11 +31,12 @@ def header(path: Path) -> list[str]:
 def shape(path: Path) -> tuple[int, int]:
     """The number of rows, and how many values a row has, with those inside its vectors."""
     with _opened(path) as file:
-        if not file.metadata.num_rows:
-            raise ValueError("it has no rows")
-        group = file.metadata.row_group(0)
-        n_values = sum(group.column(at).num_values for at in range(group.num_columns))
-        return file.metadata.num_rows, n_values // max(1, group.num_rows) or group.num_columns
+        metadata = file.metadata
+    if not metadata.num_rows:
+        raise ValueError(f"{path} has no rows. Get the file again.")
+    group = metadata.row_group(0)
+    n_values = sum(group.column(at).num_values for at in range(group.num_columns))
+    return metadata.num_rows, n_values // max(1, group.num_rows) or group.num_columns
 
 
 def chunks(path: Path, size: int, columns: Sequence[str]) -> Iterator[pd.DataFrame]:

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import islice
 from typing import Literal
 
 import numpy as np
@@ -92,6 +92,15 @@ class Sheet:
         if waiting:
             yield self._frame(waiting, least)
 
+    def units(self) -> Row | None:
+        """The row under the header, if it gives the columns' units."""
+        top = self._top()
+        return top[0] if len(top) > 1 and _is_units(top[0][1], [c for _, c in top[1:]]) else None
+
+    def _top(self) -> list[Row]:
+        filled = (row for row in self.rows() if any(row[1]) and self._is_in_body(*row))
+        return list(islice(filled, TOP_ROWS))
+
     def _frame(self, rows: list[Row], least: int | None) -> pd.DataFrame:
         width = len(self.header)
         n_named = max(position for position, name in enumerate(self.header, 1) if name)
@@ -110,16 +119,15 @@ class Sheet:
         self, rows: Iterator[Row | pd.DataFrame], empty: Empty
     ) -> Iterator[Row | pd.DataFrame]:
         rows = (row for row in rows if not isinstance(row, tuple) or self._is_in_body(*row))
-        first = list(islice(rows, TOP_ROWS))
-        top = [row for row in first if isinstance(row, tuple) and any(row[1])]
-        if len(top) > 1 and _is_units(top[0][1], [cells for _, cells in top[1:]]):
-            warn(f"Line {top[0][0]} of {self.name} is taken for a row of units, and left out.")
-            first = [row for row in first if row is not top[0]]
+        top = self._top()
+        if units := self.units():
+            warn(f"Line {units[0]} of {self.name} is taken for a row of units, and left out.")
+            rows = (row for row in rows if not isinstance(row, tuple) or row[0] != units[0])
         # The last row that has a value waits, with the empty ones before and after it.
         last: list[Row | pd.DataFrame] = []
         gaps: list[Row] = []
         left_out: list[int] = []
-        for row in chain(first, rows):
+        for row in rows:
             if isinstance(row, tuple) and not any(row[1]):
                 gaps.append(row)
                 continue
@@ -128,7 +136,7 @@ class Sheet:
             last, gaps = [*gaps, row] if empty == "keep" else [row], []
         # Where other rows are called Total too, that is a class.
         final = last[-1] if last and isinstance(last[-1], tuple) else (0, [""])
-        if is_total(final[1]) and not any(is_total(row[1]) for row in top if row is not final):
+        if is_total(final[1]) and not any(is_total(row[1]) for row in top if row != final):
             warn(f"Line {final[0]} of {self.name} is taken for a row of totals, and left out.")
         else:
             yield from last

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from privsub._cells import as_cell, as_text
-from privsub._cells.numbers import Mark, plain_numbers
+from privsub._cells.numbers import Mark, plain_numbers, split_unit
 from privsub._cells.reader import Reading, reading_of
+from privsub._io.problems import warn
 from privsub._io.tables import delimited
 from privsub._io.tables.file import TableFile
 from privsub._io.tables.sheet import TOP_ROWS, is_total
@@ -38,6 +39,8 @@ class SourceTable(TableFile):
         at = {name: table.columns.get_loc(name) for name in columns}
         extra = {}
         if self._book:
+            if self._book.others:
+                warn(f"{self._path} has other sheets, which are not audited: {self._book.others}.")
             for name in columns:
                 values = [self._book.stored[line][at[name]] for line in table.index]
                 found[name] = [as_cell(value) for value in values]
@@ -71,6 +74,11 @@ class SourceTable(TableFile):
             missing=reader.missing,
         )
 
+    def note_units(self, fitted: Mapping[str, Reading]) -> None:
+        """Add to an encoder's readings what a row of units says, which its cells did not show."""
+        for name, unit in self._units(fitted).items():
+            fitted[name]["unit"] = fitted[name]["unit"] or unit
+
     def read_as(
         self,
         fitted: Mapping[str, Reading],
@@ -80,6 +88,7 @@ class SourceTable(TableFile):
         text: Collection[str] = (),
     ) -> pd.DataFrame:
         """As ``read``, with each ``fitted`` column in the meaning that a model gave it."""
+        self._check_units(fitted)
         self._reader.fitted = dict(fitted.items())
         known = [name for name, reading in fitted.items() if reading["kind"] == "text"]
         verbatim = [name for name in verbatim if name not in fitted]
@@ -102,6 +111,7 @@ class SourceTable(TableFile):
         known: dict[Hashable, Reading] = {name: reading_of("text") for name in text}
         self._reader.fitted = known
         known.update((fitted or {}).items())
+        self._check_units(fitted or {})
         typed = [name for name in columns if name not in verbatim]
         coded = [name for name, own in (fitted or {}).items() if own["kind"] == "text"]
         # A column of text becomes up to a hundred indicators, all held at once.
@@ -137,6 +147,25 @@ class SourceTable(TableFile):
     def _cached(self) -> pd.DataFrame:
         return super()._whole()
 
+    def _units(self, fitted: Mapping[str, Reading]) -> dict[str, str]:
+        if self._sheet is None or (row := self._sheet.units()) is None:
+            return {}
+        names = (self._spellings.get(name, name) for name in self._sheet.header)
+        return {
+            name: unit
+            for name, cell in zip(names, row[1], strict=False)
+            if name in fitted and fitted[name]["kind"] == "numbers"
+            if (unit := split_unit(f"1 {cell.strip('[]()')}")[1]) not in ("", "%")
+        }
+
+    def _check_units(self, fitted: Mapping[str, Reading]) -> None:
+        for name, unit in self._units(fitted).items():
+            if fitted[name]["unit"] not in ("", unit):
+                raise ValueError(
+                    f"The column {name!r} of {self._path} is in {unit}, and the model was fitted "
+                    f"on {fitted[name]['unit']}. Convert it."
+                )
+
     def _text_columns(self, columns: Sequence[str]) -> list[str]:
         known = self._reader.fitted
         return [name for name in columns if name in known and known[name]["kind"] == "text"]
@@ -147,7 +176,9 @@ class SourceTable(TableFile):
         marks = {
             name: reader.decimal or reader.marks.get(name) or reader.fitted[name]["decimal"] or ""
             for name in columns
-            if name in reader.fitted and reader.fitted[name]["kind"] == "numbers"
+            if name in reader.fitted
+            and reader.fitted[name]["kind"] == "numbers"
+            and reader.fitted[name]["unit"] != "%"
         }
         # Beside a decimal comma, the point in 1.250 is for the reader to judge.
         has_comma = "," in marks.values()

@@ -27,6 +27,7 @@ class Workbook:
     sheet: Sheet
     stored: dict[int, list[object]]
     styles: dict[int, list[str]]
+    others: list[str]  # the sheets that are not read
 
 
 def is_workbook(path: Path) -> bool:
@@ -79,6 +80,7 @@ def open_workbook(
         replace(_table(path, grid, columns), rows=rows.__iter__),
         {number: cells[margin:] for number, cells in enumerate(grid, 1)},
         {number: cells[margin:] for number, cells in enumerate(styles, 1)},
+        [other for other in book.sheet_names if other != name and grids.get(other) != []],
     )
 
 
