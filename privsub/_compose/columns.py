@@ -175,6 +175,7 @@ def _ask_table_encoder(encoder: BaseEstimator, position: int, column: InputColum
         reading = encoder.readings_[name]
         start = sum(encoder.widths_[one] for one in takewhile(name.__ne__, encoder.widths_))
         column.typicals = encoder.fill_[start : start + encoder.widths_[name]].tolist()
-        column.typical, column.unit = column.typicals[0], reading["unit"]
+        column.typical = column.typicals[0]
+        column.unit = "fraction" if reading["unit"] == "%" else reading["unit"]  # 45% is 0.45
         kinds: dict[str, Kind] = {"numbers": "number", "dates": "date", "vectors": "vector"}
         column.kind = "boolean" if name in encoder.booleans_ else kinds[reading["kind"]]
