@@ -16,6 +16,14 @@ def alternating(X):
         return [0, 1]
 
 
+def of_the_row(X):
+    """A label that follows a row into any batch, for a ``transform`` that needs it."""
+    try:
+        return np.nan_to_num(np.asarray(X, dtype=np.float32)[:, 0]) > 0.5
+    except (TypeError, ValueError, IndexError):
+        return alternating(X)
+
+
 def labelled(model):
     """The model as a subclass that supplies the private label, of which the checks know nothing."""
     cls = type(model)
@@ -28,7 +36,12 @@ def labelled(model):
     def partial_fit(self, X, y=None):
         return cls.partial_fit(self, X, y, sensitive_features=alternating(X))
 
+    def transform(self, X, sensitive_features=None):
+        return cls.transform(self, X, sensitive_features=of_the_row(X) * 1)
+
     methods = {f.__name__: f for f in (fit, partial_fit) if hasattr(cls, f.__name__)}
+    if cls is privsub.TableDesensitizer:
+        methods["transform"] = transform
     name = f"Labelled{cls.__name__}"
     # The checks pickle it, so it has to be a member of this module.
     subclass = globals().setdefault(name, type(name, (cls,), {**methods, "__module__": __name__}))

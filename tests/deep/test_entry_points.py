@@ -52,6 +52,8 @@ def test_estimators(estimator, same):
             key: put(value) for key, value in given.items() if has_fit_parameter(estimator, key)
         }
         model = clone(estimator).fit(put(X), put(y), **given)
+        if isinstance(model, privsub.TableDesensitizer):
+            return model.transform(put(X), **given)
         return (model.transform if hasattr(model, "transform") else model.predict_proba)(put(X))
 
     same(call)

@@ -99,10 +99,10 @@ def test_leaks_in_how_values_were_recorded():
     X = pd.DataFrame({"weight": np.where(private, weight.round(), weight.round(3))})
     X["visit"] = pd.Timestamp("2020-01-06") + pd.to_timedelta(seconds, unit="s")
     released = repair(X, private)
-    assert released["visit"].dt.weekday.max() == 4
+    assert released["visit"].dt.day_of_week.max() == 4
     for look in (
         lambda t: t.weight % 1 == 0,
-        lambda t: t.visit.dt.weekday,
+        lambda t: t.visit.dt.day_of_week,
         lambda t: t.visit.dt.hour,
     ):
         assert leakage(look(X).to_frame(), private) > 0.75
@@ -141,9 +141,10 @@ def test_rows_of_unknown_class_are_repaired_too(model):
 
 def test_the_utility_label_keeps_its_rank():
     X, y, sex = staff()
+    released = repair(X, sex, y)
     areas = [
         roc_auc_score(y, LogisticRegression().fit(table, y).decision_function(table))
-        for table in (repair(X, sex), released := repair(X, sex, y))
+        for table in (repair(X, sex), released)
     ]
     assert areas[1] > areas[0] + 0.01
     assert leakage(released, sex) < 0.54

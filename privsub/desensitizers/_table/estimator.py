@@ -1,5 +1,6 @@
 """The desensitizer that returns a table with the same columns."""
 
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from typing import ClassVar, NoReturn, Self
 
@@ -10,6 +11,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from privsub._input import containers
+from privsub._input.label_checks import UnknownLabelWarning
 from privsub._input.labels import read_private, read_utility
 from privsub._input.parameters import check_number
 from privsub._input.types import Array, Column, Data, LabelKinds, Seed
@@ -185,7 +187,9 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         self, X: Data, y: Column = None, *, sensitive_features: Column = None
     ) -> Data:
         """Fit, and repair the same rows. They are protected as well as new ones."""
-        self.fit(X, y, sensitive_features=sensitive_features)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UnknownLabelWarning)  # transform gives the count
+            self.fit(X, y, sensitive_features=sensitive_features)
         return self.transform(X, sensitive_features=sensitive_features)
 
     def summary(self) -> pd.DataFrame:

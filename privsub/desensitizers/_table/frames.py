@@ -27,7 +27,10 @@ def open_frame(estimator: BaseEstimator, X: Data, *, reset: bool) -> Data:
     elif reset and not min(containers.shape_of(X)):
         raise ValueError(f"X has shape {containers.shape_of(X)}; it needs rows and columns.")
     validate_data(estimator, containers.header(X), reset=reset, skip_check_array=True)
-    return X
+    has_names = any(isinstance(name, str) for name in containers.column_names(X) or ())
+    # A model that was fitted on an array gives arrays, whose columns set_output can name.
+    is_unnamed = has_names and not reset and not hasattr(estimator, "feature_names_in_")
+    return np.asarray(X) if is_unnamed else X
 
 
 def with_columns(X: Data, columns: Mapping[int, pd.Series]) -> Data:
