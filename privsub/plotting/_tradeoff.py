@@ -37,6 +37,12 @@ class TradeoffDisplay:
     front_ : ndarray
         The candidates that no other beats on both scores, from the least private.
     ax_, figure_ : matplotlib Axes and Figure
+
+    Examples
+    --------
+    >>> from privsub.plotting import TradeoffDisplay
+    >>> TradeoffDisplay(privacy=[0.1, 0.5, 0.9], utility=[0.95, 0.7, 0.8]).plot().front_
+    array([0, 2])
     """
 
     def __init__(
@@ -171,7 +177,7 @@ class TradeoffDisplay:
         self._ring_the_chosen(ax, bound)
         ax.set(
             xlabel="leakage (balanced accuracy of the best attacker)",
-            ylabel=f"utility ({front['metric']})",
+            ylabel=f"utility ({front['metric']!s})",
             title="Utility against proved leakage",
         )
 

@@ -19,7 +19,8 @@ class Certificate(Versioned):
     Attributes
     ----------
     bound : float
-        The cap on balanced accuracy: ``observed + margin``, and at most 1.
+        The cap on balanced accuracy: ``observed + margin``, and at most 1. After a search that
+        its limit stopped, it is that limit.
     observed : float
         The best score that any function of the cell has on the certified rows.
     margin : float
@@ -34,6 +35,14 @@ class Certificate(Versioned):
     unit : {"row", "group"}
         What the bound is an average over. With ``"group"`` the attacker meets a random group, and
         then a random row of it, so a group of many rows counts no more than any other.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from privsub import certify
+    >>> certificate = certify(np.arange(6000) % 3, np.arange(6000) % 2)
+    >>> certificate.bound < 0.52, certificate.chance, certificate.unit
+    (True, 0.5, 'row')
     """
 
     bound: float

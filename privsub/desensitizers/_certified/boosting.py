@@ -54,8 +54,9 @@ def boost(X: Array, loss: Loss, start: Array, n_train: int, rng: np.random.Gener
     depth = int(np.clip(np.log2(n_train / 60), 2, 6))
     blocks = _blocks(X[train], rng)
     scores = start.copy()
-    trees, losses = [], [loss.value(scores[check], check)]
-    while blocks and len(trees) < min(_MOST_TREES, np.argmin(losses) + _PATIENCE + len(blocks)):
+    trees: list[tuple[Index, Array, Array]] = []
+    best, least = 0, loss.value(scores[check], check)
+    while blocks and len(trees) < min(_MOST_TREES, best + _PATIENCE + len(blocks)):
         slope, curvature = loss.slopes(scores[train], train)
         block = blocks[len(trees) % len(blocks)]
         bins = _splits(X, block, slope, curvature, depth, rng)
@@ -65,8 +66,8 @@ def boost(X: Array, loss: Loss, start: Array, n_train: int, rng: np.random.Gener
         values = -_STEP * slope / (curvature + _RIDGE)
         scores += values[leaf]
         trees.append((block.columns[bins], block.thresholds[bins], values))
-        losses.append(loss.value(scores[check], check))
-    kept = trees[: np.argmin(losses)]
+        least, best = min((least, best), (loss.value(scores[check], check), len(trees)))
+    kept = trees[:best]
     return {
         "columns": np.array([tree[0] for tree in kept], dtype=np.int64).reshape(-1, depth),
         "thresholds": np.array([tree[1] for tree in kept]).reshape(-1, depth),

@@ -50,7 +50,7 @@ class Job(NamedTuple):
 
     def method(self, model: BaseEstimator | None) -> wrapped.Method:
         """A model's predictions serve only for a ``y`` of one column."""
-        if self.whole.utility is None or np.ndim(self.names) > 1:
+        if self.whole.utility is None or (self.names is not None and self.names.ndim > 1):
             return "transform"
         return wrapped.best_method(model, self.classes is not None)
 

@@ -1,7 +1,7 @@
 """A model of one label from a table: a linear one, and boosted trees for what it misses."""
 
 import warnings
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, TypeAlias, TypedDict
 
 import numpy as np
 from scipy import sparse
@@ -12,7 +12,7 @@ from privsub._input.label import Label
 from privsub._input.types import Array
 from privsub.desensitizers._certified.boosting import Trees, add_up, boost
 
-Matrix = Array | sparse.csr_array
+Matrix: TypeAlias = Array | sparse.csr_array
 
 # The linear model sees values clipped to this many standard deviations.
 REACH = 5.0

@@ -34,7 +34,8 @@ def to_fit(wrapper: BaseEstimator, X: Data) -> BaseEstimator | None:
 def label_kinds(wrapper: BaseEstimator, parameter: str) -> LabelKinds:
     """As the wrapper says, or else as the wrapped estimator reads the label."""
     for part in nested_parts(wrapper)[:1] + nested_parts(wrapper.desensitizer):
-        if (kinds := getattr(part, parameter, "auto")) != "auto":
+        kinds: LabelKinds = getattr(part, parameter, "auto")
+        if kinds != "auto":
             return kinds
     if parameter == "utility_type" and hasattr(inner := wrapper.desensitizer, "__sklearn_tags__"):
         if is_classifier(inner):

@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
 from privsub._compose.steps import Steps, holds_a_desensitizer, released_steps
-from privsub._input.containers import in_memory, is_images, split_columns, to_numeric_array
+from privsub._input.containers import in_memory, kind_of, shape_of, split_columns, to_numeric_array
 from privsub._input.features.reduction import averaged_down
 from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Array, Data, Index
@@ -69,8 +69,10 @@ def positions(classes: Array, predicted: Array) -> Index:
 
 def first_steps(model: BaseEstimator | None, depth: int) -> Steps:
     """The first ``depth`` steps of the Pipeline that it is, that it freezes, or that it chose."""
-    while isinstance(model, FrozenEstimator) or hasattr(model, "best_estimator_"):
-        model = model.estimator if isinstance(model, FrozenEstimator) else model.best_estimator_
+    if isinstance(model, FrozenEstimator):
+        return first_steps(model.estimator, depth)
+    if (chosen := getattr(model, "best_estimator_", None)) is not None:
+        return first_steps(chosen, depth)
     named = model.steps if isinstance(model, Pipeline) else []
     return Steps(tuple(pair for pair in named if hasattr(pair[1], "transform"))[:depth])
 
@@ -92,7 +94,7 @@ def is_numeric_table(X: Data) -> bool:
     """Codes in a categorical column are not numbers."""
     if sparse.issparse(X):
         return True
-    if is_images(X) or np.ndim(X) != 2:
+    if len(shape_of(X) if kind_of(X) != "list" else np.array(X, dtype=object).shape) != 2:
         return False
     return all(column.infer_objects().dtype.kind in "biuf" for column in split_columns(X))
 
