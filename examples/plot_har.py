@@ -26,7 +26,7 @@ for ax, model in zip(axes, (RDCADesensitizer(), UtilityDesensitizer()), strict=T
         har.data,
         har.target,
         sensitive_features=har.sensitive_features,
-        attack=["linear", "svm", "knn"],
+        attack=["linear", "kernel", "knn"],
     )
     LeakageDisplay.from_report(report, ax=ax)
     ax.set_title(f"{type(model).__name__}: activity accuracy {report.utility:.1%}")

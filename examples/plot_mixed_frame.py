@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import make_column_transformer
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.preprocessing import OneHotEncoder
 
-from privsub import UtilityDesensitizer, audit
+from privsub import TableEncoder, UtilityDesensitizer, audit
 from privsub.plotting import LeakageDisplay
 
 rng = np.random.default_rng(0)
@@ -32,16 +32,14 @@ numbers, title = ["age", "height", "visits"], (OneHotEncoder(), ["title"])
 hide = UtilityDesensitizer(n_fourier=500)
 models = {
     "Wrong: the title goes around the desensitizer": make_column_transformer(
-        (make_pipeline(StandardScaler(), hide), numbers), title
+        (make_pipeline(TableEncoder(), hide), numbers), title
     ),
-    "Right: every column goes through it": make_pipeline(
-        make_column_transformer((StandardScaler(), numbers), title), hide
-    ),
+    "Right: every column goes through it": make_pipeline(TableEncoder(), hide),
 }
 
 _, axes = plt.subplots(2, figsize=(8, 7.5), layout="constrained")
 for ax, (name, model) in zip(axes, models.items(), strict=True):
-    report = audit(model, X, renews, sensitive_features=sex, attack=["linear", "knn", "trees"])
+    report = audit(model, X, renews, sensitive_features=sex, attack=["linear", "kernel", "trees"])
     LeakageDisplay.from_report(report, ax=ax)
     ax.set_title(f"{name} (utility {report.utility:.0%})")
 plt.show()

@@ -7,7 +7,7 @@ import numpy as np
 
 from privsub._input.label import banded
 from privsub._input.types import Array
-from privsub.attacks._registry import Attacker, attackers
+from privsub.attacks._registry import Attacker, attackers, without_slow
 from privsub.evaluation._checks.finding import Evidence, Finding, Scene, attack_utility
 from privsub.evaluation._checks.registry import CHECKS, LEAKAGE, Check
 from privsub.evaluation._engine import Engine, Result, Target, worst
@@ -31,7 +31,7 @@ class Assessment:
     """The attacks on one label, and what each check that the data allowed made of them.
 
     ``fresh`` attackers trained on rows of their own and ``fitting`` ones on the rows that fitted
-    the desensitizer; ``before`` is on the raw features. ``curve`` is the best fresh attack with a
+    the desensitizer; ``before`` is on the raw features. ``curve`` is the best quick fresh attack with a
     quarter, a half and all of its rows. ``risk`` is the label's, of a false alarm.
     """
 
@@ -86,17 +86,22 @@ class Assessor:
         """Run every attack and every check. Both folds have the same test rows."""
         chosen = [one for one in self.attackers if one.suits(target.label) or not scene.rereads]
         chosen = chosen or attackers("trees")
-        evidence = self._gather(chosen, target, fold, scene)
+        quick = without_slow(chosen)
+        evidence = self._gather(quick if scene.rereads else chosen, target, fold, scene)
         fresh = evidence.results
         # A second reading is spared the further attacks while it shows nothing.
         in_full = scene.rereads is None or worst(fresh).leakage.interval(self.risk)[0] > 0
         before: list[Result] = []
         if in_full and self.before is not None:
-            before = self.engine.attack(chosen, self.before, target, fold)
+            before = self.engine.attack(quick, self.before, target, fold)
+            slow = [one for one in chosen if one not in quick]
+            if slow and not worst(before).is_clear_leak:
+                before += self.engine.attack(slow, self.before, target, fold)
         fitting: list[Result] = []
         if in_full and fitting_fold is not None:
-            fitting = self.engine.attack(chosen, self.after, target, fitting_fold)
-            evidence = replace(evidence, results=[*fresh, *fitting], n_looks=2 * evidence.n_looks)
+            fitting = self.engine.attack(quick, self.after, target, fitting_fold)
+            n_looks = evidence.n_looks + len(self.after.trials(quick))
+            evidence = replace(evidence, results=[*fresh, *fitting], n_looks=n_looks)
 
         bands = self._of_bands(target, fold, scene) if target.label.continuous else None
         forms = {
@@ -109,7 +114,9 @@ class Assessor:
             for check in CHECKS
             if (own := forms[check.of]) is not None and (findings := check.look(own))
         }
-        curve = self._learning_curve(worst(fresh), target, fold)
+        curve = self._learning_curve(
+            worst([x for x in fresh if x.trial.attacker in quick] or fresh), target, fold
+        )
         return Assessment(evidence, before, fresh, fitting, curve, looks, self.risk)
 
     def _gather(
@@ -137,7 +144,7 @@ class Assessor:
         if min(len(np.unique(bands.values[rows])) for rows in (fold.train, fold.test)) < 2:
             return None
         chosen = [one for one in self.attackers if one.suits(bands)] or attackers("trees")
-        return self._gather(chosen, Target(bands, target.groups), fold, scene)
+        return self._gather(without_slow(chosen), Target(bands, target.groups), fold, scene)
 
     def _learning_curve(self, best: Result, target: Target, fold: Fold) -> list[Result]:
         curve = []

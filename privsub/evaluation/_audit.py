@@ -167,9 +167,16 @@ def audit(
             "sample_weight": private[0].weights,
         }
         metadata = {name: take_rows(value, own) for name, value in metadata.items()}
-        steps = fit_released_steps(
-            estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
-        )
+        try:
+            steps = fit_released_steps(
+                estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
+            )
+        except ValueError as error:
+            error.add_note(
+                f"audit was fitting a copy of the estimator on {len(own):,} of the rows. To audit "
+                "one that you have fitted, on other rows, pass prefit=True."
+            )
+            raise
     rows = sample.rows
     raw = take_rows(X, rows)
     if steps is not None:

@@ -30,7 +30,7 @@ def conclude(
 ) -> PrivacyReport:
     """``steps`` names the estimator whose output was attacked, if there is one."""
     gravest = _verdict.gravest(decisions)
-    advice = _verdict.advice(gravest, protected=bool(steps), certified=certificate is not None)
+    advice = _verdict.advice(gravest, steps=steps, certified=certificate is not None)
     fold = decisions[0].found.evidence.fold
     report = PrivacyReport(
         outcome=min((one.outcome for one in decisions), key=OUTCOMES.index),

@@ -114,8 +114,8 @@ def claim(reading: Reading) -> str:
     return f"{text}, where {' and '.join(against)}" if against else text
 
 
-def advice(decision: Decision, *, protected: bool, certified: bool) -> Note:
-    """What to do next. ``protected`` says that the data has been through an estimator."""
+def advice(decision: Decision, *, steps: str | None, certified: bool) -> Note:
+    """What to do next. ``steps`` names the estimator that the data has been through, if any."""
     cause = decision.cause
     if decision.allows_release:
         if certified:
@@ -134,7 +134,14 @@ def advice(decision: Decision, *, protected: bool, certified: bool) -> Note:
         )
     if certified:
         return Note("", "Fit again with a lower {max_leakage}.")
-    if protected:
+    if steps and "UtilityDesensitizer" in steps:
+        return Note("", "Protect it more strongly, with {CertifiedDesensitizer} and {max_leakage}.")
+    if steps and "TableDesensitizer" in steps:
+        return Note(
+            "Drop the columns that still leak, or let them be repaired too.",
+            "A greater {strength} repairs more.",
+        )
+    if steps:
         return Note(
             "",
             "Protect it more strongly: with {UtilityDesensitizer} for one known task, or with "

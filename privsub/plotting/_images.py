@@ -25,6 +25,16 @@ class ImageDisplay:
     Attributes
     ----------
     axes_, figure_ : array of matplotlib Axes of shape (3, n_images), and their Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_digits
+    >>> from privsub import RDCADesensitizer
+    >>> from privsub.plotting import ImageDisplay
+    >>> X, digit = load_digits(return_X_y=True)
+    >>> hide = RDCADesensitizer(output="features").fit(X, sensitive_features=digit % 2)
+    >>> ImageDisplay.from_estimator(hide, X, image_shape=(8, 8), n_images=4).axes_.shape
+    (3, 4)
     """
 
     def __init__(self, before: ArrayLike, after: ArrayLike) -> None:

@@ -25,6 +25,17 @@ class LeakageDisplay:
     Attributes
     ----------
     ax_, figure_ : matplotlib Axes and Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from sklearn.decomposition import PCA
+    >>> from privsub import audit
+    >>> from privsub.plotting import LeakageDisplay
+    >>> X, grower = load_wine(return_X_y=True)
+    >>> report = audit(PCA(2), X, None, sensitive_features=grower, attack=["linear", "knn"])
+    >>> LeakageDisplay.from_report(report).ax_.get_ylabel()
+    'balanced accuracy'
     """
 
     def __init__(self, attacks: pd.DataFrame, *, label_leakage: float | None = None) -> None:

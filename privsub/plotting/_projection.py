@@ -33,6 +33,15 @@ class ProjectionDisplay:
     Attributes
     ----------
     axes_, figure_ : array of matplotlib Axes, and their Figure
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from privsub.plotting import ProjectionDisplay
+    >>> X, grower = load_wine(return_X_y=True)
+    >>> display = ProjectionDisplay.from_features(X, X[:, 0] > 13, sensitive_features=grower)
+    >>> [ax.get_title() for ax in display.axes_]
+    ['utility label', 'private label', 'DBSCAN cluster']
     """
 
     def __init__(self, points: Array, colourings: Mapping[str, Column]) -> None:

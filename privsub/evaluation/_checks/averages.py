@@ -4,6 +4,7 @@ import numpy as np
 
 from privsub._input.types import Array
 from privsub._measures.measures import ROC_AUC
+from privsub.attacks._registry import without_slow
 from privsub.evaluation._checks.finding import UTILITY_ALONE, Evidence, Finding, reads_nearly_all
 from privsub.evaluation._engine import worst
 from privsub.evaluation._views import STANDARDISED, Trial, Views
@@ -45,10 +46,12 @@ def knowing_utility(evidence: Evidence) -> list[Finding]:
             "within": _within(evidence.views.dense(STANDARDISED), evidence.utility),
         }
     )
-    chosen = [one for one in evidence.attackers if one.name == best.attack][:1]
+    by_name = {one.name: one for one in reversed(without_slow(evidence.attackers))}
+    # The kernel attack stands in for a slow one.
+    names = {best.attack if best.attack in by_name else "kernel"}
     if not best.is_clear_leak or best.leakage.interval(1e-4)[0] < (evidence.label_leakage or 0):
-        others = {"linear", "trees", "kernel"} - {best.attack}
-        chosen += [one for one in evidence.attackers if one.name in others]
+        names |= {"linear", "trees", "kernel"}
+    chosen = [one for name, one in by_name.items() if name in names]
     trials = [Trial(one, "within" if one.name == "linear" else "beside") for one in chosen]
     # An attacker is free to ignore y, so the best without it counts too.
     results = [best, *evidence.engine.run(trials, views, evidence.target, evidence.fold)]
