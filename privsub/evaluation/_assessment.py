@@ -31,7 +31,7 @@ class Assessment:
     """The attacks on one label, and what each check that the data allowed made of them.
 
     ``fresh`` attackers trained on rows of their own and ``fitting`` ones on the rows that fitted
-    the desensitizer; ``before`` is on the raw features. ``curve`` is the best quick fresh attack with a
+    the desensitizer; ``before`` is on the raw features. ``curve`` is the best quick attack with a
     quarter, a half and all of its rows. ``risk`` is the label's, of a false alarm.
     """
 

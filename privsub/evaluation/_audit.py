@@ -14,6 +14,7 @@ from privsub._input.labels import read_attacked, read_groups, read_labels, read_
 from privsub._input.parameters import check_confidence, check_count, check_number, check_that
 from privsub._input.types import Column, Data, Index, LabelKinds, Seed
 from privsub._state.naming import public
+from privsub._system.errors import SettingError
 from privsub._system.progress import progress_bar
 from privsub.attacks._registry import ALL_ATTACKS, Attacks, attackers
 from privsub.evaluation import _caveats, _tables
@@ -171,11 +172,12 @@ def audit(
             steps = fit_released_steps(
                 estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
             )
-        except ValueError as error:
-            error.add_note(
-                f"audit was fitting a copy of the estimator on {len(own):,} of the rows. To audit "
-                "one that you have fitted, on other rows, pass prefit=True."
-            )
+        except SettingError as error:
+            if any(getattr(part, "parameter", None) == "max_leakage" for part in error.args):
+                error.add_note(
+                    f"audit fits a copy of the estimator on {len(own):,} of the rows. To audit one "
+                    "that you have fitted, on other rows, pass prefit=True."
+                )
             raise
     rows = sample.rows
     raw = take_rows(X, rows)

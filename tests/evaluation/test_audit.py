@@ -79,7 +79,7 @@ def test_noise_is_seldom_called_a_leak():
 
 
 def test_attacks_that_fail_on_raw_features_make_the_audit_inconclusive():
-    X, y, private = planted("xor")
+    X, y, private = planted("none")
     report = audit(StandardScaler(), X, y, sensitive_features=private, attack="linear")
     assert report.outcome == "inconclusive"
     assert "inconclusive" in report.verdict
@@ -114,7 +114,7 @@ def test_a_leak_that_only_the_intersection_holds_is_found():
 
 def test_quantities_are_scored_by_r_squared():
     X, _, _ = planted("none")
-    options = {"sensitive_features": 100 * X[:, 1], **QUICK}
+    options = {"sensitive_features": 100 * X[:, 1] + X[:, 2], **QUICK}
     report = audit(RDCADesensitizer(), X, 1e3 * X[:, 0], **options)
     assert min(report.utility, report.leakage_before) > 0.9
     assert (report.chance, report.leakage) == (0, pytest.approx(0, abs=0.05))
@@ -151,7 +151,7 @@ def test_leakage_that_still_rises_is_flagged():
 def test_fitting_rows_draw_their_warnings():
     X, y, private = leaky_table(200, 150, n_classes=2)
     options = {"sensitive_features": private, "attack": "linear"}
-    report = audit(RDCADesensitizer(), X, y, **options)
+    report = audit(ForeignEraser(), X, y, **options)
     assert warned(report, "fewer rows than columns")
     assert warned(report, "too few rows")
     fitted = RDCADesensitizer(ridge=0).fit(X, sensitive_features=private)

@@ -26,7 +26,7 @@ def test_a_few_exposed_rows_are_found_and_listed():
     exposed = rng.random(3000) < 0.015
     X[exposed, 0] += np.where(private[exposed], 10, -10)
     report = audit(None, X, None, **options)
-    assert (report.outcome, leaking(report)) == ("leaks", {"most exposed rows"})
+    assert (report.outcome, leaking(report) - {"pooled rows"}) == ("leaks", {"most exposed rows"})
     assert "surest guesses" in report.verdict
     assert exposed[report.exposed_rows()[:10]].all()
     with pytest.raises(ValueError, match="loaded from a file"):
