@@ -8,7 +8,7 @@ import pandas as pd
 from privsub._cells import dates, numbers
 from privsub._cells.values import as_text, typed
 
-_SAMPLE_CELLS = 200
+_SAMPLE_CELLS = 100
 
 
 def guess_values(column: pd.Series) -> pd.Series | None:

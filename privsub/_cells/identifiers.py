@@ -58,6 +58,9 @@ def looks_like_person(column: pd.Series) -> bool:
 def _known_values(column: pd.Series) -> pd.Series | None:
     """Whole numbers or text, without gaps. None for dates, fractions and vectors."""
     gaps = gap_marks(None)
+    top = guess_values(column.head(20))  # which spares most columns the reading of the rest
+    if top is not None and top.dtype.kind == "f" and (top % 1 > 0).mean() > 0.5:
+        return None
     if (values := guess_values(column)) is None:
         if as_matrix(column, gaps) is not None:
             return None

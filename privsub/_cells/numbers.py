@@ -25,6 +25,7 @@ _NUMBER = {
     )
     for mark, thousands in ((".", ","), (",", "."))
 }
+_BARE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _SIGN = re.compile(rf"\s?([{''.join(CURRENCIES)}%]|^(?:USD|EUR|GBP|CHF|JPY|INR) )\s?")
 _WITH_UNIT = re.compile(r"([-+(]?[\d.,' ]*\d\)?)\s?((?:[^\W\d_]|°)[^\d\s]{0,9}(?:(?<=m)[23])?)")
 _CLOCK = re.compile(r"(?:(-?\d+) days?,? \+?)?(\d+):([0-5]\d):([0-5]\d(?:\.\d+)?)")
@@ -35,6 +36,8 @@ def as_number(cell: str, decimal: str = ".") -> float:
     """The number in a cell, or NaN if it holds anything else. Both (5) and 5- are negative."""
     if len(cell) > _LONGEST_NUMBER:
         return math.nan
+    if decimal == "." and _BARE.fullmatch(cell):
+        return float(cell)
     plain = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
     if negative := re.fullmatch(r"\((.+)\)|(.+)-", plain):
         plain = "-" + (negative[1] or negative[2]).strip()
@@ -49,14 +52,15 @@ def plain_numbers(cells: Sequence[str], decimal: str) -> NDArray[np.float64] | N
     # Python's float takes more than a table means by a number, such as 1_0.
     if re.fullmatch(f"[-+0-9eE{decimal}]*", "".join(cells)):
         with suppress(ValueError):
-            values = np.array([float(cell.replace(",", ".") or "nan") for cell in cells])
+            pointed = [cell.replace(",", ".") for cell in cells] if decimal == "," else cells
+            values = np.array([float(cell or "nan") for cell in pointed])
             return np.where(np.isinf(values), np.nan, values)
     return None
 
 
 def split_unit(cell: str) -> tuple[str, str]:
     """The numeral in a cell and its unit, as in 61 kg, $5 and 45%. TRUE is 1."""
-    if len(cell) > _LONGEST_NUMBER:
+    if len(cell) > _LONGEST_NUMBER or _BARE.fullmatch(cell):
         return cell, ""
     text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
     if sign := _SIGN.search(text):
@@ -78,13 +82,15 @@ def as_quantity(cell: str, decimal: str) -> tuple[float, str]:
 
 def shown_mark(numerals: Sequence[str]) -> Mark | None:
     """The decimal mark under which more of these are numbers, if most are."""
+    if all(map(_BARE.fullmatch, numerals)):
+        return None if all(reads(cell, ",") for cell in numerals) else "."
     point, comma = (sum(reads(cell, mark) for cell in numerals) for mark in MARKS)
     if point == comma or max(point, comma) <= len(numerals) / 2:
         return None
     return "." if point > comma else ","
 
 
-def marked_numerals(cells: Iterable[str], most: int = 300) -> list[str]:
+def marked_numerals(cells: Iterable[str], most: int = 100) -> list[str]:
     """Some of the numerals that have a point or a comma, with those that show its role first."""
     marked = [cell for cell in cells if "." in cell or "," in cell]
     some = marked[:: len(marked) // most + 1]

@@ -17,7 +17,7 @@ from privsub._system.errors import Setting, SettingError
 
 Kind = Literal["numbers", "dates", "vectors", "text"]
 
-_SAMPLE_CELLS = 300
+_SAMPLE_CELLS = 100
 
 
 class Reading(TypedDict):

@@ -38,7 +38,13 @@ def read_dicom(path: StrPath, size: Size | None = None) -> NDArray[np.float32]:
     last, and padding is black. A colour image is turned to grey, and is not stretched.
 
     Compressed pixels are decoded in a second process, so a codec that crashes on a damaged file
-    does not end yours.
+    does not end yours. One that takes over 5 s plus 20 s a megapixel is stopped.
+
+    The steps are those of part 3 of the standard (C.7.5.1.1.2, C.7.6.16 and C.11). A setting is
+    looked for in the frame's functional group, then the shared one, then the top of the header. A
+    VOI table that never leaves the darkest quarter of its declared range is scaled by the bits
+    that it uses. ICC profiles are ignored. The ``images`` extra decodes JPEG, JPEG Lossless,
+    JPEG-LS, JPEG 2000 and RLE.
 
     Parameters
     ----------
