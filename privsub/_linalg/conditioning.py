@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from privsub._input.label import Label, intersect
 from privsub._input.types import Array
@@ -69,7 +68,9 @@ def private_contrasts(
     cross = cross / scales[:, None]
     # Regress the hidden labels on the given ones, and keep the residuals.
     k = sum(label.n_classes or 1 for label in private.given)
-    explained = scatter[k:, :k] @ linalg.pinvh(scatter[:k, :k], atol=1e-9)
+    sizes, axes = np.linalg.eigh(scatter[:k, :k])  # SciPy's pinvh takes a far slower way
+    inverse_root = axes[:, sizes > 1e-9] / np.sqrt(sizes[sizes > 1e-9])
+    explained = scatter[k:, :k] @ inverse_root @ inverse_root.T
     scatter = scatter[k:, k:] - explained @ scatter[:k, k:]
     cross = cross[k:] - explained @ cross[:k]
     # Whitening the residuals drops those that are empty and puts the rest on one scale.

@@ -40,8 +40,11 @@ def measure_spread(rows: RowBlocks, labels: Sequence[Label]) -> Spread:
     def of_block(part: slice) -> Spread:
         block = to_host(rows.block(part))
         weights = labels[0].take(part).row_weights
-        mean = np.einsum("i,ij->j", weights, block) / (weights.sum() or 1)
-        centred = block - mean
+        origin = block[weights.argmax()].astype(float)  # so that a constant has no spread at all
+        centred = block - origin
+        offset = np.einsum("i,ij->j", weights, centred) / (weights.sum() or 1)
+        centred -= offset
+        mean = origin + offset
         return Spread(weights.sum(), mean, np.einsum("i,ij,ij->j", weights, centred, centred))
 
     with np.errstate(invalid="ignore", over="ignore"):
@@ -74,6 +77,18 @@ def _orthogonalised(block: Array) -> Array:
     axes, triangle = linalg.qr(block, mode="economic", check_finite=False)
     # QR's own signs are biased; these make the directions uniform.
     return axes * np.sign(triangle.diagonal()) * np.linalg.norm(block, axis=0)
+
+
+def fourier_map(spread: Spread, draws: Array, gamma: float, scales: Array | None) -> FourierMap:
+    """The features of the columns divided by ``scales``, from standard normal ``draws``."""
+    scales = np.ones(len(draws)) if scales is None else scales
+    scaled = spread._replace(squares=spread.squares / scales**2)
+    width = np.sqrt(2 * gamma * scaled.weight / scaled.squares.sum())
+    return {
+        "centre": spread.mean,
+        "frequencies": draws * (width / scales[:, None]),
+        "reach": reach_of(scaled) * scales,
+    }
 
 
 def reach_of(spread: Spread) -> Array:

@@ -18,13 +18,15 @@ _TOLERANCE = 0.02
 _MOST_COPIES = 20
 
 
-def smoothed(subspaces: Subspaces, utility: Sequence[LabelMoments], n_rows: float) -> Subspaces:
-    """The same subspaces, with the ridge raised fivefold for as long as cross-validation allows."""
+def smoothed(
+    subspaces: Subspaces, utility: Sequence[LabelMoments], n_rows: float
+) -> tuple[Subspaces, float]:
+    """The subspaces with the ridge raised fivefold while that does no harm, and the least error."""
     between = np.vstack([label.between() for label in utility])
     n_targets = sum(label.n_distinct - 1 for label in utility)
     least = subspaces.cross_validated_error(between, n_targets, n_rows)
     if least < _CLEAN or subspaces.rho == 0:
-        return subspaces
+        return subspaces, least
     for _ in range(_MOST_STEPS):
         smoother = subspaces.with_rho(_STEP * subspaces.rho)
         error = smoother.cross_validated_error(between, n_targets, n_rows)
@@ -32,7 +34,7 @@ def smoothed(subspaces: Subspaces, utility: Sequence[LabelMoments], n_rows: floa
             break
         subspaces = smoother
         least = min(least, error)
-    return subspaces
+    return subspaces, least
 
 
 def independent_rows(weights: Array) -> float:

@@ -3,28 +3,28 @@
 import warnings
 from collections.abc import Sequence
 from functools import partial
-from typing import Literal, Self, TypedDict
+from typing import Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from privsub._input.blocks import RowBlocks
+from privsub._input.blocks import MappedBlocks, RowBlocks
 from privsub._input.containers import like, to_host
 from privsub._input.label import Label
 from privsub._input.labels import read_private, read_utility, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Block, Column, Data, LabelKinds, Seed
-from privsub._linalg.conditioning import conditioned, private_contrasts
+from privsub._linalg.conditioning import Conditioned, conditioned, private_contrasts
 from privsub._linalg.fourier import (
     FourierMap,
     draw_frequencies,
+    fourier_map,
     fourier_rows,
     measure_spread,
     merge_spreads,
-    reach_of,
 )
 from privsub._linalg.label_moments import LabelMoments
 from privsub._linalg.moments import Moments, gather, merge
@@ -32,15 +32,34 @@ from privsub._linalg.projection import project
 from privsub._linalg.smoothing import independent_rows, smoothed
 from privsub._linalg.snapping import Snapper, snap
 from privsub._linalg.solver import Subspaces
+from privsub._linalg.units import choose_scales
 from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
+from privsub._system.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
 
 _MARGIN = 0.15
+# How often a person's rows fall between two classes shows once many of them are seen together.
+_STREAM_MARGIN = 0.02
+_FEWEST_PEOPLE = 5
+_MANY_ROWS = 30
 # A fit of more products than this does them in float32, if its ridge swamps their rounding.
 _LARGE_JOB = 4e10
 _LEAST_RIDGE = 0.05
-_CONSTANT = "Every column of X is constant, so it says nothing of y."
+# The small model that chooses the columns' scales.
+_TRIAL_FREQUENCIES = 250
+_TRIAL_RIDGE = 0.1
+# Twice the classes of ImageNet.
+_MOST_UTILITY_CLASSES = 2000
+_ALWAYS_TRIED = 500
+
+
+class Features(NamedTuple):
+    """Fourier features, in float32 if ``single``; or the columns, divided by any ``scales``."""
+
+    fourier: FourierMap | None
+    scales: Array | None = None
+    single: bool = False
 
 
 class UtilityMap(TypedDict):
@@ -57,8 +76,8 @@ class UtilityDesensitizer(BaseDesensitizer):
 
     The output has one column fewer than ``y`` has classes, or one for a continuous ``y``. It
     serves that task alone, and holds against non-linear attackers far better than
-    :class:`RDCADesensitizer`. It still reveals whatever ``y`` itself reveals. The kernel uses
-    distances, so standardise columns of unlike units first.
+    :class:`RDCADesensitizer`. It still reveals whatever ``y`` itself reveals. Columns of
+    unlike units are rescaled, where cross-validation shows that this keeps more of ``y``.
 
     Parameters
     ----------
@@ -74,15 +93,17 @@ class UtilityDesensitizer(BaseDesensitizer):
     margin : float, "auto" or None, default="auto"
         A row whose likeliest utility class leads the next by this much probability is replaced
         by that class's mean. Smaller is more private, and None keeps graded scores for ranking.
-        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise.
+        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise. It is 0.02 where
+        the private classes look like people with many rows: five or more, none with 40% of the
+        rows, and most rows in classes of at least 30.
     gamma : float, default=0.4
         The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
     n_fourier : int, default=4000
         The number of random Fourier features.
     sensitive_type, utility_type : {"auto", "categorical", "continuous"} or list, default="auto"
-        How to read each column of the two labels. ``"auto"`` reads floats as continuous unless
-        they are all whole numbers. A numeric ``y`` with more than 20 values and fewer than ten
-        rows to a value is also continuous.
+        How to read each column of the two labels. ``"auto"`` reads fractions and dates as
+        continuous, and up to 30 whole numbers as classes. It refuses more, which may be ages or
+        ids, but a ``y`` with more than 20 values and fewer than ten rows to a value is continuous.
 
     Attributes
     ----------
@@ -92,6 +113,8 @@ class UtilityDesensitizer(BaseDesensitizer):
         The number of private directions removed.
     ridge_ : float
         The ridge that was used.
+    n_samples_seen_ : int
+    private_columns_ : list of str
 
     Examples
     --------
@@ -144,12 +167,11 @@ class UtilityDesensitizer(BaseDesensitizer):
             utility = [label.weighted(private[0].weights) for label in utility]
             given = utility if self.conditional else []
             hidden = [conditioned(given, label, bands=self.kernel == "rbf") for label in private]
-            self._fourier_ = self._draw_fourier(table, utility) if self.kernel == "rbf" else None
+            self._check_size(hidden, utility, table.n_columns)
+            n_rows = independent_rows(utility[0].row_weights)
+            features = self._features(table, utility, n_rows)
             labels = [*utility, *(label for one in hidden for label in one.labels)]
-            single = self.ridge >= _LEAST_RIDGE and table.n_rows * self.n_fourier**2 > _LARGE_JOB
-            moments = table.summarise(
-                partial(_gather, fourier=self._fourier_, single=single), labels, merge
-            )
+            moments = table.summarise(partial(_gather, features=features), labels, merge)
             by_label = iter(moments.labels)
             of_utility = [next(by_label) for _ in utility]
             contrasts = np.vstack(
@@ -158,7 +180,11 @@ class UtilityDesensitizer(BaseDesensitizer):
                     for one in hidden
                 ]
             )
-            self._solve(moments, of_utility, contrasts, independent_rows(utility[0].row_weights))
+            self._solve(moments, of_utility, contrasts, n_rows, self._margin(private))
+            if features.scales is not None:  # so that the map takes the columns as they come
+                self._map_["mean"] *= features.scales
+                self._map_["weights"] /= features.scales[:, None]
+            self.n_samples_seen_ = moments.n_rows
         if not len(contrasts):
             warnings.warn(
                 "y determines sensitive_features, so keeping y gives the private label away.",
@@ -191,32 +217,76 @@ class UtilityDesensitizer(BaseDesensitizer):
         check_count("n_fourier", self.n_fourier, 2)
         check_number("margin", self.margin, 1e-9, also=["auto", None])
 
-    def _draw_fourier(self, table: FeatureTable, utility: Sequence[Label]) -> FourierMap:
+    def _check_size(
+        self, hidden: Sequence[Conditioned], utility: Sequence[Label], n_columns: int
+    ) -> None:
+        """Refuse, before any work, a job that would run for minutes and leave nothing."""
+        n_classes = sum(label.n_classes for label in utility)
+        if n_classes > _MOST_UTILITY_CLASSES:
+            raise SettingError(
+                f"y has {n_classes:,} classes, and the limit is {_MOST_UTILITY_CLASSES:,}. Merge "
+                "them, or for a quantity pass ",
+                Setting("utility_type", "continuous"),
+                ".",
+            )
+        n_removed = max(one.hidden[0].n_classes - 1 for one in hidden)
+        limit = self.n_fourier // 2 if self.kernel == "rbf" else n_columns
+        if n_removed > max(limit, _ALWAYS_TRIED):
+            raise SettingError(
+                f"Nothing is left of y, or little: the private classes within its own would take "
+                f"{n_removed:,} directions, and the limit is {limit:,}, which is half of n_fourier "
+                "or a linear kernel's columns. Fit on fewer private classes, since what is learnt "
+                "of some people hides others too; raise n_fourier; or for a quantity pass ",
+                Setting("sensitive_type", "continuous"),
+                ".",
+            )
+
+    def _features(self, table: FeatureTable, utility: Sequence[Label], n_rows: float) -> Features:
+        """What the linear step is fitted on. This sets ``_fourier_``."""
+        if min(len(np.unique(label.values[label.usable])) for label in utility) < 2:
+            raise ValueError("y holds one class or value, so there is nothing to keep.")
+        draws = None
+        if self.kernel == "rbf":
+            random_state = check_random_state(self.random_state)
+            draws = draw_frequencies(table.n_columns, self.n_fourier // 2, random_state)
         spread = table.summarise(measure_spread, utility[:1], merge_spreads)
-        if spread.squares.sum() <= spread.weight * 1e-28 * (spread.mean @ spread.mean):
-            raise ValueError(_CONSTANT)
-        random_state = check_random_state(self.random_state)
-        frequencies = draw_frequencies(table.n_columns, self.n_fourier // 2, random_state)
-        frequencies *= np.sqrt(2 * self.gamma * spread.weight / spread.squares.sum())
-        return {
-            "centre": spread.mean,
-            "frequencies": frequencies,
-            "reach": reach_of(spread),
-        }
+        if (spread.squares <= spread.weight * 1e-28 * spread.mean**2).all():
+            raise ValueError("Every column of X is constant, so it says nothing of y.")
+
+        def with_scales(scales: Array | None, count: int | None = None) -> Features:
+            if draws is None:
+                return Features(None, None if scales is None else 2 ** np.round(np.log2(scales)))
+            return Features(fourier_map(spread, draws[:, :count], self.gamma, scales))
+
+        def error_with(scales: Array) -> float:
+            trial = with_scales(scales, _TRIAL_FREQUENCIES)
+            moments = table.summarise(partial(_gather, features=trial), utility, merge)
+            plain = Subspaces(moments, np.zeros((0, len(moments.squares))), _TRIAL_RIDGE)
+            return smoothed(plain, moments.labels, n_rows)[1]
+
+        features = with_scales(choose_scales(spread, error_with))
+        self._fourier_ = features.fourier
+        single = self.ridge >= _LEAST_RIDGE and table.n_rows * self.n_fourier**2 > _LARGE_JOB
+        return features._replace(single=single)
+
+    def _margin(self, private: Sequence[Label]) -> float | None:
+        if self.margin != "auto":
+            return self.margin
+        if not (self.conditional and self.kernel == "rbf"):
+            return None
+        return _STREAM_MARGIN if any(map(_are_streams, private)) else _MARGIN
 
     def _solve(
-        self, moments: Moments, utility: Sequence[LabelMoments], contrasts: Array, n_rows: float
+        self,
+        moments: Moments,
+        utility: Sequence[LabelMoments],
+        contrasts: Array,
+        n_rows: float,
+        margin: float | None,
     ) -> None:
-        if min(label.n_distinct for label in utility) < 2:
-            raise ValueError("y holds one class or value, so there is nothing to keep.")
-        if not moments.squares.any():
-            raise ValueError(_CONSTANT)
         subspaces = Subspaces(moments, contrasts, self.ridge)
         if self.kernel == "rbf":
-            subspaces = smoothed(subspaces, utility, n_rows)
-        margin = self.margin
-        if margin == "auto":
-            margin = _MARGIN if self.conditional and self.kernel == "rbf" else None
+            subspaces = smoothed(subspaces, utility, n_rows)[0]
         weights: list[Array] = []
         snappers: list[Snapper] = []
         for label in utility:
@@ -246,22 +316,32 @@ class UtilityDesensitizer(BaseDesensitizer):
         self.ridge_ = subspaces.rho / float(moments.variance.mean())
 
 
-def _features(rows: RowBlocks, fourier: FourierMap | None, single: bool = False) -> RowBlocks:
-    return rows if fourier is None else fourier_rows(rows, fourier, single=single)
+def _are_streams(label: Label) -> bool:
+    """Whether the classes look like people who each send many rows, and not like sexes or races."""
+    if label.n_classes < _FEWEST_PEOPLE:
+        return False
+    sizes = np.bincount(label.values[label.known], label.row_weights[label.known])
+    sizes *= independent_rows(label.row_weights) / label.row_weights.sum()
+    return sizes.max() < 0.4 * sizes.sum() and sizes[sizes >= _MANY_ROWS].sum() > sizes.sum() / 2
 
 
-def _gather(
-    rows: RowBlocks, labels: Sequence[Label], fourier: FourierMap | None, single: bool
-) -> Moments:
-    return gather(_features(rows, fourier, single), labels)
+def _gather(rows: RowBlocks, labels: Sequence[Label], features: Features) -> Moments:
+    if features.fourier is not None:
+        rows = fourier_rows(rows, features.fourier, single=features.single)
+    elif features.scales is not None:
+        # A power of two divides exactly, so a large offset loses nothing.
+        factors = like(1 / features.scales, rows.template)
+        rows = MappedBlocks(rows, lambda block: block * factors)
+    return gather(rows, labels)
 
 
 def _transform(rows: RowBlocks, fourier: FourierMap | None, linear: UtilityMap) -> Block:
-    Z = project(_features(rows, fourier), linear["mean"], linear["weights"])
+    features = rows if fourier is None else fourier_rows(rows, fourier)
+    Z = project(features, linear["mean"], linear["weights"])
     for snapper in linear["snappers"]:
         means = snapper["means"]
         columns = slice(snapper["start"], snapper["start"] + means.shape[1])
-        for part in rows.slices():
+        for part in rows.slices(max(1, 2**20 // len(means))):
             mix = snap(to_host(Z[part, columns]), means, snapper["priors"], snapper["margin"])
             Z[part, columns] = like(mix, Z) @ like(means, Z)
     return Z
