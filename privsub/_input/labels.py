@@ -234,6 +234,8 @@ def encode(
     column: pd.Series, name: str, kind: LabelKind, argument: str, allow_unknown: bool = False
 ) -> Label:
     """One column as a label. Under ``"auto"``, whole numbers are classes that are ``guessed``."""
+    if kind == "auto" and column.name in column.attrs.get("continuous", ()):
+        kind = "continuous"  # as the data sets mark ages
     what = describe(name, argument)
     missing = column.isna().to_numpy()
     if not allow_unknown:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from privsub._input.label import Label, intersect
 from privsub._input.types import Array
@@ -26,6 +27,11 @@ class Conditioned(NamedTuple):
     @property
     def labels(self) -> list[Label]:
         return [*self.given, *self.hidden]
+
+    @property
+    def n_cells(self) -> int:
+        """How many means are to be made equal, which is 0 for a quantity."""
+        return self.hidden[0].n_classes
 
 
 def conditioned(utility: Sequence[Label], private: Label, *, bands: bool) -> Conditioned:
@@ -77,6 +83,18 @@ def private_contrasts(
     sizes, axes = np.linalg.eigh(scatter)
     real = sizes > 1e-9
     return (axes[:, real] / np.sqrt(weight * sizes[real])).T @ cross
+
+
+def cell_contrasts(private: Conditioned, moments: Sequence[LabelMoments]) -> Array:
+    """How each cell differs from its utility class, with no matrix of the cells squared."""
+    strata, cells = private.given[0], private.hidden[0]
+    of_strata, of_cells = moments[0], moments[-1]
+    rows = cells.known
+    places = (cells.values[rows], strata.values[rows])
+    crossed = sparse.csr_array((cells.row_weights[rows], places))
+    contrasts = of_cells.cross - crossed @ (of_strata.cross / of_strata.counts[:, None])
+    contrasts /= np.sqrt(of_cells.counts * of_cells.counts.sum())[:, None]
+    return contrasts
 
 
 def _coded(name: str, values: Array) -> Label:

@@ -198,7 +198,7 @@ class Design:
             if label.classes is not None:
                 counts = np.bincount(known.values, known.weights, minlength=label.n_classes)
                 sizes = np.bincount(label.values[label.usable], minlength=label.n_classes)
-                cross = own - np.outer(counts, offset)
+                cross: Array = own - np.outer(counts, offset)
                 result.append(
                     LabelMoments(
                         label.name,

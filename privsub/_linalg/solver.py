@@ -107,6 +107,16 @@ class Subspaces:
         axes = axes[:, strength > np.sqrt(self._floor) * largest][:, :most]
         return fix_signs(self._blind(self._reduction.lift(_solve_lower(self._root, axes, "T"))))
 
+    def strongest(self, contrasts: Array, count: int) -> Array:
+        """The ``count`` mixtures of ``contrasts`` that are largest once the table is whitened."""
+        reduced = self._reduction.reduce(contrasts.T)
+        axes = np.random.default_rng(0).standard_normal((len(reduced), min(count, *reduced.shape)))
+        for _ in range(3):  # Subspace iteration, which never whitens the contrasts themselves.
+            mixtures = dot(reduced.T, _solve_lower(self._root, axes, "T"))
+            mixtures = linalg.qr(mixtures, mode="economic", check_finite=False)[0]
+            axes = _solve_lower(self._root, dot(reduced, mixtures))
+        return dot(mixtures.T, contrasts)
+
     def with_rho(self, rho: float) -> "Subspaces":
         """The same problem with another ridge, which shares all that does not depend on it."""
         other = copy.copy(self)

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 from privsub._input.blocks import MappedBlocks, RowBlocks
 from privsub._input.containers import like, to_host
 from privsub._input.label import Label
+from privsub._input.label_checks import MOST_CLASSES
 from privsub._input.labels import read_private, read_utility, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Block, Column, Data, LabelKinds, Seed
-from privsub._linalg.conditioning import Conditioned, conditioned, private_contrasts
+from privsub._linalg.conditioning import Conditioned, cell_contrasts, conditioned, private_contrasts
 from privsub._linalg.fourier import (
     FourierMap,
     draw_frequencies,
@@ -40,7 +41,7 @@ from privsub.base import BaseDesensitizer
 
 _MARGIN = 0.15
 # How often a person's rows fall between two classes shows once many of them are seen together.
-_STREAM_MARGIN = 0.02
+_STREAM_MARGIN = 1e-6
 _FEWEST_PEOPLE = 5
 _MANY_ROWS = 30
 # A fit of more products than this does them in float32, if its ridge swamps their rounding.
@@ -51,7 +52,8 @@ _TRIAL_FREQUENCIES = 250
 _TRIAL_RIDGE = 0.1
 # Twice the classes of ImageNet.
 _MOST_UTILITY_CLASSES = 2000
-_ALWAYS_TRIED = 500
+# Up to this many cells of the two labels, the mean of each is made equal exactly.
+_EXACT_CELLS = 500
 
 
 class Features(NamedTuple):
@@ -93,9 +95,9 @@ class UtilityDesensitizer(BaseDesensitizer):
     margin : float, "auto" or None, default="auto"
         A row whose likeliest utility class leads the next by this much probability is replaced
         by that class's mean. Smaller is more private, and None keeps graded scores for ranking.
-        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise. It is 0.02 where
-        the private classes look like people with many rows: five or more, none with 40% of the
-        rows, and most rows in classes of at least 30.
+        ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise. Every row is replaced
+        where the private classes look like people with many rows: five or more, none with 40% of
+        the rows, and most rows in classes of at least 30.
     gamma : float, default=0.4
         The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
     n_fourier : int, default=4000
@@ -176,7 +178,7 @@ class UtilityDesensitizer(BaseDesensitizer):
             of_utility = [next(by_label) for _ in utility]
             contrasts = np.vstack(
                 [
-                    private_contrasts(one, [next(by_label) for _ in one.labels], moments.weight)
+                    self._contrasts(one, [next(by_label) for _ in one.labels], moments)
                     for one in hidden
                 ]
             )
@@ -220,7 +222,7 @@ class UtilityDesensitizer(BaseDesensitizer):
     def _check_size(
         self, hidden: Sequence[Conditioned], utility: Sequence[Label], n_columns: int
     ) -> None:
-        """Refuse, before any work, a job that would run for minutes and leave nothing."""
+        """Refuse, before any work, a job that is too large or would leave nothing."""
         n_classes = sum(label.n_classes for label in utility)
         if n_classes > _MOST_UTILITY_CLASSES:
             raise SettingError(
@@ -229,14 +231,14 @@ class UtilityDesensitizer(BaseDesensitizer):
                 Setting("utility_type", "continuous"),
                 ".",
             )
-        n_removed = max(one.hidden[0].n_classes - 1 for one in hidden)
-        limit = self.n_fourier // 2 if self.kernel == "rbf" else n_columns
-        if n_removed > max(limit, _ALWAYS_TRIED):
+        n_cells = max(one.n_cells for one in hidden)
+        limit = MOST_CLASSES if self.kernel == "rbf" else max(n_columns + 1, _EXACT_CELLS)
+        if n_cells > limit:
             raise SettingError(
-                f"Nothing is left of y, or little: the private classes within its own would take "
-                f"{n_removed:,} directions, and the limit is {limit:,}, which is half of n_fourier "
-                "or a linear kernel's columns. Fit on fewer private classes, since what is learnt "
-                "of some people hides others too; raise n_fourier; or for a quantity pass ",
+                f"The private classes and those of y make {n_cells:,} cells, and the limit is "
+                f"{limit:,}. ",
+                "Nothing is left of X past it: use kernel='rbf'. " * (self.kernel == "linear"),
+                "Fit on fewer private classes, or for a quantity pass ",
                 Setting("sensitive_type", "continuous"),
                 ".",
             )
@@ -261,13 +263,21 @@ class UtilityDesensitizer(BaseDesensitizer):
         def error_with(scales: Array) -> float:
             trial = with_scales(scales, _TRIAL_FREQUENCIES)
             moments = table.summarise(partial(_gather, features=trial), utility, merge)
-            plain = Subspaces(moments, np.zeros((0, len(moments.squares))), _TRIAL_RIDGE)
-            return smoothed(plain, moments.labels, n_rows)[1]
+            return smoothed(_unconstrained(moments), moments.labels, n_rows)[1]
 
-        features = with_scales(choose_scales(spread, error_with))
+        features = with_scales(choose_scales(table, spread, utility, error_with))
         self._fourier_ = features.fourier
         single = self.ridge >= _LEAST_RIDGE and table.n_rows * self.n_fourier**2 > _LARGE_JOB
         return features._replace(single=single)
+
+    def _contrasts(
+        self, private: Conditioned, own: Sequence[LabelMoments], moments: Moments
+    ) -> Array:
+        """The directions to remove. Those of very many cells would span all, so take the chief."""
+        most = -(-self.n_fourier // 16)
+        if self.kernel == "linear" or private.n_cells <= max(most, _EXACT_CELLS):
+            return private_contrasts(private, own, moments.weight)
+        return _unconstrained(moments).strongest(cell_contrasts(private, own), most)
 
     def _margin(self, private: Sequence[Label]) -> float | None:
         if self.margin != "auto":
@@ -314,6 +324,10 @@ class UtilityDesensitizer(BaseDesensitizer):
         self.n_components_ = sum(block.shape[1] for block in weights)
         self.n_signal_ = subspaces.n_signal
         self.ridge_ = subspaces.rho / float(moments.variance.mean())
+
+
+def _unconstrained(moments: Moments) -> Subspaces:
+    return Subspaces(moments, np.zeros((0, len(moments.squares))), _TRIAL_RIDGE)
 
 
 def _are_streams(label: Label) -> bool:
