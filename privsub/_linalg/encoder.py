@@ -1,15 +1,18 @@
-"""The fitted map of ``GeneralDesensitizer``, as plain array operations in any array library."""
+"""The fitted maps of ``GeneralDesensitizer``, as plain array operations in any array library."""
 
-from typing import TypedDict
+from typing import Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
 from privsub._input.blocks import RowBlocks
 from privsub._input.containers import like, namespace
 from privsub._input.types import Array, Block
+from privsub._linalg.transport import Transport, move
 
 _BLOCK_VALUES = 2**21
 _BLOCK_ROWS = (16, 2048)
+
+_Block = TypeVar("_Block", bound=Block)
 
 
 class Scaler(TypedDict):
@@ -40,6 +43,7 @@ class Prototypes(TypedDict):
 class Encoder(TypedDict):
     """The saved form: the scaler, ``@ axes - offset``, the network, ``- mean``, the prototypes."""
 
+    kind: Literal["code"]
     scaler: Scaler
     axes: Array
     offset: Array
@@ -48,20 +52,47 @@ class Encoder(TypedDict):
     prototypes: Prototypes | None
 
 
-def encode(rows: RowBlocks, encoder: Encoder) -> Block:
-    """Apply an ``Encoder``, in the rows' own precision and on their own device."""
-    axes, offset, mean = (
-        like(part, rows.template) for part in (encoder["axes"], encoder["offset"], encoder["mean"])
-    )
-    result = rows.empty(len(encoder["mean"]))
+class Cells(TypedDict):
+    """``points[argmax(scale(x) @ slopes + bias)]``."""
+
+    kind: Literal["cells"]
+    scaler: Scaler
+    slopes: Array
+    bias: Array
+    points: Array
+
+
+GeneralMap: TypeAlias = Encoder | Cells | Transport
+
+
+def encode(rows: RowBlocks, encoder: GeneralMap) -> Block:
+    """Apply a map, in the rows' own precision and on their own device."""
+    result = rows.empty(output_width(encoder))
     for part in rows.slices(block_size(rows.n_columns)):
         block = rows.block(part)
         rows.check_finite(block)
-        code = forward(scale(block, encoder["scaler"]) @ axes - offset, encoder["network"]) - mean
-        if encoder["prototypes"] is not None:
-            code = settle(code, encoder["prototypes"])
-        result[part, :] = code
+        if encoder["kind"] == "code":
+            result[part, :] = _code(block, encoder)
+        elif encoder["kind"] == "cells":
+            result[part, :] = _cell_points(block, encoder)
+        else:
+            result[part, :] = move(block, encoder)
     return result
+
+
+def output_width(encoder: GeneralMap) -> int:
+    if encoder["kind"] == "cells":
+        return encoder["points"].shape[1]
+    return len(encoder["mean"] if encoder["kind"] == "code" else encoder["centre"])
+
+
+def count_points(encoder: GeneralMap) -> int:
+    """The number of cells or prototypes."""
+    if encoder["kind"] == "cells":
+        return len(encoder["points"])
+    if encoder["kind"] == "code" and encoder["prototypes"] is not None:
+        return len(encoder["prototypes"]["points"])
+    return 0
 
 
 def block_size(n_columns: int) -> int:
@@ -69,13 +100,13 @@ def block_size(n_columns: int) -> int:
     return int(np.clip(_BLOCK_VALUES // n_columns, *_BLOCK_ROWS))
 
 
-def scale(block: Block, scaler: Scaler) -> Block:
+def scale(block: _Block, scaler: Scaler) -> _Block:
     """Apply a ``Scaler``."""
     scores = (block - like(scaler["centre"], block)) * like(scaler["gain"], block)
     return _clip(scores, -scaler["limit"], scaler["limit"])
 
 
-def forward(inputs: Block, network: Network) -> Block:
+def forward(inputs: _Block, network: Network) -> _Block:
     """Apply a ``Network``."""
     hidden = inputs @ like(network["hidden"], inputs) + like(network["hidden_bias"], inputs)
     bent = _clip(hidden, 0.0, None) @ like(network["output"], inputs)
@@ -101,7 +132,21 @@ def settle(code: Block, prototypes: Prototypes) -> Block:
     return code + prototypes["share"] * (settled - code)
 
 
-def _clip(block: Block, low: float, high: float | None) -> Block:
+def _code(block: Block, encoder: Encoder) -> Block:
+    inputs = scale(block, encoder["scaler"]) @ like(encoder["axes"], block)
+    code = forward(inputs - like(encoder["offset"], block), encoder["network"])
+    code = code - like(encoder["mean"], block)
+    return code if encoder["prototypes"] is None else settle(code, encoder["prototypes"])
+
+
+def _cell_points(block: Block, cells: Cells) -> Block:
+    xp = namespace(block)
+    scores = scale(block, cells["scaler"]) @ like(cells["slopes"], block)
+    chosen = xp.argmax(scores + like(cells["bias"], block), axis=1)
+    return xp.take(like(cells["points"], block), chosen, axis=0)
+
+
+def _clip(block: _Block, low: float, high: float | None) -> _Block:
     # array_api_compat's version for NumPy goes through masks, and is many times slower.
     if isinstance(block, np.ndarray):
         return np.clip(block, low, high)

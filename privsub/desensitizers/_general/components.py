@@ -31,12 +31,18 @@ class Components:
 
 def principal_components(X: Array, weights: Array, most: int, seed: int) -> Components:
     """At most ``most`` components, and none without variance. The ``weights`` sum to 1."""
-    scaler = _fit_scaler(X, weights)
+    scaler = fit_scaler(X, weights)
     rows = scale(np.asarray(X, dtype=float), scaler)
     mean = weights @ rows
     rows -= mean
+    variances, axes = leading_directions(rows, weights, most, seed)
+    return Components(scaler, mean, axes, variances, rows @ axes)
+
+
+def leading_directions(rows: Array, weights: Array, most: int, seed: int) -> tuple[Array, Array]:
+    """At most ``most`` variances of centred rows, none of them zero, and their directions."""
     weighted = rows * np.sqrt(weights)[:, None]
-    if X.shape[1] <= _MOST_EXACT_COLUMNS:
+    if rows.shape[1] <= _MOST_EXACT_COLUMNS:
         variances, axes = np.linalg.eigh(weighted.T @ weighted)
         variances = variances[::-1][:most]
         directions = axes.T[::-1][:most]
@@ -44,8 +50,7 @@ def principal_components(X: Array, weights: Array, most: int, seed: int) -> Comp
         _, lengths, directions = randomized_svd(weighted, most, n_iter=4, random_state=seed)
         variances = lengths**2
     kept = variances > 1e-8 * variances[0]
-    axes = fix_signs(directions[kept].T)
-    return Components(scaler, mean, axes, variances[kept], rows @ axes)
+    return variances[kept], fix_signs(directions[kept].T)
 
 
 def fix_signs(axes: Array) -> Array:
@@ -53,7 +58,8 @@ def fix_signs(axes: Array) -> Array:
     return axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
 
 
-def _fit_scaler(X: Array, weights: Array) -> Scaler:
+def fit_scaler(X: Array, weights: Array) -> Scaler:
+    """Standardise the columns."""
     # In the rows' own precision, so that transform subtracts exactly this centre.
     centre = (weights @ X).astype(X.dtype).astype(float)
     with np.errstate(over="ignore"):

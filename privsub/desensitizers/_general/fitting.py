@@ -18,6 +18,7 @@ from privsub.desensitizers._general.sample import Sample, draw_rows
 from privsub.desensitizers._general.targets import leading_axes, make_targets
 
 _N_HIDDEN = 128
+_LEAST_MEMBERS = 3
 # Halfway to white, so that the network can find a faint direction without leaning on noise.
 _INPUT_WHITENING = 0.5
 
@@ -26,6 +27,7 @@ _INPUT_WHITENING = 0.5
 class Settings:
     """The estimator's parameters, once checked."""
 
+    output: str
     n_components: int | str
     strength: float
     n_prototypes: int | str | None
@@ -39,7 +41,7 @@ def fit_encoder(
 ) -> Encoder:
     weights = sample.weights
     components = principal_components(
-        sample.X, weights, recipe.n_inputs(len(weights), settings.n_components), _seed(rng)
+        sample.X, weights, recipe.n_inputs(len(weights), settings.n_components), draw_seed(rng)
     )
     width = _width(len(components.variances), sample.X.shape, settings)
     gains = components.gains(_INPUT_WHITENING)
@@ -59,12 +61,13 @@ def fit_encoder(
 
     prototypes = None
     if count := _n_prototypes(columns, settings):
-        # With noise, a prototype that has one member is still not the code of a training row.
+        # With noise, a prototype whose members are all alike is still not their code.
         noisy = inputs + 0.1 * rng.standard_normal(inputs.shape)
         code = forward(noisy, network) - mean
-        prototypes = _fit_prototypes(code, weights, count, settings.strength, _seed(rng))
+        prototypes = _fit_prototypes(code, weights, count, settings.strength, draw_seed(rng))
     axes = components.axes * gains
     return {
+        "kind": "code",
         "scaler": components.scaler,
         "axes": axes,
         "offset": components.mean @ axes,
@@ -118,7 +121,7 @@ def _trained(
         _random_network(inputs.shape[1], width, rng),
         lesson,
         n_steps=settings.n_steps,
-        seed=_seed(rng),
+        seed=draw_seed(rng),
         device=settings.device,
         progress=settings.progress,
     )
@@ -171,12 +174,15 @@ def _fit_prototypes(
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # prototypes that coincide do no harm
         clusters = KMeans(count, n_init=3, random_state=seed).fit(code, sample_weight=weights)
+    # A prototype of one or two rows would be little else than those rows.
+    sizes = np.bincount(clusters.labels_, minlength=count)
+    shared = sizes >= min(_LEAST_MEMBERS, sizes.max())
     return {
-        "points": clusters.cluster_centers_,
+        "points": clusters.cluster_centers_[shared],
         "reach": max(recipe.reach(count, strength) * float(clusters.inertia_), 1e-3),
         "share": min(strength, 1.0),
     }
 
 
-def _seed(rng: np.random.Generator) -> int:
+def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31 - 1))

@@ -68,7 +68,7 @@ def warn_of_small_classes(column: PrivateColumn) -> None:
             "coarsely. Check the result with audit. If the label is a quantity, pass "
             "sensitive_type='continuous'.",
             UserWarning,
-            stacklevel=3,
+            stacklevel=5,
         )
 
 

@@ -16,6 +16,20 @@ _NOISE = 0.2
 _PROTOTYPES = (8, 512)
 _WIDEST_NARROW = 32
 _REACH = (1.5, 4.0)
+_LEAST_FOR_CELLS = 0.5  # of strength
+
+
+def allows_cells(n_components: int | str, n_prototypes: int | str | None, strength: float) -> bool:
+    """Whether streams get cells: not if the user asks for prototypes, an embedding or less."""
+    return n_prototypes == "auto" and not is_wide(n_components) and strength >= _LEAST_FOR_CELLS
+
+
+def least_merit(n_cells: int, strength: float) -> float:
+    """What a further cut must score. Every cell adds to the leak, so the bar rises with them.
+
+    It stops rising where only a cut through a real gap can reach it.
+    """
+    return 1 - (1 - min(0.3 + 0.045 * n_cells, 0.72)) / strength
 
 
 def n_inputs(n_rows: int, n_components: int | str) -> int:

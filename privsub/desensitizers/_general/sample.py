@@ -25,22 +25,30 @@ class Sample:
     X: Array
     labels: Sequence[Label]
     weights: Array
+    # Where each row is in the table.
+    rows: Index
 
 
-def draw_sample(table: FeatureTable, labels: Sequence[Label], rng: np.random.Generator) -> Sample:
+def draw_sample(
+    table: FeatureTable, labels: Sequence[Label], importance: Array, rng: np.random.Generator
+) -> Sample:
     """Read the table once, and keep a bounded number of its rows."""
-    size = int(np.clip(_MOST_VALUES // table.n_columns, *_MOST_ROWS))
+    size = sample_size(table)
     check_memory(
         32 * min(size, table.n_rows) * table.n_columns,
         f"Training on rows of {table.n_columns:,} columns",
         "Reduce the columns first, for example with TruncatedSVD.",
     )
-    rows, weights = draw_rows(_importance(labels), size, rng)
+    rows, weights = draw_rows(importance, size, rng)
     chosen = np.zeros(table.n_rows, dtype=bool)
     chosen[rows] = True
     # The mask travels as a label, because a Dask table deals labels out to its parts.
     X = table.summarise(_chosen_rows, [Label("chosen", chosen)], _stack)
-    return Sample(X, [label.take(rows) for label in labels], weights / weights.sum())
+    return Sample(X, [label.take(rows) for label in labels], weights / weights.sum(), rows)
+
+
+def sample_size(table: FeatureTable) -> int:
+    return int(np.clip(_MOST_VALUES // table.n_columns, *_MOST_ROWS))
 
 
 def draw_rows(weights: Array, size: int, rng: np.random.Generator) -> tuple[Index, Array]:
@@ -58,7 +66,7 @@ def draw_rows(weights: Array, size: int, rng: np.random.Generator) -> tuple[Inde
     return rows, np.maximum(weights[rows], priorities[ranked[size]])
 
 
-def _importance(labels: Sequence[Label]) -> Array:
+def balanced_importance(labels: Sequence[Label]) -> Array:
     """Half as the user weighs the rows, and half spread evenly over each label's classes.
 
     Leakage is a balanced accuracy, so a rare class has to be hidden as well as a common one.

@@ -1,0 +1,195 @@
+"""Fitting a ``Transport``: hiding the label while each row stays near its own place."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+from scipy.stats import rankdata
+from sklearn.linear_model import LogisticRegression
+
+from privsub._input.label import Label, banded
+from privsub._input.types import Array, Index
+from privsub._linalg.barycentre import class_sums
+from privsub._linalg.transport import Shear, Transport, unit_rows
+from privsub.desensitizers._general.components import fit_scaler, leading_directions
+from privsub.desensitizers._general.sample import Sample
+
+_N_INPUTS = 400
+# The rank of one class's shear, and of all the shears of a label.
+_RANK = (96, 768)
+# A class with fewer rows has only its mean removed.
+_LEAST_ROWS = 20
+_MOST_CLASSES = 48
+# A variance is half trusted at so many times the total variance over the rows of a class.
+_NOISE = 16.0
+# Two classes reach this where one has three times the variance of the other.
+_UNLIKE = 0.5
+_MOST_BOOST = 1.6
+
+
+@dataclass(frozen=True)
+class _Classes:
+    """Codes from 0 for the larger classes of a label, or the thirds of a quantity; else -1."""
+
+    codes: Index
+    weights: Array
+
+    @property
+    def sizes(self) -> Index:
+        return np.bincount(self.codes[self.codes >= 0])
+
+    def gaps(self, scores: Array) -> tuple[Array, list[Array]]:
+        """The variances, with noise allowed for, and each class's excess covariance."""
+        covariances = [
+            np.atleast_2d(np.cov(scores[own].T, aweights=self.weights[own], bias=True))
+            for own in (self.codes == code for code in range(len(self.sizes)))
+        ]
+        common = np.mean(covariances, axis=0)
+        noise = _NOISE * np.trace(common) / self.sizes.mean()
+        return common.diagonal() + noise + 1e-12, [own - common for own in covariances]
+
+
+def fit_transport(sample: Sample, strength: float, seed: int) -> Transport:
+    weights = sample.weights
+    scaler = fit_scaler(sample.X, weights)
+    lengths = np.sqrt(np.einsum("ij,ij->i", sample.X, sample.X, dtype=float))
+    unit = sample.X.shape[1] > 2 and bool(np.all(np.abs(lengths[lengths > 0] - 1) < 0.01))
+    centre, gain = scaler["centre"], scaler["gain"]
+    if unit:
+        # No centre is added back: the size of any constant part of a row that is scaled back to
+        # length 1 would tell how much was removed from it.
+        centre, gain = np.zeros_like(centre), np.ones_like(gain)
+    rows = (sample.X - centre) * gain
+    removed = np.zeros((rows.shape[1], 0))
+    shears = []
+    if strength > 0:
+        rows = unit_rows(rows) if unit else rows
+        centred = rows - weights @ rows
+        labels = [own for label in sample.labels if (own := _classes(label, weights))]
+        removed = _mean_directions(centred, sample.labels, weights)
+        scores, axes = _components(_without(centred, removed), weights, seed)
+        if not np.sum(weights @ scores**2) > 1e-10 * np.sum(weights @ centred**2):
+            raise ValueError(
+                f"The private classes' means differ in all {removed.shape[1]} direction(s) in "
+                f"which X varies, with {len(rows)} sample(s) of {rows.shape[1]} feature(s), so "
+                "output='features' would leave nothing. Use output='components'."
+            )
+        unlike = axes @ _unlike_directions(scores, labels, strength)
+        removed = linalg.orth(np.hstack([removed, unlike]))
+
+        kept = unit_rows(_without(rows, removed)) if unit else _without(rows, removed)
+        mean = weights @ kept
+        scores, axes = _components(kept - mean, weights, seed)
+        for classes in labels:
+            slopes, bias, sureness = _guesser(rows, np.hstack([removed, axes]), classes)
+            # An unsure guess moves a row partly the wrong way, so it has to move it further.
+            boost = min(strength, 1) / max(sureness, 1 / _MOST_BOOST)
+            directions, amounts, owners = _stretches(scores, classes)
+            shear: Shear = {
+                "slopes": slopes,
+                "bias": bias,
+                "directions": axes @ directions,
+                "offset": mean @ axes @ directions,
+                "amounts": boost * amounts * (owners == np.arange(len(bias))[:, None]),
+            }
+            shears.append(shear)
+    return {
+        "kind": "features",
+        "centre": centre,
+        "gain": gain,
+        "spread": np.divide(1, gain, out=np.zeros_like(gain), where=gain > 0),
+        "unit": unit,
+        "removed": removed,
+        "shears": shears,
+    }
+
+
+def _classes(label: Label, weights: Array) -> _Classes | None:
+    codes = (banded(label, [1 / 3, 2 / 3]) if label.continuous else label).values
+    sizes = np.bincount(codes[codes >= 0], minlength=1)
+    largest = np.argsort(-sizes, kind="stable")[:_MOST_CLASSES]
+    chosen = np.sort(largest[sizes[largest] >= _LEAST_ROWS])
+    codes = np.where(np.isin(codes, chosen), np.searchsorted(chosen, codes), -1)
+    return _Classes(codes, weights) if len(chosen) > 1 else None
+
+
+def _mean_directions(rows: Array, labels: Sequence[Label], weights: Array) -> Array:
+    """An orthonormal basis of the directions in which the mean row depends on a label."""
+    found = []
+    for label in labels:
+        known = label.known
+        own = weights[known] / weights[known].sum()
+        centred = rows[known] - own @ rows[known]
+        if label.continuous:
+            values = label.values[known]
+            # The quantity itself, and how far it is from its middle.
+            for shape in (values, (rankdata(values) - (len(values) + 1) / 2) ** 2):
+                shape = shape - own @ shape
+                found.append((own * shape / (np.sqrt(own @ shape**2) or 1.0)) @ centred)
+        else:
+            found.extend(class_sums(label.values[known], own) @ centred)
+    _, lengths, directions = np.linalg.svd(np.array(found), full_matrices=False)
+    return directions[lengths > 1e-9 * np.sqrt(np.sum(weights @ rows**2))].T
+
+
+def _without(rows: Array, basis: Array) -> Array:
+    return rows - rows @ basis @ basis.T
+
+
+def _components(centred: Array, weights: Array, seed: int) -> tuple[Array, Array]:
+    axes = leading_directions(centred, weights, _N_INPUTS, seed)[1]
+    return centred @ axes, axes
+
+
+def _unlike_directions(scores: Array, labels: Sequence[_Classes], strength: float) -> Array:
+    """Where the classes' spreads differ too much to be matched; at most half of all directions."""
+    width = scores.shape[1]
+    found = [np.zeros((width, 0))]
+    for classes in labels:
+        variances, gaps = classes.gaps(scores)
+        spreads = np.sqrt(variances)
+        relative = [gap / spreads / spreads[:, None] for gap in gaps]
+        squares = np.average([gap @ gap for gap in relative], axis=0, weights=classes.sizes)
+        sizes, directions = np.linalg.eigh(squares)
+        count = min(np.sum(sizes > (_UNLIKE / strength) ** 2), width // (2 * len(labels)))
+        found.append(spreads[:, None] * directions[:, width - count :])
+    directions = np.hstack(found)
+    return directions / np.linalg.norm(directions, axis=0)
+
+
+def _guesser(rows: Array, basis: Array, classes: _Classes) -> tuple[Array, Array, float]:
+    """A softmax that guesses a row's class, and how sure it is: 0 for chance, and 1 at best."""
+    known = classes.codes >= 0
+    codes = classes.codes[known]
+    weights = classes.weights[known] / np.bincount(codes, classes.weights[known])[codes]
+    weights /= weights.mean()
+    basis = basis / (np.sqrt((rows[known] @ basis).var(axis=0).sum()) or 1.0)
+    centre = rows[known].mean(axis=0) @ basis
+    inputs = rows[known] @ basis - centre
+    model = LogisticRegression(C=25, max_iter=1000).fit(inputs, codes, sample_weight=weights)
+    right = model.predict_proba(inputs)[np.arange(len(codes)), codes]
+    chance = 1 / len(classes.sizes)
+    slopes, bias = model.coef_.T, model.intercept_
+    if len(classes.sizes) == 2:
+        slopes, bias = slopes * [-0.5, 0.5], bias * [-0.5, 0.5]
+    sureness = (np.average(right, weights=weights) - chance) / (1 - chance)
+    return basis @ slopes, bias - centre @ slopes, float(sureness)
+
+
+def _stretches(scores: Array, classes: _Classes) -> tuple[Array, Array, Index]:
+    """Directions, how much to shrink along each, and the class for which each is meant.
+
+    To first order, the map that gives a class the common covariance ``V`` and moves its rows least
+    is ``I - L``, where ``L V + V L`` is the class's excess. ``V`` is diagonal here.
+    """
+    variances, gaps = classes.gaps(scores)
+    rank = min(_RANK[0], _RANK[1] // len(gaps), len(variances))
+    directions, amounts = [], []
+    for gap in gaps:
+        values, vectors = np.linalg.eigh(gap / (variances[:, None] + variances))
+        largest = np.argsort(-np.abs(values))[:rank]
+        directions.append(vectors[:, largest])
+        # Beyond this the first order fails, and a boosted shrink would pass through zero.
+        amounts.append(np.clip(values[largest], -0.5, 0.5))
+    return np.hstack(directions), np.concatenate(amounts), np.repeat(np.arange(len(gaps)), rank)
