@@ -201,7 +201,9 @@ def test_sizes_follow_the_data_and_the_parameters(shape, parameters, width, n_pr
     rows, _, private = leaky_table(*shape)
     model = quick(**parameters).fit(rows, sensitive_features=private)
     assert model.transform(rows).shape == (len(rows), width)
-    assert (model.n_components_, model.n_prototypes_) == (width, n_prototypes)
+    assert model.n_components_ == width
+    # Those that would stand for one or two rows are left out.
+    assert n_prototypes / 2 <= model.n_prototypes_ <= n_prototypes
 
 
 def test_y_is_never_read_and_a_seed_fixes_the_result():

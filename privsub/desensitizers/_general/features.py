@@ -22,7 +22,7 @@ _RANK = (96, 768)
 _LEAST_ROWS = 20
 _MOST_CLASSES = 48
 # A variance is half trusted at so many times the total variance over the rows of a class.
-_NOISE = 16.0
+_NOISE = 10.0
 # Two classes reach this where one has three times the variance of the other.
 _UNLIKE = 0.5
 _MOST_BOOST = 1.6
