@@ -93,7 +93,7 @@ def _found(decision: Decision) -> str:
         text += f"; from {rows} the score is {pooled.value:.1%}"
     if exposed := [x["class"] for x in decision.classes if x["exposed"]]:
         if decision.found.evidence.scene.people != "no":
-            text += f"; {len(exposed)} of the {len(decision.classes)} classes stand out"
+            text += f"; the rows of {len(exposed)} of the {len(decision.classes)} classes stand out"
         else:
             names = [f"'{name}'" for name in exposed[:_MOST_NAMES]]
             text += f"; rows of {_listed(names)} stand out"
@@ -123,11 +123,18 @@ def advice(decision: Decision, *, steps: str | None, certified: bool) -> Note:
         return Note(
             "", "For a bound that holds against every attacker, use {CertifiedDesensitizer}."
         )
-    if decision.outcome != "leaks" and cause.low <= (decision.limit or 1):
+    chance = decision.readings[LEAKAGE].finding.estimate.chance
+    if decision.limit is not None and decision.limit <= chance:
+        return Note("Even a blind guess reaches this limit.", "Set a higher {max_leakage}.")
+    if (
+        decision.outcome != "leaks"
+        and cause.check is LEAKAGE
+        and cause.low <= (decision.limit or 1)
+    ):
         return Note("Audit more rows.")
     if cause.outcome == "leaks" and cause.check.aside:
         return Note(f"{cause.check.aside[:-1]}, and audit it again.")
-    if cause.finding.floor > cause.low:
+    if cause.finding.floor > max(cause.low, cause.finding.estimate.chance + 0.01):
         return Note(
             "Keep a coarser utility label, as this one gives too much away.",
             "Or trade some of it for a limit, with {CertifiedDesensitizer} and {max_leakage}.",

@@ -86,6 +86,10 @@ def test_a_limit_is_passed_only_where_leakage_is_shown_to_be_under_it(
     assert words in report._repr_html_()
 
 
+def test_a_limit_under_chance_is_called_so():
+    assert "Even a blind guess" in limited(0, 0.1, 200).advice
+
+
 def test_the_page_opens_with_the_decision_and_what_to_do():
     report = limited(2, 0.6)
     page = report.to_html()
