@@ -167,7 +167,7 @@ def test_the_validation_split_is_stratified_and_disjoint():
 def test_the_validation_split_keeps_groups_whole():
     person = np.arange(len(X)) // 12
     model = quick(validation_fraction=0.25, balance=True, callbacks=[Spy()])
-    model.fit(person[:, None], y, sensitive_features=person, groups=person)
+    model.fit(person[:, None], y, sensitive_features=private, groups=person)
     train, valid = (set(rows_seen(model, part).ravel()) for part in (True, False))
     assert (len(train), len(valid), train & valid) == (6, 2, set())
     with pytest.raises(ValueError, match="leaves no validation row"):
