@@ -45,6 +45,7 @@ def fit(options: argparse.Namespace) -> int:
     )
     encoder.set_output(transform="pandas")  # so that a refusal can name a column
     encoded = encoder.fit_transform(X.iloc[own], groups=metadata.get("groups"))
+    file.note_units(encoder.readings_)
     remarks = {
         name: f"{remark} (--use keeps it)" if remark.endswith("an identifier") else remark
         for name, remark in encoder.summary_.items()
