@@ -28,7 +28,7 @@ class Shear(TypedDict):
 class Transport(TypedDict):
     """Scale the columns, project ``removed`` out, apply the shears, and scale back.
 
-    With ``unit``, rows have length 1 and get it back, and the columns are not scaled.
+    With ``unit``, rows have length 1 and get it back, and each gain is 1 or 0.
     """
 
     kind: Literal["features"]
@@ -53,10 +53,8 @@ def move(block: Block, transport: Transport) -> Block:
     for shear in transport["shears"]:
         moved = moved - _shift(rows, kept, shear)
     # Rounding leaves a trace of the removed part, which an attacker could scale up again.
-    moved = moved - moved @ removed @ removed.T
-    if transport["unit"]:
-        return unit_rows(moved * _squared_lengths(rows))
-    return moved * like(transport["spread"], block) + centre
+    moved = (moved - moved @ removed @ removed.T) * like(transport["spread"], block)
+    return unit_rows(moved * _squared_lengths(rows)) if transport["unit"] else moved + centre
 
 
 def unit_rows(block: _Block) -> _Block:

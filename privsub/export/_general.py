@@ -58,9 +58,10 @@ def _move(x: Tensor, transport: Transport) -> Tensor:
     moved = kept
     for shear in transport["shears"]:
         moved = moved - _shift(rows, kept, shear)
+    moved = project(moved) * transport["spread"]
     if transport["unit"]:
-        return _unit_rows(project(moved) * (rows * rows).row_sum())
-    return project(moved) * transport["spread"] + transport["centre"]
+        return _unit_rows(moved * (rows * rows).row_sum())
+    return moved + transport["centre"]
 
 
 def _unit_rows(rows: Tensor) -> Tensor:

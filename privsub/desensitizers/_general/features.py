@@ -59,7 +59,9 @@ def fit_transport(sample: Sample, strength: float, seed: int) -> Transport:
     if unit:
         # No centre is added back: the size of any constant part of a row that is scaled back to
         # length 1 would tell how much was removed from it.
-        centre, gain = np.zeros_like(centre), np.ones_like(gain)
+        centre = np.zeros_like(centre)
+        # An empty column would fill with rounding errors, in which the guessed class shows.
+        gain = (np.abs(sample.X).max(axis=0) > 1e-6).astype(float)
     rows = (sample.X - centre) * gain
     removed = np.zeros((rows.shape[1], 0))
     shears = []
