@@ -113,7 +113,8 @@ def noise(options):
         for seed in range(40):
             rng = np.random.default_rng(seed)
             X = rng.normal(size=(n_rows, 12)) * rng.uniform(0.5, 3, 12)
-            scores.append(100 * leakage(NoDesensitizer().fit(X), X, rng.integers(n_classes, size=n_rows)))
+            private = rng.integers(n_classes, size=n_rows)
+            scores.append(100 * leakage(NoDesensitizer().fit(X), X, private))
         mean = f"{np.mean(scores):.1f} ± {np.std(scores, ddof=1) / np.sqrt(len(scores)):.1f}"
         rows.append([n_classes, n_rows, f"{100 / n_classes:.1f}", mean])
     _tasks.print_table(["classes", "rows", "chance", "mean of 40 scores"], rows)

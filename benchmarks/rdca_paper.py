@@ -1,11 +1,12 @@
 """Tables 1 to 4 of the RDCA paper, under its protocol and under the strict one.
 
-python -m benchmarks.rdca_paper [--source FOLDER] [--repeats 5]
+python -m benchmarks.rdca_paper [--source FOLDER] [--repeats 5] [--strict]
 """
 
 import warnings
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.metrics import recall_score
 from sklearn.metrics.pairwise import rbf_kernel
@@ -15,7 +16,6 @@ from sklearn.svm import SVC
 
 from benchmarks import _strict, _tasks
 from privsub import RDCA, RDCADesensitizer, datasets
-from privsub._input.sampling import rank_within
 
 RIDGES = (0.1, 10, 1000)
 
@@ -92,14 +92,12 @@ def strict_protocol(X, y, private, seed):
 
 
 def run(task, X, y, private, repeats):
-    """Recall by class under the paper's protocol, its accuracies, and the strict figures."""
+    """Recall by class under the paper's protocol, and its accuracies."""
     recalls, accuracies = {}, {}
     for seed in range(repeats):
         if task == "har":  # 7 test rows for each person and activity
-            cells = np.unique(
-                [f"{a} {b}" for a, b in zip(y, private, strict=True)], return_inverse=True
-            )[1]
-            held = rank_within(cells, np.random.default_rng(seed)) < 7
+            shuffled = pd.DataFrame({"y": y, "private": private}).sample(frac=1, random_state=seed)
+            held = shuffled.groupby(["y", "private"]).cumcount().sort_index().to_numpy() < 7
             train, test = np.flatnonzero(~held), np.flatnonzero(held)
         else:
             train, test = _strict.split(y, private, seed, shares=(4, 1))
@@ -107,9 +105,7 @@ def run(task, X, y, private, repeats):
             truth = (y if name.startswith("utility") else private)[test]
             recalls.setdefault(name, []).append(100 * recall_score(truth, guess, average=None))
             accuracies.setdefault(name, []).append(100 * np.mean(truth == guess))
-    strict = np.mean([strict_protocol(X, y, private, s) for s in range(min(repeats, 3))], axis=0)
-    means = ({name: np.mean(v, axis=0) for name, v in d.items()} for d in (recalls, accuracies))
-    return *means, strict
+    return [{name: np.mean(v, axis=0) for name, v in d.items()} for d in (recalls, accuracies)]
 
 
 def change(before, after):
@@ -120,25 +116,14 @@ def tables_1_and_2(source, repeats):
     rows = []
     for task, (utility, hidden) in PAPER.items():
         X, y, private = _tasks.load(task, source)
-        _, ours, strict = run(task, X, y, private, 1 if task == "har" else 2 * repeats)
+        _, ours = run(task, X, y, private, 1 if task == "har" else 2 * repeats)
         name, other = _tasks.TASKS[task].split(" / ")
         chance = [f"{100 / len(np.unique(label)):.2f}" for label in (y, private)]
         kept = change(ours["utility before"], ours["utility after"])
         lost = change(ours["private before"], ours["linear"])
-        rows.append(
-            [f"{name} (utility)", chance[0], change(*utility), kept, "", f"{strict[0]:.1f}"]
-        )
-        rows.append(
-            [
-                f"{other} (private)",
-                chance[1],
-                change(*hidden),
-                lost,
-                f"{ours['rbf']:.2f}",
-                f"{strict[1]:.1f}",
-            ]
-        )
-    header = ["label", "chance", "paper", "ours, its protocol", "RBF attacker", "ours, strict"]
+        rows.append([f"{name} (utility)", chance[0], change(*utility), kept, ""])
+        rows.append([f"{other} (private)", chance[1], change(*hidden), lost, f"{ours['rbf']:.2f}"])
+    header = ["label", "chance", "paper", "ours, its protocol", "RBF attacker"]
     _tasks.print_table(header, rows)
 
 
@@ -148,7 +133,7 @@ def tables_3_and_4(source, repeats):
     for half in (0, 1):
         useful = digit // 5 == half
         y, private = np.where(useful, digit, 10), np.where(useful, 10, digit)
-        ours, _, strict = run("semeion", X, y, private, repeats)
+        ours, _ = run("semeion", X, y, private, repeats)
         rows = []
         for role, own, after, column in (
             ("utility", half, "utility after", 1),
@@ -162,17 +147,32 @@ def tables_3_and_4(source, repeats):
                 rows.append([f"{name} ({role})", paper, change(*pair), rbf])
         drops += list((ours["utility before"] - ours["utility after"])[:5])
         _tasks.print_table(["digit", "paper", "ours, its protocol", "RBF attacker"], rows)
-        print(f"Strict protocol: utility {strict[0]:.1f}, leakage {strict[1]:.1f}\n")
     print(f"Mean drop over the ten utility digits: {np.mean(drops):.2f} points")
+
+
+def strict_table(source):
+    tasks = {_tasks.TASKS[task]: _tasks.load(task, source) for task in PAPER}
+    X, digit = (bunch := datasets.fetch_semeion(source)).data, bunch.digits
+    for name, useful in (("0-4 / 5-9", digit < 5), ("5-9 / 0-4", digit >= 5)):
+        tasks[f"Semeion: {name}"] = X, np.where(useful, digit, 10), np.where(useful, 10, digit)
+    rows = []
+    for name, (X, y, private) in tasks.items():
+        found = [strict_protocol(X, y, private, seed) for seed in range(1 if len(X) > 2000 else 3)]
+        figures = (100 / len(np.unique(private)), *np.mean(found, axis=0))
+        rows.append([name, *map("{:.1f}".format, figures)])
+    _tasks.print_table(["utility / private", "chance of the latter", "utility", "leakage"], rows)
 
 
 def main():
     parser = _tasks.parser(__doc__)
     parser.add_argument("--repeats", type=int, default=5, help="random splits of Semeion")
+    parser.add_argument("--strict", action="store_true", help="the strict protocol alone")
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", "With fewer rows than columns")
-    tables_1_and_2(options.source, options.repeats)
-    tables_3_and_4(options.source, options.repeats)
+    warnings.simplefilter("ignore", UserWarning)
+    strict_table(options.source)
+    if not options.strict:
+        tables_1_and_2(options.source, options.repeats)
+        tables_3_and_4(options.source, options.repeats)
 
 
 if __name__ == "__main__":

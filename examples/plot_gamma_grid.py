@@ -3,8 +3,8 @@ A search over DisPNet's gamma
 =============================
 
 ``gamma`` is how hard DisPNet works to make people look alike. At 0 it is an ordinary network, and
-its features show who is moving. The rule here is to ask for a privacy of at least 0.8, where 1 means
-that the attacker can only guess, and then to take the best accuracy on the activity.
+its features show who is moving. The rule here is to ask for a privacy of at least 0.8, where 1
+means that the attacker can only guess, and then to take the best accuracy on the activity.
 
 UCI HAR (60 MB) is downloaded on first use. If you have its archive, set PRIVSUB_TEST_DATA to the
 folder that holds it.

@@ -1,7 +1,8 @@
 """The one attack protocol. The scorer, ``audit`` and the benchmarks all run their attacks here."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -228,9 +229,16 @@ class Engine:
         return min(len(fold.train), max(most, target.label.n_classes))
 
 
-def plain_settings() -> AbstractContextManager[None]:
+@contextmanager
+def plain_settings() -> Iterator[None]:
     """Views are finite, and the user's global settings are no business of an attack's."""
-    return config_context(assume_finite=True, transform_output="default", array_api_dispatch=False)
+    with (
+        config_context(assume_finite=True, transform_output="default", array_api_dispatch=False),
+        warnings.catch_warnings(),
+    ):
+        # scikit-learn takes many people with few rows each for a quantity.
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        yield
 
 
 def _train_and_test(
