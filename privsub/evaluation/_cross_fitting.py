@@ -17,7 +17,6 @@ from privsub.evaluation._engine import (
     contenders,
     lead,
     plain_settings,
-    shortlist,
     steady,
     worst,
 )
@@ -26,8 +25,8 @@ from privsub.evaluation._views import Trial, Views
 
 # Luck does not explain a score so many standard errors above chance.
 _SURE = 3.0
-# A few trees reach about this share of what the tree attack would.
-_SCOUT_SHARE = 0.7
+# The tree attack runs if a few trees get this share of the kernel attack's way from chance.
+_SCOUT_SHARE = 0.9
 
 
 def cross_fit(
@@ -95,13 +94,13 @@ def _first_fold(
     results = engine.run_kernels(trials, views, target, fold)
     rest = [trial for trial in trials if not trial.attacker.is_closed_form]
     # With so few test rows, trees are cheap and a scout's score says little.
-    if not results or len(fold.test) < 200:
+    if not results or len(fold.test) < 50:
         return results + engine.run(rest, views, target, fold)
     trees = [trial for trial in rest if trial.attacker.ignores_scale]
     bar = _SCOUT_SHARE * worst(results).leakage.excess
     scouts = engine.scout(trees, views, target, fold)
     near = [one for one in scouts if one.leakage.excess > bar and lead(one.leakage) > PROMISING]
-    chosen = [trial for trial in rest if trial not in trees] + shortlist(near)
+    chosen = [trial for trial in rest if trial not in trees] + ([worst(near).trial] if near else [])
     return results + engine.run(chosen, views, target, fold)
 
 

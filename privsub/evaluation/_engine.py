@@ -271,6 +271,11 @@ def contenders(results: Sequence[Result]) -> list[Trial]:
     best = worst(results).leakage
     kept = steady(results)
     listed = shortlist(results)
+
+    def slack(result: Result) -> float:
+        """Trees cost ten times what a kernel does, so they must be ahead."""
+        return 0 if result.trial.attacker.ignores_scale else best.error
+
     return [
         one.trial
         for one in results
@@ -278,7 +283,7 @@ def contenders(results: Sequence[Result]) -> list[Trial]:
         and (
             one in kept
             or best is _NOTHING_YET
-            or (lead(one.leakage) > PROMISING and one.leakage.value >= best.value - best.error)
+            or (lead(one.leakage) > PROMISING and one.leakage.value >= best.value - slack(one))
         )
     ]
 
