@@ -184,7 +184,7 @@ def split_columns(data: Data | None, argument: str = "X") -> list[pd.Series]:
         return [data.iloc[:, position] for position in range(data.shape[1])]
     kind = kind_of(data)
     if kind == "pandas":
-        return [pd.Series(data)]
+        return [data if isinstance(data, pd.Series) else pd.Series(data)]
     if kind == "frame":
         wrapped = _frame(data)
         columns = wrapped.iter_columns() if isinstance(wrapped, nw.DataFrame) else [wrapped]

@@ -12,8 +12,10 @@ from sklearn.utils.validation import validate_data
 
 from privsub._input import containers
 from privsub._input.blocks import RowBlocks
+from privsub._input.copies import check_no_copy
 from privsub._input.label import Label
-from privsub._input.types import Array, Block, Data
+from privsub._input.labels import read_private
+from privsub._input.types import Array, Block, Column, Data, LabelKinds
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
@@ -50,6 +52,14 @@ class FeatureTable:
         """Something with the length, index and column names of X, to check labels against."""
         return self.rows.data
 
+    def read_private(
+        self, label: Column, kinds: LabelKinds, sample_weight: Column, *, chunk: bool = False
+    ) -> list[Label]:
+        """Read the private label, and check it against this table."""
+        return read_private(
+            label, self.keys(), sensitive_type=kinds, sample_weight=sample_weight, chunk=chunk
+        )
+
     def summarise(
         self, function: Summariser[_T], labels: Sequence[Label], merge: Callable[[_T, _T], _T]
     ) -> _T:
@@ -62,7 +72,7 @@ class FeatureTable:
 
 
 class DaskTable(FeatureTable):
-    """A Dask array or frame. Only labels and summaries ever reach the calling process."""
+    """A Dask array or frame. Only labels, summaries and one part ever reach the calling process."""
 
     def __init__(self, data: Data) -> None:
         X = containers.native(data)
@@ -85,6 +95,18 @@ class DaskTable(FeatureTable):
         if self._is_frame:
             return pd.DataFrame(blank, self._index, self._X.columns, copy=False)
         return blank
+
+    def read_private(
+        self, label: Column, kinds: LabelKinds, sample_weight: Column, *, chunk: bool = False
+    ) -> list[Label]:
+        labels = super().read_private(label, kinds, sample_weight, chunk=chunk)
+        # The keys hold no values, so a copy of the label is looked for in the largest part.
+        largest = int(np.argmax(self._lengths))
+        rows = slice(sum(self._lengths[:largest]), sum(self._lengths[: largest + 1]))
+        part = self._parts()[largest].compute()
+        for one in labels:
+            check_no_copy(one.take(rows), part, chunk=True)
+        return labels
 
     def summarise(
         self, function: Summariser[_T], labels: Sequence[Label], merge: Callable[[_T, _T], _T]

@@ -61,7 +61,7 @@ def _explained(table: FeatureTable, spread: Spread, label: Label) -> Array:
         sizes = np.array([label.row_weights @ centred**2])
     else:
         sizes = np.bincount(label.values[label.known], label.row_weights[label.known])
-    sums = table.summarise(partial(_sums, mean=spread.mean), [label], np.add)
+    sums = table.summarise(partial(_sums, mean=spread.mean), [label], lambda a, b: a + b)
     return (sums**2 / sizes[:, None]).sum(axis=0) / np.where(spread.squares > 0, spread.squares, 1)
 
 

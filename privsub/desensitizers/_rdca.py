@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from privsub._input.label import PRIVATE, Label
 from privsub._input.label_checks import check_few_enough, check_hideable
-from privsub._input.labels import read_labels, read_private, read_weights, require_y
+from privsub._input.labels import read_labels, read_weights, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Column, Data, LabelKinds
@@ -234,12 +234,7 @@ class RDCADesensitizer(BaseDesensitizer):
         with fresh_fit(self):
             self._check_parameters()
             table = open_table(self, X, reset=True)
-            labels = read_private(
-                sensitive_features,
-                table.keys(),
-                sensitive_type=self.sensitive_type,
-                sample_weight=sample_weight,
-            )
+            labels = table.read_private(sensitive_features, self.sensitive_type, sample_weight)
             moments = _moments_of(table, labels, self.n_components)
             self._solve(moments, table, labels[0].weights)
             self.n_samples_seen_ = moments.n_rows
@@ -265,12 +260,8 @@ class RDCADesensitizer(BaseDesensitizer):
                     "a transform_only() copy, or was fitted on wide sparse rows. Call fit instead."
                 )
             table = open_table(self, X, reset=first)
-            labels = read_private(
-                sensitive_features,
-                table.keys(),
-                sensitive_type=self.sensitive_type,
-                sample_weight=sample_weight,
-                chunk=True,
+            labels = table.read_private(
+                sensitive_features, self.sensitive_type, sample_weight, chunk=True
             )
             moments = table.summarise(partial(gather_counting, form="scatter"), labels, merge)
             if not first:

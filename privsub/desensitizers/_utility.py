@@ -14,7 +14,7 @@ from privsub._input.blocks import MappedBlocks, RowBlocks
 from privsub._input.containers import like, to_host
 from privsub._input.label import Label
 from privsub._input.label_checks import MOST_CLASSES
-from privsub._input.labels import read_private, read_utility, require_y
+from privsub._input.labels import read_utility, require_y
 from privsub._input.parameters import check_choice, check_count, check_number
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Block, Column, Data, LabelKinds, Seed
@@ -160,12 +160,7 @@ class UtilityDesensitizer(BaseDesensitizer):
             table = open_table(self, X, reset=True)
             require_y(self, y)
             utility = read_utility(y, table.keys(), self.utility_type)
-            private = read_private(
-                sensitive_features,
-                table.keys(),
-                sensitive_type=self.sensitive_type,
-                sample_weight=sample_weight,
-            )
+            private = table.read_private(sensitive_features, self.sensitive_type, sample_weight)
             utility = [label.weighted(private[0].weights) for label in utility]
             given = utility if self.conditional else []
             hidden = [conditioned(given, label, bands=self.kernel == "rbf") for label in private]

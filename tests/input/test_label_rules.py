@@ -123,6 +123,12 @@ def test_a_copy_of_the_label_in_the_features_is_refused(case):
     assert_allclose(NoDesensitizer().fit_transform(table, sensitive_features=label), table)
 
 
+def test_a_copy_is_found_in_a_dask_array():
+    da = pytest.importorskip("dask.array")
+    with pytest.raises(ValueError, match="still in X"):
+        RDCADesensitizer().fit(da.from_array(np.c_[X, RACE], (200, 20)), sensitive_features=RACE)
+
+
 def test_columns_that_only_predict_the_label_are_taken():
     is_f = SEX == "f"
     for label, column in [
