@@ -27,6 +27,8 @@ from privsub.evaluation._views import Trial, Views
 _SURE = 3.0
 # The tree attack runs if a few trees get this share of the kernel attack's way from chance.
 _SCOUT_SHARE = 0.9
+# Boosting grows a tree for each class, so with more than this it takes more promise.
+_FEW_CLASSES = 6
 
 
 def cross_fit(
@@ -47,7 +49,7 @@ def cross_fit(
     for fold, views in zip(folds[1:], views_of_folds[1:], strict=True):
         # The kernel attack tunes afresh, since an earlier fold's tuning saw these test rows.
         tunings = {x.trial: x.tuning for x in results if not x.trial.attacker.is_closed_form}
-        by_fold.append(engine.run(contenders(results), views, target, fold, tunings))
+        by_fold.append(engine.run(_finalists(results), views, target, fold, tunings))
         truth = target.take(np.concatenate([one.test for one in folds[: len(by_fold)]]))
         earlier = {result.trial: result.output for result in results}
         outputs = (np.concatenate([earlier[one.trial], one.output]) for one in by_fold[-1])
@@ -97,11 +99,23 @@ def _first_fold(
     if not results or len(fold.test) < 50:
         return results + engine.run(rest, views, target, fold)
     trees = [trial for trial in rest if trial.attacker.ignores_scale]
-    bar = _SCOUT_SHARE * worst(results).leakage.excess
+    share = _SCOUT_SHARE if target.label.n_classes <= _FEW_CLASSES else 1 / _SCOUT_SHARE
+    bar = share * worst(results).leakage.excess
     scouts = engine.scout(trees, views, target, fold)
     near = [one for one in scouts if one.leakage.excess > bar and lead(one.leakage) > PROMISING]
     chosen = [trial for trial in rest if trial not in trees] + ([worst(near).trial] if near else [])
     return results + engine.run(chosen, views, target, fold)
+
+
+def _finalists(results: Sequence[Result]) -> list[Trial]:
+    """Once a leak is sure, dropping the laggards cannot make one out of noise."""
+    trials = contenders(results)
+    if lead(worst(results).leakage) < _SURE or not any(t.attacker.is_closed_form for t in trials):
+        return trials
+    ranked = sorted(results, key=lambda result: -result.leakage.excess)
+    kernels = [one.trial for one in ranked if one.trial.attacker.is_closed_form]
+    laggards = [trial for trial in kernels if trial in trials][2:]
+    return [trial for trial in trials if trial not in laggards]
 
 
 def _left_out(

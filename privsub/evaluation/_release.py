@@ -24,10 +24,16 @@ class Release:
     probes: Index
 
     @classmethod
-    def of(cls, data: Data, X: Data | None = None) -> "Release":
-        """Features that were made elsewhere, from ``X`` if that is given."""
-        data = containers.in_memory(data)
-        raw = None if X is None else cls.of(X)
+    def of(cls, data: Data, X: Data | None = None, *, attack_raw: bool = True) -> "Release":
+        """Features that were made elsewhere, from ``X`` if that is given.
+
+        Without ``attack_raw``, ``X`` is only mapped back onto, and its numbers are enough.
+        """
+        data, raw = containers.in_memory(data), None
+        if X is not None and attack_raw:
+            raw = cls.of(X)
+        elif X is not None:
+            raw = cls(X, read_features(X, with_details=False), None, None, np.arange(0))
         return cls(data, read_features(data), read_index(data), raw, np.arange(0))
 
 
@@ -36,7 +42,9 @@ def release_rows(
     X: Data,
     n_known: int | None,
     rng: np.random.Generator,
-    private: Column | None = None,
+    private: Column = None,
+    *,
+    attack_raw: bool = True,
 ) -> Release:
     """Run the steps on ``X``, and on made-up rows if ``n_known`` real ones are too few.
 
@@ -48,12 +56,12 @@ def release_rows(
     width = _table_width(X)
     n_probes = 0 if n_known is None else int(np.clip(3 * width - n_known, 0, _MOST_PROBES))
     if not n_probes or steps.needs_label:
-        return Release.of(steps.transform(X, private), X)
+        return Release.of(steps.transform(X, private), X, attack_raw=attack_raw)
     real = np.broadcast_to(np.arange(n_rows)[:, None], (n_rows, width))
     extended = containers.take_cells(
         X, np.vstack([real, rng.integers(n_rows, size=(n_probes, width))])
     )
-    release = Release.of(steps.transform(extended), extended)
+    release = Release.of(steps.transform(extended), extended, attack_raw=attack_raw)
     # The made-up rows have cost a frame its index, which may be what leaks.
     index = None if containers.row_index(X) is None else read_index(steps.transform(X))
     probes = np.arange(n_rows, n_rows + n_probes)

@@ -95,7 +95,7 @@ class CrossFitter:
         # Only rows that an attacker will meet are transformed.
         rows = rows_of(folds)
         X, private = take_rows(self.X, rows), take_rows(self.private, rows)
-        release = release_rows(self.steps, X, len(folds[0].train), rng, private)
+        release = release_rows(self.steps, X, len(folds[0].train), rng, private, attack_raw=False)
         target, folds = target.take(rows), [fold.among(rows) for fold in folds]
         views = [make_views(release, fold.train[:DEFAULT_MAX_ROWS]) for fold in folds]
         engine = Engine(self.seed, self.max_rows or DEFAULT_MAX_ROWS)
