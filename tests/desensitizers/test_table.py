@@ -109,6 +109,25 @@ def test_leaks_in_how_values_were_recorded():
         assert leakage(look(released).to_frame(), private) < 0.54
 
 
+@pytest.mark.parametrize("rows", [slice(6000), slice(6000, None)], ids=["fitted", "new"])
+def test_a_number_whose_very_value_names_the_class(rows):
+    rng = np.random.default_rng(6)
+    private = rng.integers(2, size=12_000)
+    X = pd.DataFrame(
+        {"weight": rng.normal(size=(2, 2000))[private, rng.integers(2000, size=12_000)]}
+    )
+    model = TableDesensitizer(random_state=0).fit(X[:6000], sensitive_features=private[:6000])
+    X, private = X[rows], private[rows]
+
+    def looked_up(table):
+        weight = table["weight"].to_numpy()
+        seen = pd.Series(private[:4000]).groupby(weight[:4000]).mean()
+        return roc_auc_score(private[4000:], seen.reindex(weight[4000:], fill_value=0.5))
+
+    assert looked_up(X) > 0.9
+    assert looked_up(model.transform(X, sensitive_features=private)) < 0.54
+
+
 def test_a_quantity_and_a_class_at_once():
     X, _, sex = staff()
     rng = np.random.default_rng(5)

@@ -94,6 +94,13 @@ def test_gaps_and_weekdays_go_under_their_columns():
     assert list(proxies(X, private)) == ["visit", "income"]
 
 
+def test_a_number_whose_very_value_names_the_class():
+    X, private, rng = noise(2)
+    X["weight"] = rng.normal(size=(2, 200))[private, rng.integers(200, size=N)]
+    (found,) = proxies(X, private).values()
+    assert (found["column"], found["alone"] > 0.9) == ("weight", True)
+
+
 def test_a_quantity():
     X, _, rng = noise(4)
     age = rng.normal(40, 10, N)

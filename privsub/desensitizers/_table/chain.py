@@ -51,11 +51,12 @@ def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
 
 
 class Score(TypedDict):
-    """The utility label's model. Its chances, times ``direction``, give one number a row."""
+    """The utility label's model. Its chances times ``direction`` are cut into grades at ``edges``."""
 
     inputs: list[int]
     network: Network
     direction: Array
+    edges: Array
 
 
 class Chain(TypedDict):
@@ -116,13 +117,15 @@ def shown(
 
 
 def scored(score: Score, steps: Sequence[Step], found: Sequence[Index]) -> Cells:
-    """Each row's score. It is rounded, since the last digits depend on the size of a batch."""
+    """Each row's grade."""
     n_rows = len(found[score["inputs"][0]])
     parts = [
         softmax(logits(score["network"], shown(steps, score["inputs"], found, rows)), axis=1)
         for rows in np.array_split(np.arange(n_rows), n_rows // 8192 + 1)
     ]
-    return Cells.of_numbers(np.round(np.vstack(parts) @ score["direction"], 7))
+    return Cells.of_numbers(
+        1.0 * np.searchsorted(score["edges"], np.vstack(parts) @ score["direction"])
+    )
 
 
 def strata_of(label: Step) -> Index:
@@ -145,11 +148,14 @@ def bin_chances(
     return softmax(scores, axis=1)
 
 
-def level_chances(
-    steps: Sequence[Step], step: Step, found: Sequence[Index], rows: Index, members: Index
-) -> Array:
-    """The chance of each of the ``members`` of one bin, in rows that are in that bin."""
-    chances = np.tile(step["levels"]["counts"][members], (len(rows), 1))
-    for at, ratios in step["ratios"].items():
-        chances *= ratios[members].T[strata_of(steps[at])[found[at][rows]]]
-    return chances / chances.sum(axis=1, keepdims=True)
+def level_chances(step: Step, strata: Index, members: Index, *, staying: bool = False) -> Array:
+    """The chances of one bin's ``members``, or of those that may be ``staying``, by ``strata``.
+
+    That has a line for each label in the step's ratios, and a column for each kind of row.
+    """
+    chances = np.tile(step["levels"]["counts"][members], (strata.shape[1], 1))
+    for ratios, own in zip(step["ratios"].values(), strata, strict=True):
+        chances *= ratios[members].T[own]
+    if staying:
+        chances[:, np.isin(members, step["unsure"])] = 0
+    return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)

@@ -9,6 +9,8 @@ from privsub._input.types import Array, Index
 # Rows expected in a cell, past which an empty one means that the pair cannot occur.
 _SURELY_MET = 6
 _MUCH_ALIKE = 0.02
+# The ratio of a level that a stratum never has.
+ABSENT = 1e-9
 # The share of a label's variance that a level may tell of new rows, beyond what its counts show.
 _MOST_UNEXPLAINED = 0.04
 
@@ -64,28 +66,43 @@ def impossible(one: Index, other: Index, shape: tuple[int, int]) -> Array:
     return (table == 0) & (expected(table) >= _SURELY_MET)
 
 
-def level_ratios(
-    found: Index, bins: Index, strata: Index, n_strata: int, n_ordered: int
-) -> tuple[Array, Array]:
-    """How much commoner each level is in each stratum than its bin is, and where that is unsure.
+class LevelCounts:
+    """The strata of the rows of each level, beside those of all the rows of its bin.
 
-    Following counts that differ only by chance would move cells for nothing, so they are trusted
-    as far as the levels differ by more. Where they differ much, they are followed exactly, which
-    is right for the fitted rows. Few rows then say too little about new ones, and are unsure.
+    ``alike`` is the correlation between the strata of two rows of one level, and is 0 unless it
+    is beyond chance.
     """
-    table = crosstab(found, strata, (len(bins), n_strata))
-    of_bins = crosstab(bins[found], strata, (bins.max() + 1, n_strata))
-    sizes = table.sum(axis=1)
-    usual = sizes[:, None] * (of_bins / np.maximum(of_bins.sum(axis=1, keepdims=True), 1))[bins]
-    squares = np.sum((table - usual) ** 2 / np.maximum(usual, 1e-12), axis=1)
-    free = np.maximum(np.count_nonzero(of_bins, axis=1) - 1, 0)[bins] * (sizes > 0)
-    rest = 1 - sizes / np.maximum(of_bins.sum(axis=1), 1)[bins]
-    alike = 0.0  # the correlation between the strata of two rows of one level
-    if standard_score(squares.sum(), free @ rest) > 2.5:
-        alike = min((squares.sum() - free @ rest) / max((free * rest) @ (sizes - 1), 1), 0.9)
-    trust = sizes * alike / (1 + (sizes - 1) * alike)
-    unsure = (alike * (1 - trust) > _MOST_UNEXPLAINED) & (rest > 0)
-    trust[(alike > _MUCH_ALIKE) | (standard_score(squares / np.maximum(rest, 0.1), free) > 3.5)] = 1
-    trust[n_ordered:][((table == 0) & (usual >= 2)).any(axis=1)[n_ordered:]] = 1
-    ratios = 1 + trust[:, None] * (table - usual) / np.maximum(usual, 1e-12)
-    return np.maximum(ratios, 1e-9), np.flatnonzero(unsure)
+
+    def __init__(self, found: Index, bins: Index, strata: Index, n_strata: int) -> None:
+        self.table = crosstab(found, strata, (len(bins), n_strata))
+        of_bins = crosstab(bins[found], strata, (bins.max() + 1, n_strata))
+        self.sizes, totals = self.table.sum(axis=1), np.maximum(of_bins.sum(axis=1), 1)
+        self.usual = self.sizes[:, None] * (of_bins / totals[:, None])[bins]
+        squares = np.sum((self.table - self.usual) ** 2 / np.maximum(self.usual, 1e-12), axis=1)
+        free = np.maximum(np.count_nonzero(of_bins, axis=1) - 1, 0)[bins] * (self.sizes > 1)
+        self.rest = 1 - self.sizes / totals[bins]
+        self.scores = standard_score(squares / np.maximum(self.rest, 0.1), free) * (free > 0)
+        chi_square, degrees = squares @ (free > 0), free * self.rest
+        self.alike = 0.0
+        if standard_score(chi_square, degrees.sum()) > 2.5:
+            self.alike = min((chi_square - degrees.sum()) / max(degrees @ (self.sizes - 1), 1), 0.9)
+
+    def ratios(self, n_ordered: int) -> Array:
+        """How much commoner each level is in each stratum than its bin is.
+
+        Following counts that differ only by chance would move cells for nothing, so they are
+        trusted as far as the levels differ by more. Where that is much they are followed exactly,
+        as is a level that stands out and a category that a stratum lacks.
+        """
+        trust = np.where((self.alike > _MUCH_ALIKE) | (self.scores > 3.5), 1, self._trust())
+        trust[n_ordered:][((self.table == 0) & (self.usual >= 2)).any(axis=1)[n_ordered:]] = 1
+        change = (self.table - self.usual) / np.maximum(self.usual, 1e-12)
+        return np.maximum(1 + trust[:, None] * change, ABSENT)
+
+    def unsure(self) -> Index:
+        """The levels of mixed strata whose counts suit the fitted rows, but not new ones."""
+        is_mixed = (np.count_nonzero(self.table, axis=1) > 1) & (self.rest > 0)
+        return np.flatnonzero(is_mixed & (self.alike * (1 - self._trust()) > _MOST_UNEXPLAINED))
+
+    def _trust(self) -> Array:
+        return self.sizes * self.alike / (1 + (self.sizes - 1) * self.alike)

@@ -35,6 +35,8 @@ _MOST_SCREENING_ROWS = 20_000
 _MOST_INPUTS = 16
 _MOST_SCORE_INPUTS = 32
 _MOST_STRATA = 12
+# More grades keep the utility label better, and change more cells.
+_N_GRADES = 4
 # Standard scores. Leaving out a label leaks, and taking in an idle input only moves a few cells.
 _SURE = 3.0
 _LIKELY = 2.0
@@ -99,11 +101,11 @@ def add_score(
         return
     features = shown(steps, inputs, found, rows, np.float32)
     network = fit_network(features, levels, bin_of(levels, own[rows]), rng)
-    score = Score(
-        inputs=inputs,
-        network=network,
-        direction=_direction(levels, softmax(logits(network, features), axis=1)),
-    )
+    chances = softmax(logits(network, features), axis=1)
+    direction = _direction(levels, chances)
+    # An edge lies clear of every score, whose last digits depend on the size of a batch.
+    edges = np.quantile(chances @ direction, np.arange(1, _N_GRADES) / _N_GRADES) + 1e-5
+    score = Score(inputs=inputs, network=network, direction=direction, edges=edges)
     values = scored(score, steps, found)
     score["inputs"] = [at + (at >= position) for at in inputs]
     chain["score"] = score
@@ -114,7 +116,8 @@ def _direction(levels: Levels, chances: Array) -> Array:
     """A quantity's expected rank, or the contrast of classes that varies most between rows."""
     if len(levels["low"]):
         return np.linspace(0, 1, chances.shape[1])
-    return np.linalg.eigh(np.cov(chances.T))[1][:, -1]
+    direction = np.linalg.eigh(np.atleast_2d(np.cov(chances.T)))[1][:, -1]
+    return direction * np.sign(direction[np.abs(direction).argmax()])
 
 
 def fit_steps(
@@ -175,12 +178,13 @@ class _Learner:
         step, levels = self.steps[at], self.steps[at]["levels"]
         for label, strata in self.strata.items():
             n_strata = strata_of(self.steps[label]).max() + 1
-            ratios, unsure = dependence.level_ratios(
-                self.found[at][rows], levels["bins"], strata[rows], n_strata, len(levels["low"])
+            counts = dependence.LevelCounts(
+                self.found[at][rows], levels["bins"], strata[rows], n_strata
             )
+            ratios = counts.ratios(len(levels["low"]))
             if (ratios != 1).any():
                 step["ratios"][label] = ratios.astype(np.float32)
-                step["unsure"] = np.union1d(step["unsure"], unsure)
+                step["unsure"] = np.union1d(step["unsure"], counts.unsure())
 
     def _related_columns(self, at: int) -> list[int]:
         others = [other for other in range(at) if other not in self.labels]

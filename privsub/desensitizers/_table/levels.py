@@ -33,16 +33,23 @@ class Levels(TypedDict):
     pool_ends: Array
 
 
-def find_levels(cells: Cells, groups: Index | None = None, *, is_label: bool = False) -> Levels:
-    """Levels for these cells. No level and no bin reaches across two ``groups``."""
+def find_levels(
+    cells: Cells, groups: Index | None = None, *, is_label: bool = False, by_value: bool = False
+) -> Levels:
+    """Levels for these cells. No level and no bin reaches across two ``groups``.
+
+    A label has a bin for each class, and ``by_value`` gives a level to each number however many.
+    """
     groups = np.zeros(len(cells.marks), dtype=np.intp) if groups is None else groups
     is_number, is_mark = cells.marks == NUMBER, cells.marks >= 0
     distinct, first, counts = np.unique(
         cells.numbers[is_number], return_index=True, return_counts=True
     )
     homes = groups[is_number][first]
-    is_pooled = np.sum(counts == 1) <= max(counts.sum() / 2, 10)
-    starts = _interval_starts(distinct, counts, homes, is_pooled)
+    is_pooled = by_value or np.sum(counts == 1) <= max(counts.sum() / 2, 10)
+    starts = np.arange(len(distinct))
+    if not by_value and not (is_pooled and len(distinct) <= _MOST_SINGLE_VALUES):
+        starts = _interval_starts(distinct, counts, homes)
     ends = np.append(starts[1:], len(distinct))[: len(starts)] - 1
     sizes = np.diff(np.append(0, np.cumsum(counts)[ends]))
     marks, first, n_marked = np.unique(cells.marks[is_mark], return_index=True, return_counts=True)
@@ -64,9 +71,7 @@ def find_levels(cells: Cells, groups: Index | None = None, *, is_label: bool = F
     )
 
 
-def _interval_starts(distinct: Array, counts: Array, homes: Index, is_pooled: bool) -> Index:
-    if is_pooled and len(distinct) <= _MOST_SINGLE_VALUES:
-        return np.arange(len(distinct))
+def _interval_starts(distinct: Array, counts: Array, homes: Index) -> Index:
     n_rows = counts.sum()
     # Intervals are narrower in the tails, where an even draw is furthest from the truth.
     shares = (1 - np.cos(np.linspace(0, np.pi, min(_N_INTERVALS, n_rows // 4))[1:-1])) / 2

@@ -9,15 +9,16 @@ from privsub._input.types import Index
 from privsub.desensitizers._table import habits, learning, links
 from privsub.desensitizers._table.cells import NUMBER, UNSEEN, Cells, Format
 from privsub.desensitizers._table.chain import MOST_CLASSES, Chain, Step, new_step, strata_of
-from privsub.desensitizers._table.dependence import association
+from privsub.desensitizers._table.dependence import LevelCounts, association
 from privsub.desensitizers._table.levels import Levels, coarse_codes, drawn, find_levels, level_of
 
 # A category with fewer rows than this, all of one class, is never released.
 _FEWEST_ROWS = 5
-# Columns that tell less of the label than this, in chi-square a row, come before the score. They
-# then need not move to suit it.
-_LITTLE = 0.005
+# In chi-square a row: a habit that tells less is not worth the cells that it would move.
+_LITTLE = 0.01
 _SURE = 3.0
+# The share of a label's variance that looking up a repeated number may tell.
+_MUCH_BY_VALUE = 0.1
 
 
 def fit_chain(
@@ -38,7 +39,8 @@ def fit_chain(
     telling = {j: planner.telling(j) for j in range(len(planner.table)) if j not in kept}
     score_at = None
     for column in planner.parents_first(sorted(telling, key=telling.__getitem__)):
-        if score_at is None and telling[column] > _LITTLE:
+        # Columns that tell nothing come before the score, and so need not move to suit it.
+        if score_at is None and telling[column]:
             score_at = len(steps)
         steps += planner.steps_of(column)
     if utility is not None and score_at is not None:
@@ -125,12 +127,30 @@ class _Planner:
         else:
             held = [links.ranks_of(self.table[child]) for child in self.held_by.get(column, [])]
             groups = np.unique(held, axis=1, return_inverse=True)[1].ravel() if held else None
-            levels = find_levels(cells if held else self._without_rare_marks(cells), groups)
-            yield new_step("value", column, levels)
+            by_value = self._values_tell(cells)
+            cells = cells if held else self._without_rare_marks(cells)
+            yield new_step("value", column, levels := find_levels(cells, groups, by_value=by_value))
+            if by_value:
+                return
         # Setting a habit moves a value a little, which could break a rule that it is bound by.
         is_bound = column in self.held_by or bool(formula and formula["binding"])
         if len(levels["low"]) > 24 and not is_bound:
             yield from self._habit_steps(column, levels)
+
+    def _values_tell(self, cells: Cells) -> bool:
+        """Whether rows that share a number share a class, as with a survey's weights."""
+        rows = np.flatnonzero(cells.marks == NUMBER)
+        counts = np.unique(cells.numbers[rows], return_counts=True)[1]
+        repeated = counts[counts > 1].sum() / len(cells.marks)
+        if repeated < _MUCH_BY_VALUE:
+            return False
+        levels = find_levels(cells, by_value=True)
+        found = level_of(levels, cells)[rows]
+        alike = [
+            LevelCounts(found, levels["bins"], own[rows], own.max() + 1).alike
+            for own in self.strata
+        ]
+        return max(alike) * repeated > _MUCH_BY_VALUE
 
     def _habit_steps(self, column: int, levels: Levels) -> Iterator[Step]:
         """A step for each habit that tells of a label, or that a drawn value would lack."""
@@ -145,7 +165,7 @@ class _Planner:
                 association(real, strata[rows], levels["bins"][found]) for strata in self.strata
             ]
             tests.append(association(np.append(real, made), np.repeat([0, 1], len(rows))))
-            if any(score > _SURE and size > 2 * _LITTLE for score, size in tests):
+            if any(score > _SURE and size > _LITTLE for score, size in tests):
                 whole = habits.habit_cells(habit, self.table[column], own, levels)
                 yield new_step("habit", column, find_levels(whole), habit)
 

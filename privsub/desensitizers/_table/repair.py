@@ -20,7 +20,9 @@ from privsub.desensitizers._table.chain import (
     level_chances,
     levels_of,
     raw_levels,
+    strata_of,
 )
+from privsub.desensitizers._table.dependence import ABSENT
 from privsub.desensitizers._table.levels import NO_LEVEL, bin_of, drawn, level_of
 
 _BLOCK = 8192
@@ -68,8 +70,8 @@ class _Walk:
                 self.new[column].put(rows, links.looked_up(lookup, self.new[parent].take(rows)))
             self.after[at] = level_of(step["levels"], self.new[column])
             return
-        is_fresh = self._move_levels(at, luck)
-        moved = np.flatnonzero(is_fresh | (self.after[at] != self.before[at]))
+        is_drawn = self._move_levels(at, luck)
+        moved = np.flatnonzero(is_drawn | (self.after[at] != self.before[at]))
         if step["role"] == "habit":
             self._set_habit(step, self.after[at], luck[2])
         elif step["role"] in ("value", "residual"):
@@ -81,39 +83,65 @@ class _Walk:
                 self._apply_formula(step, moved, values)
 
     def _move_levels(self, at: int, luck: Array) -> Array:
-        """Set the step's new levels, and say which rows' were drawn afresh."""
+        """Move each row to a bin and then to a level in it, and say which were drawn afresh."""
         step, before = self.steps[at], self.before[at]
         levels = step["levels"]
         is_fresh = (before == NO_LEVEL) | (step["role"] == "label")
-        differs = is_fresh | np.isin(before, step["unsure"])
+        is_lost = is_fresh | self._is_unsure(at)
+        differs = is_lost.copy()
         for other in step["inputs"]:
             differs |= self.before[other] != self.after[other]
             if self.steps[other]["role"] == "label":
                 # With no label there is no telling what of the old value is safe to keep.
                 is_fresh |= self.before[other] == NO_LEVEL
+        is_lost |= is_fresh
         rows = np.flatnonzero(differs)
-        old = bin_of(levels, before[rows])
+        old, lines = bin_of(levels, before[rows]), np.arange(len(rows))
         homes = np.append(levels["homes"], -1)[old]
-        wanted = bin_chances(self.steps, step, self.after, rows, homes)
-        bins = coupling.draw(wanted, luck[0, rows])
-        held = np.flatnonzero(~is_fresh[rows])
-        own = bin_chances(self.steps, step, self.before, rows[held], homes[held])
+        own, wanted = (
+            bin_chances(self.steps, step, one, rows, homes) for one in (self.before, self.after)
+        )
         move = coupling.keep_rank if step["role"] == "score" else coupling.keep_value
-        bins[held] = move(old[held], own, wanted[held], luck[0, rows[held]])
-
+        bins = np.where(
+            is_fresh[rows],
+            coupling.draw(wanted, lines, luck[0, rows]),
+            move(old, own, wanted, lines, luck[0, rows]),
+        )
+        is_lost[rows[bins != old]] = True
+        strata = [
+            strata_of(self.steps[label])[one[label]]
+            for one in (self.before, self.after)
+            for label in step["ratios"]
+        ]
+        kinds, kind_of = np.unique(np.array([0 * before, *strata]), axis=1, return_inverse=True)
         for one in np.unique(bins):
             members, inside = np.flatnonzero(levels["bins"] == one), rows[bins == one]
-            wanted = level_chances(self.steps, step, self.after, inside, members)
-            picks = coupling.draw(wanted, luck[1, inside])
-            is_sure = ~np.isin(before[inside], step["unsure"])
-            held = np.flatnonzero(~is_fresh[inside] & (old[bins == one] == one) & is_sure)
-            own = level_chances(self.steps, step, self.before, inside[held], members)
-            own[:, np.isin(members, step["unsure"])] = 0
-            own /= own.sum(axis=1, keepdims=True)
+            present, lines = np.unique(kind_of.ravel()[inside], return_inverse=True)
+            true, dealt = np.split(kinds[1:, present], 2)
+            own = level_chances(step, true, members, staying=True)
+            wanted = level_chances(step, dealt, members)
+            picks, held = coupling.draw(wanted, lines, luck[1, inside]), ~is_lost[inside]
             places = np.searchsorted(members, before[inside[held]])
-            picks[held] = coupling.keep_value(places, own, wanted[held], luck[1, inside[held]])
+            picks[held] = coupling.keep_value(
+                places, own, wanted, lines[held], luck[1, inside[held]]
+            )
             self.after[at][inside] = members[picks]
-        return is_fresh
+        return is_lost
+
+    def _is_unsure(self, at: int) -> Array:
+        """Where a value tells of the label, but ``fit`` learnt too little of it to let it stay."""
+        step, before = self.steps[at], self.before[at]
+        found = np.isin(before, step["unsure"])
+        for label, ratios in step["ratios"].items():
+            found |= ratios[before, strata_of(self.steps[label])[self.before[label]]] < 2 * ABSENT
+        if (
+            step["ratios"]
+            and step["role"] == "value"
+            and len(pool := step["levels"]["pool"]) == len(step["levels"]["low"])
+        ):
+            cells = self.raw[step["column"]]
+            found |= (cells.marks == NUMBER) & ~np.isin(cells.numbers, pool)
+        return found
 
     def _apply_formula(self, step: Step, moved: Index, values: Cells) -> None:
         column = step["column"]

@@ -13,7 +13,13 @@ from privsub._input.types import Array, Index
 from privsub.evaluation._proxies import screening
 from privsub.evaluation._proxies.columns import users_columns
 from privsub.evaluation._proxies.model import Model, Task
-from privsub.evaluation._proxies.variables import Variable, are_copies, crossed, variables_of
+from privsub.evaluation._proxies.variables import (
+    Variable,
+    are_copies,
+    by_lookup,
+    crossed,
+    variables_of,
+)
 from privsub.evaluation._splits import Fold, strata_of
 
 # How often a clean table may have some column named.
@@ -63,6 +69,10 @@ def find_proxies(
 def _variables(task: Task, values: Array, details: Array) -> list[Variable]:
     """A detail, such as a weekday or a last digit, counts only if it tells more than the value."""
     own, further = (variables_of(part, task.n_train) for part in (values, details))
+    votes = task.targets[task.train] * task.weights[:, None]
+    if task.label.continuous:
+        votes = votes[:, :1] * [1, -1]
+    further += [by_lookup(one.exact, votes) for one in own[:1] if one.exact is not None]
     if not further:
         return own
     scores = screening.telling_alone(task, [*own, *further])

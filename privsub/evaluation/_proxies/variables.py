@@ -14,11 +14,15 @@ _ROWS_A_LEVEL = 15
 
 @dataclass(frozen=True, eq=False)
 class Variable:
-    """One thing that a column says of each row. Categories have no ``size``."""
+    """One thing that a column says of each row. Categories have no ``size``.
+
+    ``exact`` has a code for each distinct value, where there are more of those than levels.
+    """
 
     codes: Index
     n_levels: int
     size: Array | None
+    exact: Index | None = None
 
     def terms(self) -> Array:
         """An indicator for each level."""
@@ -54,13 +58,15 @@ def variables_of(values: Array, n_train: int) -> list[Variable]:
 
 def _of_categories(codes: Index) -> Variable:
     ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
-    codes = np.minimum(ranks, _MOST_CATEGORIES - 1)[codes]
-    return Variable(codes, int(codes.max()) + 1, None)
+    own = np.minimum(ranks, _MOST_CATEGORIES - 1)[codes]
+    return Variable(own, int(own.max()) + 1, None, codes if len(ranks) > _MOST_CATEGORIES else None)
 
 
 def _of_numbers(values: Array, n_train: int) -> Variable:
     distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    exact = None
     if len(distinct) > np.clip(n_train // _ROWS_A_LEVEL, 8, _MOST_CODES):
+        exact = codes if len(distinct) < 0.95 * len(values) else None
         n_bins = 2 ** int(np.clip(np.log2(n_train / 40), 2, 4))
         # The root keeps one common value, such as 0, from using up the bins of all the others.
         weights = np.sqrt(counts)
@@ -68,7 +74,21 @@ def _of_numbers(values: Array, n_train: int) -> Variable:
         codes = np.unique(bins, return_inverse=True)[1][codes]
     size = (values - distinct[0]) / np.ptp(distinct)
     size = np.clip((size - size.mean()) / size.std(), -5, 5)
-    return Variable(codes, int(codes.max()) + 1, size.astype(np.float32))
+    return Variable(codes, int(codes.max()) + 1, size.astype(np.float32), exact)
+
+
+def by_lookup(exact: Index, targets: Array) -> Variable:
+    """The class of the other training rows that have a row's very value, as a pay scale shows it.
+
+    ``targets`` has a line for each training row, and those come first.
+    """
+    n_train, width = targets.shape
+    totals = np.zeros((exact.max() + 1, width), dtype=np.float32)
+    np.add.at(totals, exact[:n_train], targets)
+    votes, n_voters = totals[exact], np.bincount(exact[:n_train], minlength=len(totals))[exact]
+    votes[:n_train] -= targets
+    n_voters[:n_train] -= 1
+    return _of_categories(np.where(n_voters > 0, 1 + votes.argmax(axis=1), 0))
 
 
 def crossed(variables: list[Variable], n_train: int) -> Variable:
