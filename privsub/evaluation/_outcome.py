@@ -12,7 +12,9 @@ from privsub.evaluation._engine import worst
 from privsub.report._certificate import Certificate
 from privsub.report._records import ClassRecord, Outcome
 
-# All of these are shares of the way from chance to a perfect attack.
+# On fewer test rows, even a perfect attack could be luck.
+_LEAST_TESTED = 15
+# The rest are shares of the way from chance to a perfect attack.
 # An audit says nothing firm while it cannot rule out this much.
 _TOO_WIDE = 0.4
 # Where the raw features show nothing either, it is enough that a gross leak would have shown.
@@ -94,7 +96,13 @@ def decide(
     average = readings[LEAKAGE]
     chance = average.finding.estimate.chance
     at_most = _at_most(found, confidence)
-    doubt = (at_most - average.finding.floor) / (1 - chance)
+    # On few rows y alone may score well by luck, which must not excuse the doubt.
+    y_tells = any(
+        x.leakage.interval(1 - confidence)[0] > chance for x in found.evidence.from_utility
+    )
+    doubt = (at_most - (average.finding.floor if y_tells else chance)) / (1 - chance)
+    if len(found.evidence.fold.test) < _LEAST_TESTED:
+        doubt = 1
     beats_chance = any(reading.outcome == "label only" for reading in deciding)
     blind = found.leaked_before is False and not beats_chance
 

@@ -83,7 +83,7 @@ def test_a_small_clean_table_is_allowed_and_a_tiny_one_is_not():
     report = quick(X, private, estimator=StandardScaler())
     assert (report.outcome, report.allows_release) == ("inconclusive", True)
     for estimator in (None, StandardScaler()):
-        report = quick(X[:24], private[:24], estimator=estimator)
+        report = quick(X[:30], private[:30], X[:30, 0] > 0, estimator)
         assert (report.outcome, report.allows_release) == ("inconclusive", False)
         assert "too few rows" in report.verdict
 
