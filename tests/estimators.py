@@ -15,7 +15,7 @@ _QUICK = {"n_fourier": 100, "hidden_layer_sizes": (32,), "cv": 2, "random_state"
 # Settings that only one class needs. Each entry of a list is tested.
 _SETTINGS = {
     "RDCADesensitizer": [{}, {"output": "features"}],
-    "GeneralDesensitizer": [{"n_steps": 3, "n_prototypes": 8}],
+    "GeneralDesensitizer": [{"n_steps": 3, "n_prototypes": 8}, {"output": "features"}],
     "SVMAttack": [{"kernel": "linear"}],
     "MLPAttack": [{"max_epochs": 6}],
     "DisPNet": [{"max_epochs": 3, "batch_size": 32, "lr": 0.01}],

@@ -116,6 +116,7 @@ def test_a_number_whose_very_value_names_the_class(rows):
     X = pd.DataFrame(
         {"weight": rng.normal(size=(2, 2000))[private, rng.integers(2000, size=12_000)]}
     )
+    X["other"] = rng.normal(size=12_000)
     model = TableDesensitizer(random_state=0).fit(X[:6000], sensitive_features=private[:6000])
     X, private = X[rows], private[rows]
 

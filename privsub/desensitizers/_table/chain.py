@@ -32,7 +32,7 @@ class Step(TypedDict):
     network: Network | None
     impossible: list[Array]  # for each input, by its bin and this step's
     ratios: dict[int, Array]  # for some label steps, by this step's level and their stratum
-    unsure: Index  # the levels that never stay, since too little is known of them
+    unsure: Index  # the levels that never stay in a new row, as too little is known of them
 
 
 def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
@@ -148,14 +148,12 @@ def bin_chances(
     return softmax(scores, axis=1)
 
 
-def level_chances(step: Step, strata: Index, members: Index, *, staying: bool = False) -> Array:
-    """The chances of one bin's ``members``, or of those that may be ``staying``, by ``strata``.
+def level_chances(step: Step, strata: Index, members: Index, barred: Array | int = 0) -> Array:
+    """The chances of one bin's ``members``, but for those ``barred``, in each kind of row.
 
-    That has a line for each label in the step's ratios, and a column for each kind of row.
+    ``strata`` has a line for each label in the step's ratios, and a column for each kind.
     """
-    chances = np.tile(step["levels"]["counts"][members], (strata.shape[1], 1))
+    chances = np.tile(step["levels"]["counts"][members], (strata.shape[1], 1)) * (1 - barred)
     for ratios, own in zip(step["ratios"].values(), strata, strict=True):
         chances *= ratios[members].T[own]
-    if staying:
-        chances[:, np.isin(members, step["unsure"])] = 0
     return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)

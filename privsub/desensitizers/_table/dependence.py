@@ -9,10 +9,8 @@ from privsub._input.types import Array, Index
 # Rows expected in a cell, past which an empty one means that the pair cannot occur.
 _SURELY_MET = 6
 _MUCH_ALIKE = 0.02
-# The ratio of a level that a stratum never has.
-ABSENT = 1e-9
-# The share of a label's variance that a level may tell of new rows, beyond what its counts show.
-_MOST_UNEXPLAINED = 0.04
+# The rows that a level needs if it all but names the class. One that tells less needs fewer.
+_ROWS_TO_BE_SURE = 50
 
 
 def crosstab(one: Index, other: Index, shape: tuple[int, int]) -> Array:
@@ -94,15 +92,12 @@ class LevelCounts:
         trusted as far as the levels differ by more. Where that is much they are followed exactly,
         as is a level that stands out and a category that a stratum lacks.
         """
-        trust = np.where((self.alike > _MUCH_ALIKE) | (self.scores > 3.5), 1, self._trust())
+        trust = self.sizes * self.alike / (1 + (self.sizes - 1) * self.alike)
+        trust[(self.alike > _MUCH_ALIKE) | (self.scores > 3.5)] = 1
         trust[n_ordered:][((self.table == 0) & (self.usual >= 2)).any(axis=1)[n_ordered:]] = 1
         change = (self.table - self.usual) / np.maximum(self.usual, 1e-12)
-        return np.maximum(1 + trust[:, None] * change, ABSENT)
+        return np.maximum(1 + trust[:, None] * change, 1e-9)
 
     def unsure(self) -> Index:
-        """The levels of mixed strata whose counts suit the fitted rows, but not new ones."""
-        is_mixed = (np.count_nonzero(self.table, axis=1) > 1) & (self.rest > 0)
-        return np.flatnonzero(is_mixed & (self.alike * (1 - self._trust()) > _MOST_UNEXPLAINED))
-
-    def _trust(self) -> Array:
-        return self.sizes * self.alike / (1 + (self.sizes - 1) * self.alike)
+        """The levels whose counts are exact for the fitted rows, but too few to suit new ones."""
+        return np.flatnonzero((self.sizes < self.alike * _ROWS_TO_BE_SURE) & (self.rest > 0))

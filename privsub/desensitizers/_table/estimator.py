@@ -139,7 +139,9 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
                 np.random.default_rng(int(secret.keyed(self._key_, "training"), 16)),
             )
             prints = self._fingerprints(columns, table)
-            self._common_ = secret.common_rows(prints)
+            self._common_, self._fitted_ = secret.remembered(prints)
+            if not any(len(step["unsure"]) for step in self._chain_["steps"]):
+                self._fitted_ = np.arange(0)  # It would make no difference.
             new, _ = self._repaired(X, table, labels, prints)
             self._changes_ = list(map(change_of, table, new, formats))
         return self
@@ -241,4 +243,5 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         self, X: Data, table: Sequence[Cells], labels: Sequence[Cells], prints: Array
     ) -> tuple[list[Cells], Array]:
         own = secret.told_apart(prints, self._common_, containers.row_index(X))
-        return repaired(self._chain_, table, labels, own, self.strength)
+        is_new = ~secret.among(prints, self._fitted_)
+        return repaired(self._chain_, table, labels, own, is_new, self.strength)

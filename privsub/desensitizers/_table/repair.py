@@ -22,7 +22,7 @@ from privsub.desensitizers._table.chain import (
     raw_levels,
     strata_of,
 )
-from privsub.desensitizers._table.dependence import ABSENT
+
 from privsub.desensitizers._table.levels import NO_LEVEL, bin_of, drawn, level_of
 
 _BLOCK = 8192
@@ -33,6 +33,7 @@ def repaired(
     table: Sequence[Cells],
     labels: Sequence[Cells],
     prints: Sequence[bytes],
+    is_new: Array,
     strength: float,
 ) -> tuple[list[Cells], Array]:
     """The new cells, and which rows were repaired. More strength only adds to those."""
@@ -43,7 +44,10 @@ def repaired(
         rows = np.flatnonzero(chosen)[start : start + _BLOCK]
         luck = secret.uniforms([prints[row] for row in rows], 1 + 3 * len(chain["steps"]))
         walk = _Walk(
-            chain, [cells.take(rows) for cells in whole], [own.take(rows) for own in labels]
+            chain,
+            [cells.take(rows) for cells in whole],
+            [own.take(rows) for own in labels],
+            is_new[rows],
         )
         for at in range(len(chain["steps"])):
             walk.step(at, luck[:, 1 + 3 * at : 4 + 3 * at].T)
@@ -53,8 +57,10 @@ def repaired(
 
 
 class _Walk:
-    def __init__(self, chain: Chain, table: list[Cells], labels: list[Cells]) -> None:
-        self.chain, self.steps = chain, chain["steps"]
+    def __init__(
+        self, chain: Chain, table: list[Cells], labels: list[Cells], is_new: Array
+    ) -> None:
+        self.chain, self.steps, self.is_new = chain, chain["steps"], is_new
         self.raw, self.new = table, [cells.take(slice(None)) for cells in table]
         self.before = raw_levels(chain, table, labels)
         self.after = [found.copy() for found in self.before]
@@ -87,7 +93,7 @@ class _Walk:
         step, before = self.steps[at], self.before[at]
         levels = step["levels"]
         is_fresh = (before == NO_LEVEL) | (step["role"] == "label")
-        is_lost = is_fresh | self._is_unsure(at)
+        is_lost = is_fresh | (self.is_new & np.isin(before, step["unsure"]))
         differs = is_lost.copy()
         for other in step["inputs"]:
             differs |= self.before[other] != self.after[other]
@@ -113,12 +119,16 @@ class _Walk:
             for one in (self.before, self.after)
             for label in step["ratios"]
         ]
-        kinds, kind_of = np.unique(np.array([0 * before, *strata]), axis=1, return_inverse=True)
+        kinds, kind_of = np.unique(
+            np.array([self.is_new, *strata], dtype=np.intp), axis=1, return_inverse=True
+        )
         for one in np.unique(bins):
             members, inside = np.flatnonzero(levels["bins"] == one), rows[bins == one]
             present, lines = np.unique(kind_of.ravel()[inside], return_inverse=True)
             true, dealt = np.split(kinds[1:, present], 2)
-            own = level_chances(step, true, members, staying=True)
+            own = level_chances(
+                step, true, members, np.outer(kinds[0, present], np.isin(members, step["unsure"]))
+            )
             wanted = level_chances(step, dealt, members)
             picks, held = coupling.draw(wanted, lines, luck[1, inside]), ~is_lost[inside]
             places = np.searchsorted(members, before[inside[held]])
@@ -127,21 +137,6 @@ class _Walk:
             )
             self.after[at][inside] = members[picks]
         return is_lost
-
-    def _is_unsure(self, at: int) -> Array:
-        """Where a value tells of the label, but ``fit`` learnt too little of it to let it stay."""
-        step, before = self.steps[at], self.before[at]
-        found = np.isin(before, step["unsure"])
-        for label, ratios in step["ratios"].items():
-            found |= ratios[before, strata_of(self.steps[label])[self.before[label]]] < 2 * ABSENT
-        if (
-            step["ratios"]
-            and step["role"] == "value"
-            and len(pool := step["levels"]["pool"]) == len(step["levels"]["low"])
-        ):
-            cells = self.raw[step["column"]]
-            found |= (cells.marks == NUMBER) & ~np.isin(cells.numbers, pool)
-        return found
 
     def _apply_formula(self, step: Step, moved: Index, values: Cells) -> None:
         column = step["column"]

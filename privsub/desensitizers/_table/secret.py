@@ -51,17 +51,26 @@ def fingerprints(key: str, table: Sequence[Cells], opaque: Sequence[pd.Series]) 
     return np.array(found, dtype=f"S{2 * _SIZE}")
 
 
-def common_rows(prints: Array) -> Array:
-    """The beginnings of the fingerprints of rows that are too common to be moved all together."""
+def remembered(prints: Array) -> tuple[Array, Array]:
+    """Short fingerprints: of rows too common to be moved together, and of those known as fitted.
+
+    Where many rows are equal, a new one cannot be told from a fitted one, and so none is known.
+    """
     distinct, counts = np.unique(_short(prints), return_counts=True)
-    has_many = len(distinct) < (1 - _MANY_REPEATS) * len(prints)
-    return distinct[counts >= (2 if has_many else max(_COMMON_COUNT, _COMMON_SHARE * len(prints)))]
+    if len(distinct) < (1 - _MANY_REPEATS) * len(prints):
+        return distinct[counts > 1], distinct[:0].copy()
+    return distinct[counts >= max(_COMMON_COUNT, _COMMON_SHARE * len(prints))], distinct
+
+
+def among(prints: Array, known: Array) -> Array:
+    """Which rows are among some that were ``remembered``."""
+    return np.isin(_short(prints), known)
 
 
 def told_apart(prints: Array, common: Array, index: pd.Index | None) -> list[bytes]:
     """The fingerprints, where each copy of a common row adds its index label, or else its turn."""
     found = prints.tolist()
-    rows = np.flatnonzero(np.isin(_short(prints), common))
+    rows = np.flatnonzero(among(prints, common))
     names = [""] * len(rows) if index is None else list(map(as_cell, index[rows]))
     turns: dict[tuple[bytes, str], int] = {}
     for row, name in zip(rows, names, strict=True):
