@@ -98,6 +98,8 @@ def test_several_classes_and_several_private_columns():
     assert max(leak(model, private=new_private[name]) for name in private) < 0.58
     assert np.mean(model.predict(NEW) == new_y) > 0.65
     assert model.private_columns_ == ["sex", "region"]
+    with pytest.raises(ValueError, match="needs them all"):
+        model.recertify(NEW, sensitive_features=new_private["region"])
     alone = limited(limit=0.4, y=y, private=private["region"])
     assert leak(alone, private=new_private["region"]) < 0.4 < certify(y, private["region"]).observed
 

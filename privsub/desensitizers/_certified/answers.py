@@ -10,8 +10,6 @@ import numpy as np
 
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
-from privsub.desensitizers._certified.path import cell_sums
-from privsub.desensitizers._certified.search import truth_of
 from privsub.desensitizers._certified.split import Part
 
 # A wrapped model may be far surer of its own rows, so in each cell they count as this many.
@@ -40,7 +38,7 @@ def make_answers(
     n_cells, unit = own_cells.max() + 1, own.weights.mean()
     (own_sums, own_sizes), (sums, sizes) = (
         (
-            cell_sums(cells, label.row_weights / unit, truth_of(label), n_cells),
+            _sums(cells, label, n_cells) / unit,
             np.bincount(cells, label.row_weights / unit, n_cells)[:, None],
         )
         for cells, label in ((own_cells, own.utility), (held_cells, held.utility))
@@ -62,3 +60,10 @@ def class_names(columns: list[Label], joint: Label) -> Array | None:
     values = [label.take(first).decoded() for label in columns]
     alike = len({one.dtype for one in values}) == 1
     return np.column_stack(values if alike else [one.astype(object) for one in values])
+
+
+def _sums(cells: Index, label: Label, n_cells: int) -> Array:
+    if label.continuous:
+        return np.bincount(cells, label.row_weights * label.values, n_cells)[:, None]
+    pairs = cells * label.n_classes + label.values
+    return np.bincount(pairs, label.row_weights, n_cells * label.n_classes).reshape(n_cells, -1)

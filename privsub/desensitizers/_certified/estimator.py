@@ -242,6 +242,11 @@ class CertifiedDesensitizer(BaseDesensitizer):
         check_is_fitted(self)
         X = self._checked(X, reset=False)
         private, units = self._read_private(sensitive_features, X, groups, sample_weight)
+        if self.max_leakage is not None and len(private) < len(self.private_columns_):
+            raise ValueError(
+                f"max_leakage is a limit on each of {self.private_columns_}, so recertify needs "
+                "them all. To bound one alone, use certify(model.apply(X), column)."
+            )
         evidence = certifiable(private, units.codes)
         self.certificate_ = bound_leakage(self._assign(X), evidence, self.confidence)
         self._check_certified()

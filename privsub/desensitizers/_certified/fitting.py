@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator
 
 from privsub._input.containers import shape_of
 from privsub._input.types import Array, Index
+from privsub._system.memory import check_memory
 from privsub.desensitizers._certified import split, wrapped
 from privsub.desensitizers._certified.answers import Answers, make_answers
 from privsub.desensitizers._certified.cells import Cells
@@ -90,10 +91,11 @@ def meet_limit(job: Job, limit: float) -> Fitted:
     whole, rng = job.whole, np.random.default_rng(job.seed)
     rows, held_rows = split.hold_out(whole.private, job.units, job.holdout, rng)
     evidence = certifiable(whole.private, whole.groups, held_rows)
+    width = min(math.prod(shape_of(whole.X)[1:]), 2000)
+    most = min(_MOST_SEARCH_ROWS, _MOST_SEARCH_ENTRIES // max(width, 1))
+    _check_size(job, min(most, len(rows)) + len(held_rows))
     train, check = split.set_aside(whole, rows, rng)
     model = job.fit_model(train)
-    width = min(math.prod(shape_of(whole.X)[1:]), 2000)
-    most = min(_MOST_SEARCH_ROWS, _MOST_SEARCH_ENTRIES // width)
     train = split.sample(train, whole.weights, most, rng)
     own = whole.take(np.append(train, split.sample(check, whole.weights, most // 5, rng)))
     alike = certifiable(whole.private, whole.groups, rows)
@@ -110,6 +112,17 @@ def meet_limit(job: Job, limit: float) -> Fitted:
     has_output = not job.is_default and wrapped.releases_features(model)
     centres = _centres(model, own, own_cells, answers, has_output)
     return Fitted(model, certificate, centres, answers, search=search, front=front)
+
+
+def _check_size(job: Job, n_rows: int) -> None:
+    """Several tables have a column for each class or cell, and each rule a matrix."""
+    labels = filter(None, [job.whole.utility, *job.whole.private])
+    n_classes = sum(label.n_classes for label in labels)
+    check_memory(
+        8 * (5 * n_rows * (n_classes + job.n_cells) + 300 * n_classes * job.n_cells),
+        f"A search over {job.n_cells:,} cells and {n_classes:,} classes, on {n_rows:,} rows,",
+        "Merge classes, lower n_cells, or fit on fewer rows.",
+    )
 
 
 def _centres(

@@ -35,6 +35,8 @@ def check_reach(
         needed = int(float(f"{1.3 * growth * n_rows:.2g}"))  # Err on the high side.
         groups = "" if units.codes is None else ", in as many more groups"
         rows = f"It would need about {needed:,} rows in all{groups}."
+        if found.n_cells > 2:
+            rows += f" Fewer than its {found.n_cells} cells would need fewer."
     raise SettingError(
         Setting("max_leakage", limit),
         f" cannot be certified for {found.label} from {found.n_rows:,} held-out rows. The lowest "
