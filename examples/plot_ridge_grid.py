@@ -2,10 +2,10 @@
 A search over ridge and n_components
 ====================================
 
-RDCA's full output still shows a non-linear attacker who is moving. Fewer components show less,
-and the ridge decides which ones come first. The rule here is to take the best accuracy on the
-activity among the candidates with a privacy of at least 0.6, where 1 means that the attacker can
-only guess.
+RDCA's full output still shows a non-linear attacker who is moving. Fewer components show less, and
+cost accuracy. The ridge buys no privacy, but with many components it matters to the model that
+follows. The rule here is to take the best accuracy on the activity among the candidates with a
+privacy of at least 0.5, where 1 means that the attacker can only guess.
 
 UCI HAR (60 MB) is downloaded on first use. If you have its archive, set PRIVSUB_TEST_DATA to the
 folder that holds it.
@@ -28,9 +28,9 @@ har = fetch_har(os.environ.get("PRIVSUB_TEST_DATA"), subjects=range(1, 9))
 
 search = GridSearchCV(
     Pipeline([("hide", RDCADesensitizer()), ("model", SVC(C=10))]),
-    {"hide__ridge": [0.1, 10, 1000], "hide__n_components": [2, 5, 15, 60]},
+    {"hide__ridge": [0, 10], "hide__n_components": [2, 5, 15, 60, 400]},
     scoring={"utility": "accuracy", "privacy": PrivacyAttackScorer()},
-    refit=best_utility(min_privacy=0.6),
+    refit=best_utility(min_privacy=0.5),
     cv=KFold(2, shuffle=True, random_state=0),
 ).fit(har.data, har.target, sensitive_features=har.sensitive_features)
 print("Chosen:", search.best_params_)

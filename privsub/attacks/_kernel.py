@@ -63,7 +63,7 @@ class _Kernel(BaseAttack):
 
         This is the diagonal form of a recursive feature machine (Radhakrishnan and others).
         """
-        rows = self._sample(y, _FOCUS_ROWS, rng)
+        rows = self._sample(y, int(np.clip(len(y) // 3, _FOCUS_ROWS, MOST_LANDMARKS)), rng)
         X, targets = X[rows], self._targets(y[rows])
         ridges = 0.3 / self._balanced(y[rows], weights[rows])
         if targets.shape[1] > _FOCUS_OUTPUTS:  # Random mixtures of the classes have like slopes.

@@ -114,7 +114,10 @@ class Engine:
         kernels = [trial for trial in trials if trial.attacker.is_closed_form]
         if len(kernels) > 1 and len(fold.train) > MOST_LANDMARKS:
             screened = self._screen(kernels, views, target, fold, MOST_LANDMARKS // 2)
-            kernels = contenders(screened) if screened else kernels
+            if screened:
+                # Focus helps most where rows are few, so a plain trial always goes on.
+                kept = {*contenders(screened), *shortlist(steady(screened))}
+                kernels = [trial for trial in kernels if trial in kept]
         return self.run(kernels, views, target, fold)
 
     def scout(
