@@ -23,6 +23,7 @@ Lines = Callable[[], AbstractContextManager[TextIO]]
 _SEPARATORS = (",", ";", "\t", "|", None)  # None is any run of white space.
 _SAMPLE_BYTES = 2**24
 _LONGEST_CELL = 2**26
+_LONGEST_RUN = 2**23
 
 
 def text_lines(text: str) -> Lines:
@@ -96,7 +97,7 @@ def rows_or_blocks(
     with lines() as file:
         first = list(islice(file, sheet.after + n_first))
         text, n_read = "".join(first), 0
-        n_letters = min(_SAMPLE_BYTES, size * sorted(map(len, first))[len(first) // 2])
+        n_letters = min(_LONGEST_RUN, size * sorted(map(len, first))[len(first) // 2])
         while text:
             if n_read and (frame := parse(text)) is not None:
                 yield frame.set_axis(pd.RangeIndex(len(frame)) + n_read + 1)

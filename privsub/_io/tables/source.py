@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from privsub._cells import as_cell, as_text
-from privsub._cells.numbers import Mark, plain_numbers, split_unit
+from privsub._cells.numbers import Mark, split_unit
 from privsub._cells.reader import Reading, reading_of
 from privsub._io.problems import warn
 from privsub._io.tables import delimited
@@ -120,12 +120,12 @@ class SourceTable(TableFile):
             # The first lines show what the columns are, unless the model has said.
             n_first = 2 * TOP_ROWS + (0 if set(typed) <= set(known) else size // 8)
             parse = partial(self._parse_block, columns, typed)
-            blocks = delimited.rows_or_blocks(sheet, self._lines, n_first, 2 * size, parse)
+            blocks = delimited.rows_or_blocks(sheet, self._lines, n_first, size, parse)
             raw = self._named(sheet.chunks(size // 8 + 1, empty="keep", rows=blocks))
         else:
             raw = self._raw(size, columns, empty="keep")
         for cells in self._counted(raw, progress):
-            ready = self._bare_numbers(cells, typed)
+            ready = self._parsed_numbers(cells, typed)
             # The encoder looks at each category once, and so does this.
             for name in cells.select_dtypes("category").columns.intersection(coded):
                 gaps = [c for c in cells[name].cat.categories if c.strip() in self._reader.gaps]
@@ -184,21 +184,14 @@ class SourceTable(TableFile):
         has_comma = "," in marks.values()
         return {name: mark for name, mark in marks.items() if mark != "." or not has_comma}
 
-    def _bare_numbers(self, cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
-        """The columns of numbers that need no grammar, in one step: a wide file has thousands."""
-        marks = self._marks(columns)
-        kinds = {name: dtype.kind for name, dtype in cells.dtypes.items() if name in marks}
-        parsed = [name for name, kind in kinds.items() if kind in "iuf"]
-        written = [name for name, kind in kinds.items() if kind == "O" and self._sheet]
-        texts = zip(written, cells[written].to_numpy().T, strict=True)
-        read = {name: plain_numbers(column.tolist(), marks[name]) for name, column in texts}
-        bare = {name: values for name, values in read.items() if values is not None}
-        if len(bare) < len(read) and any("," in "".join(cells[n]) for n in read if n not in bare):
-            bare = {name: values for name, values in bare.items() if marks[name] != "."}
-        block = np.vstack([cells[parsed].to_numpy(float, na_value=np.nan).T, *bare.values()]).T
+    def _parsed_numbers(self, cells: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
+        """Those that Arrow has read, in one step: a wide file has thousands of columns."""
+        known = self._marks(columns)
+        parsed = [n for n, dtype in cells.dtypes.items() if n in known and dtype.kind in "iuf"]
+        block = cells[parsed].to_numpy(float, copy=True, na_value=np.nan)
         for fill in self._reader.fills:
             np.copyto(block, np.nan, where=block == fill)
-        return pd.DataFrame(block, columns=[*parsed, *bare], copy=False)
+        return pd.DataFrame(block, columns=parsed, copy=False)
 
     def _parse_block(
         self, columns: Sequence[str], typed: Sequence[str], text: str
@@ -219,7 +212,10 @@ class SourceTable(TableFile):
         few = self._text_columns(typed)
         types |= dict.fromkeys(few, arrow.dictionary(arrow.int32(), arrow.string()))
         types |= {name: arrow.float64() if mark else arrow.int64() for name, mark in marks.items()}
-        content = text.encode()
+        content, pool = (
+            text.encode(),
+            arrow.system_memory_pool(),
+        )  # Arrow's own keeps what it frees.
         try:
             frame = csv.read_csv(
                 arrow.BufferReader(content),
@@ -235,7 +231,8 @@ class SourceTable(TableFile):
                     null_values=list(reader.number_gaps),
                     decimal_point="," if "," in marks.values() else ".",
                 ),
-            ).to_pandas(use_threads=False)
+                memory_pool=pool,
+            ).to_pandas(pool, use_threads=False)
         except arrow.ArrowInvalid:
             return None
         n_lines = np.count_nonzero(np.frombuffer(content, np.uint8)[:-1] == ord("\n")) + 1
