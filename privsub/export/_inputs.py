@@ -7,6 +7,7 @@ from itertools import groupby
 import numpy as np
 import pandas as pd
 
+from privsub._cells.dates import as_days
 from privsub._compose.columns import InputColumn, Kind
 from privsub._input import containers
 from privsub._input.types import Array, Data
@@ -15,8 +16,6 @@ from privsub.export._table import Table
 
 _MOST_ROWS = 32
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}
-_EPOCH = pd.Timestamp(0, tz="UTC")
-_DAY = pd.Timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -65,7 +64,7 @@ class Inputs:
             elif column.kind == "vector":
                 frame[name] = pd.Series(list(rows[:, js]))
             elif column.kind == "date" and not column.in_days:
-                frame[name] = _EPOCH + pd.to_timedelta(pd.Series(values), unit="D")
+                frame[name] = pd.to_datetime(pd.Series(values), unit="D", utc=True)
             else:
                 frame[name] = values.astype(self.dtypes[js[0]])
         return pd.DataFrame(frame) if self.is_frame else pd.DataFrame(frame).to_numpy(object)
@@ -168,7 +167,7 @@ def _kind(column: InputColumn, cells: pd.Series) -> Kind:
 def _numbers(cells: pd.Series) -> Array:
     """Whole numbers become floats too, which lets any of them be missing."""
     if cells.dtype.kind == "M":
-        return ((pd.to_datetime(cells, utc=True) - _EPOCH) / _DAY).to_numpy(float)
+        return as_days(pd.to_datetime(cells, utc=True)).to_numpy(float)
     filled = cells.astype(object).where(cells.notna(), np.nan)
     return pd.to_numeric(filled, errors="coerce").to_numpy(float)
 

@@ -27,7 +27,7 @@ def quick(encoder="mlp"):
 
 def test_a_table_with_a_large_offset_and_nothing_in_the_file_but_the_encoder():
     rows = X + 1e8
-    model = quick().fit(rows, Y, sensitive_features=PRIVATE)
+    model = quick().set_params(gamma_hide=0).fit(rows, Y, sensitive_features=PRIVATE)
     exported = to_onnx(model, rows[:1])
     assert_matches(exported, model, rows)
     content = exported.SerializeToString()
@@ -39,7 +39,7 @@ def test_a_table_with_a_large_offset_and_nothing_in_the_file_but_the_encoder():
 
 
 def test_log_odds():
-    model = quick().set_params(gamma_hide=1).fit(X, Y, sensitive_features=PRIVATE)
+    model = quick().fit(X, Y, sensitive_features=PRIVATE)
     assert_matches(to_onnx(model, X[:1]), model, X)
 
 

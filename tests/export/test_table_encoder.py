@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.pipeline import make_pipeline
 
-import privsub
-from privsub import RDCADesensitizer, TableEncoder
+from privsub import RDCADesensitizer, TableDesensitizer, TableEncoder
 
 skl2onnx = pytest.importorskip("skl2onnx")
 
@@ -81,9 +80,8 @@ def test_skl2onnx_finds_the_converter():
     assert_matches(skl2onnx.to_onnx(model, frame), model, frame, 1e-12)
 
 
-@pytest.mark.skipif(not hasattr(privsub, "TableDesensitizer"), reason="")
 def test_a_table_desensitizer_is_refused():
     frame = pd.DataFrame(X[:, :2], columns=["a", "b"])
-    model = privsub.TableDesensitizer(random_state=0).fit(frame, sensitive_features=PRIVATE)
+    model = TableDesensitizer(random_state=0).fit(frame, sensitive_features=PRIVATE)
     with pytest.raises(TypeError, match="needs each row's private label"):
         to_onnx(model, frame)
