@@ -71,4 +71,4 @@ def fit_scaler(X: Array, weights: Array) -> Scaler:
     if not varies.any():
         raise ValueError("Every column of X is constant, so there is nothing to keep.")
     gain = np.divide(1, spread, out=np.zeros_like(spread), where=varies)
-    return {"centre": centre, "gain": gain, "limit": _LIMIT}
+    return {"centre": np.where(varies, centre, X[0]), "gain": gain, "limit": _LIMIT}

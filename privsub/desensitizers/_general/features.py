@@ -70,17 +70,17 @@ def fit_transport(sample: Sample, strength: float, seed: int) -> Transport:
         centred = rows - weights @ rows
         labels = [own for label in sample.labels if (own := _classes(label, weights))]
         removed = _mean_directions(centred, sample.labels, weights)
-        scores, axes = _components(_without(centred, removed), weights, seed)
-        if not np.sum(weights @ scores**2) > 1e-10 * np.sum(weights @ centred**2):
-            raise ValueError(
-                f"The private classes' means differ in all {removed.shape[1]} direction(s) in "
-                f"which X varies, with {len(rows)} sample(s) of {rows.shape[1]} feature(s), so "
-                "output='features' would leave nothing. Use output='components'."
-            )
+        scores, axes = _components(centred, weights, seed)
         unlike = axes @ _unlike_directions(scores, labels, strength)
         removed = linalg.orth(np.hstack([removed, unlike]))
-
-        kept = unit_rows(_without(rows, removed)) if unit else _without(rows, removed)
+        kept = rows - rows @ removed @ removed.T
+        if not kept.var(axis=0).sum() > 1e-10 * rows.var(axis=0).sum():
+            raise ValueError(
+                f"The private label shows in all {removed.shape[1]} direction(s) in which X "
+                f"varies, with {len(rows)} sample(s) of {rows.shape[1]} feature(s), so "
+                "output='features' would leave nothing. Use output='components'."
+            )
+        kept = unit_rows(kept) if unit else kept
         mean = weights @ kept
         scores, axes = _components(kept - mean, weights, seed)
         for classes in labels:
@@ -133,10 +133,6 @@ def _mean_directions(rows: Array, labels: Sequence[Label], weights: Array) -> Ar
             found.extend(class_sums(label.values[known], own) @ centred)
     _, lengths, directions = np.linalg.svd(np.array(found), full_matrices=False)
     return directions[lengths > 1e-9 * np.sqrt(np.sum(weights @ rows**2))].T
-
-
-def _without(rows: Array, basis: Array) -> Array:
-    return rows - rows @ basis @ basis.T
 
 
 def _components(centred: Array, weights: Array, seed: int) -> tuple[Array, Array]:

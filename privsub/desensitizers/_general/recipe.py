@@ -27,9 +27,9 @@ def allows_cells(n_components: int | str, n_prototypes: int | str | None, streng
 def least_merit(n_cells: int, strength: float) -> float:
     """What a further cut must score. Every cell adds to the leak, so the bar rises with them.
 
-    It stops rising where only a cut through a real gap can reach it.
+    It starts just above what a cut through noise scores, and stops where only a real gap reaches.
     """
-    return 1 - (1 - min(0.3 + 0.045 * n_cells, 0.72)) / strength
+    return 1 - (1 - float(np.clip(0.3 + 0.045 * n_cells, 0.53, 0.72))) / strength
 
 
 def n_inputs(n_rows: int, n_components: int | str) -> int:
