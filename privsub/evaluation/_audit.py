@@ -260,15 +260,10 @@ def _kinds_beside(groups: Column, private: Data, X: Data) -> LabelKinds:
     """Numbers that are also the groups stand for people, and are no quantity."""
     if groups is None:
         return "auto"
-    people, *others = read_labels(groups, X, argument="groups", label_type="categorical")
+    people = read_labels(groups, X, argument="groups", label_type="categorical")[0].decoded()
     columns = read_labels(private, X, label_type="categorical", allow_unknown=True)
-    return [
-        "categorical"
-        if not others and np.array_equal(x.take(rows).decoded(), people.take(rows).decoded())
-        else "auto"
-        for x in columns
-        for rows in [np.flatnonzero(x.known)]
-    ]
+    same = (np.array_equal(x.decoded()[x.known], people[x.known]) for x in columns)
+    return ["categorical" if is_same else "auto" for is_same in same]
 
 
 def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:

@@ -77,17 +77,7 @@ def decide(
     found: Assessment, confidence: float, limit: float | None, certificate: Certificate | None
 ) -> Decision:
     """The outcome, whether the limit is met, and whether the release may go ahead."""
-    readings = {
-        check: _read(check, looks, found.risk * check.share) for check, looks in found.looks.items()
-    }
-    if POOLED_ROWS in readings and any(
-        x.decides and x.outcome == "leaks" for x in readings.values()
-    ):
-        # Once a leak is certain there is no false alarm left to guard against, and the few large
-        # bags, which show most, need no allowance for the number of looks.
-        pooled = found.looks[POOLED_ROWS]
-        each = [replace(finding, share=1) for finding in pooled.findings]
-        readings[POOLED_ROWS] = _read(POOLED_ROWS, Looks(pooled.evidence, each), found.risk / 5)
+    readings = _read_all(found)
     deciding = [reading for reading in readings.values() if reading.decides]
     leaks = [reading for reading in deciding if reading.outcome == "leaks"]
     classes = class_records(found.evidence, confidence)
@@ -96,13 +86,7 @@ def decide(
     average = readings[LEAKAGE]
     chance = average.finding.estimate.chance
     at_most = _at_most(found, confidence)
-    # On few rows y alone may score well by luck, which must not excuse the doubt.
-    y_tells = any(
-        x.leakage.interval(1 - confidence)[0] > chance for x in found.evidence.from_utility
-    )
-    doubt = (at_most - (average.finding.floor if y_tells else chance)) / (1 - chance)
-    if len(found.evidence.fold.test) < _LEAST_TESTED:
-        doubt = 1
+    doubt = _doubt(found, at_most, confidence)
     beats_chance = any(reading.outcome == "label only" for reading in deciding)
     blind = found.leaked_before is False and not beats_chance
 
@@ -134,15 +118,33 @@ def decide(
     )
 
 
-def _read(check: Check, looks: Looks, risk: float) -> Reading:
-    def is_leak(one: Finding) -> bool:
-        sure = _excess(one.interval(risk)[0], one.estimate.chance)
-        return one.lead(risk) > 0 or (one.outright and sure >= _GIVEN_AWAY)
+def _read_all(found: Assessment) -> dict[Check, Reading]:
+    readings = {
+        check: _read(check, looks, found.risk * check.share) for check, looks in found.looks.items()
+    }
+    leaks = any(reading.decides and reading.outcome == "leaks" for reading in readings.values())
+    if leaks and (pooled := found.looks.get(POOLED_ROWS)):
+        # Once a leak is certain there is no false alarm left to guard against, and the few large
+        # bags, which show most, need no allowance for the number of looks.
+        each = [replace(finding, share=1) for finding in pooled.findings]
+        readings[POOLED_ROWS] = _read(POOLED_ROWS, Looks(pooled.evidence, each), found.risk / 5)
+    return readings
 
-    def merit(one: Finding) -> tuple[bool, float, int]:
-        # A few guesses are often all right by luck, so there the lower limit ranks the looks.
-        score = one.lead(risk) if check is EXPOSED_ROWS else one.estimate.excess
-        return is_leak(one), score, one.size or 1
+
+def _read(check: Check, looks: Looks, risk: float) -> Reading:
+    def is_sure(one: Finding) -> bool:
+        return _excess(one.interval(risk)[0], one.estimate.chance) >= _GIVEN_AWAY
+
+    def is_leak(one: Finding) -> bool:
+        return one.lead(risk) > 0 or (one.outright and is_sure(one))
+
+    def merit(one: Finding) -> tuple[bool, bool, float, int]:
+        if check is not EXPOSED_ROWS:
+            return is_leak(one), False, one.estimate.excess, one.size or 1
+        # A few guesses are often all right by luck, so here the lower limit ranks the looks.
+        # But many rows that leak a little must not hide some that are given away.
+        certain = is_leak(one) and one.estimate.value >= CERTAIN and is_sure(one)
+        return is_leak(one), certain, one.lead(risk), one.size or 1
 
     evidence = looks.evidence
     finding = max(looks.findings, key=merit)
@@ -193,6 +195,18 @@ def _at_most(found: Assessment, confidence: float) -> float:
     best = worst(results).leakage
     unlucky = max(0.0, best.chance - best.value)
     return min(1.0, max(highest, best.interval(1 - confidence)[1] + unlucky))
+
+
+def _doubt(found: Assessment, at_most: float, confidence: float) -> float:
+    """How much of a perfect attack, beyond what y gives, the test rows leave possible."""
+    evidence = found.evidence
+    if len(evidence.fold.test) < _LEAST_TESTED:
+        return 1
+    chance = worst(evidence.results).leakage.chance
+    # On few rows y alone may score well by luck, which is no excuse.
+    alone = [one.leakage for one in evidence.from_utility]
+    floor = max([chance, *(x.value for x in alone if x.interval(1 - confidence)[0] > chance)])
+    return (at_most - floor) / (1 - chance)
 
 
 def _excess(score: float, chance: float) -> float:

@@ -20,8 +20,8 @@ _PERSON = re.compile(
     r"operator|rater|account|e?mail|nom|nombre|nome|имя)(s|id)?(?![a-z])|姓名|名前|氏名|用户|患者|이름"
 )
 _CATEGORY = re.compile(
-    r"sex|gender|race|ethnic|religio|marital|status|nation|countr|region|language|orientation|"
-    r"diagnos|disab|party|education|occupation|group|type|categor|"
+    r"(?<![a-z])(sex|gender|race|ethnic|religio|marital|status|nation|countr|region|language|"
+    r"orientation|diagnos|disab|party|education|occupation|group|type|categor)|"
     r"性别|性別|民族|种族|人種|宗教|国籍|地区|类别|성별"
 )
 
@@ -63,13 +63,13 @@ def are_people(label: Label, groups: Index | None) -> People:
     if groups_are_the_label(label, groups):
         return "yes"
     name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label.name).casefold()
-    is_category = _CATEGORY.search(name)
-    if not is_category and _PERSON.search(name):
+    is_category, is_person = _CATEGORY.search(name), _PERSON.search(name)
+    if is_person and not is_category:
         return "yes" if label.n_classes > 2 else "maybe"
+    if label.n_classes > _MOST_CATEGORIES:
+        return "maybe"
     looks_named = all(_is_name_like(str(one), label.n_classes) for one in label.classes)
-    return (
-        "maybe" if label.n_classes > _MOST_CATEGORIES or (looks_named and not is_category) else "no"
-    )
+    return "maybe" if looks_named and (is_person or not is_category) else "no"
 
 
 def _is_name_like(text: str, n_classes: int) -> bool:

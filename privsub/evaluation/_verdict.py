@@ -43,10 +43,10 @@ def summary(decision: Decision) -> str:
     found = _found(decision)
     if decision.passed:
         opening = f"This data meets the limit of {limit:.1%}"
-        if decision.outcome == "leaks" and not decision.proved:
-            opening += ", though it leaks"
         if decision.proved:
             return f"{opening}: the certificate proves it for single rows. Here, {found}."
+        if decision.outcome == "leaks":
+            opening += ", though it leaks"
         return f"{opening}: {found}. That is evidence, not proof."
     if (
         limit is not None
@@ -141,23 +141,14 @@ def advice(decision: Decision, *, steps: str | None, certified: bool) -> Note:
         )
     if certified:
         return Note("", "Fit again with a lower {max_leakage}.")
+    if steps and "TableDesensitizer" in steps:
+        return Note("Drop or repair the columns that still leak.")
     if steps and "UtilityDesensitizer" in steps:
         return Note("", "Protect it more strongly, with {CertifiedDesensitizer} and {max_leakage}.")
-    if steps and "TableDesensitizer" in steps:
-        return Note(
-            "Drop the columns that still leak, or let them be repaired too.",
-            "A greater {strength} repairs more.",
-        )
-    if steps:
-        return Note(
-            "",
-            "Protect it more strongly: with {UtilityDesensitizer} for one known task, or with "
-            "{CertifiedDesensitizer} for a proved limit.",
-        )
     return Note(
         "",
-        "Protect it first: with {TableDesensitizer} to keep a readable table, or with "
-        "{UtilityDesensitizer} for one known task.",
+        f"Protect it {'more strongly' if steps else 'first'}: with {{TableDesensitizer}} to keep a "
+        "readable table, or with {UtilityDesensitizer} for one known task.",
     )
 
 

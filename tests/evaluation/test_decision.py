@@ -31,6 +31,12 @@ def test_exposed_rows_fail_a_limit_that_the_mean_meets(share):
     assert "surest guesses" in report.verdict
 
 
+def test_a_wide_mild_leak_does_not_hide_rows_that_y_gives_away():
+    rng, X, ward = noise(3000, 20)
+    sex = np.where(ward == 0, 0, rng.integers(2, size=3000))
+    assert not quick(X + 0.5 * sex[:, None], sex, ward, max_leakage=0.9).passed
+
+
 def test_an_exposed_class_fails_a_limit_that_the_mean_meets():
     _, X, private = noise(2000, 10)
     report = quick(X + 8 * (private == 3)[:, None], private, max_leakage=0.35)

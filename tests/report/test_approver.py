@@ -36,6 +36,7 @@ def report():
         (None, ["Ann Lee", "Bob Ray", "Cyd Orr", "Dov Kay"]),
         ("label", ["Annika", "Bobby", "Cydney", "Dovid"]),
         ("from", ["ann@a.org", "bob@a.org", "cyd@a.org", "dov@a.org"]),
+        ("group_member", ["Annika", "Bobby", "Cydney", "Dovid"]),
         ("姓名", ["张伟", "王芳", "李娜", "刘洋"]),
     ],
 )
