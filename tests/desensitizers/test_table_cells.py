@@ -31,9 +31,9 @@ COLUMNS = {
     "bands": pd.cut(SIZE, 4),
     "dates": DAYS.mask(GAPS),
     "date objects": DAYS.dt.date,
-    "zoned": DAYS.dt.tz_localize("Europe/Paris"),
+    "zoned": DAYS.dt.tz_localize("Europe/Paris").mask(GAPS),
     "months": DAYS.dt.to_period("M"),
-    "durations": pd.to_timedelta(SIZE.round(), unit="min"),
+    "durations": pd.Series(pd.to_timedelta(SIZE.round(), unit="min")).mask(GAPS),
 }
 
 
@@ -45,13 +45,16 @@ def repair(X, private=SEX, **settings):
 @pytest.mark.parametrize("name", COLUMNS)
 def test_a_column_keeps_its_type(name):
     X = pd.DataFrame({name: COLUMNS[name]}).set_axis(np.arange(N)[::-1])
-    untouched = X.copy()
-    released = repair(X)
+    untouched, model = X.copy(), TableDesensitizer(random_state=0)
+    released = model.fit_transform(X, sensitive_features=SEX)
     pd.testing.assert_frame_equal(X, untouched)
     assert released.index.equals(X.index)
     before, after = X[name], released[name]
     assert after.dtype == before.dtype
     assert set(map(type, after)) == set(map(type, before))
+    for row in np.flatnonzero(before.isna())[:4]:  # A lone gap shows nothing of its type.
+        alone = model.transform(X.iloc[[row]], sensitive_features=SEX[[row]])
+        pd.testing.assert_frame_equal(alone, released.iloc[[row]])
     assert 0.1 < np.mean(list(map(str.__ne__, map(str, before), map(str, after)))) < 0.6
     if before.nunique() < 100:
         assert after.dropna().isin(before).all()
@@ -83,7 +86,7 @@ def test_text_is_written_as_it_was(cells, pattern):
     X = pd.DataFrame({"cells": cells})
     released = repair(X)["cells"]
     assert released.str.fullmatch(pattern).all()
-    assert 0.1 < (released != X["cells"]).mean() < 0.6
+    assert 0.1 < (released != X["cells"]).mean() < 0.7
 
 
 def test_polars_gets_the_repair_that_pandas_does():

@@ -1,5 +1,6 @@
 """A column of any type as numbers and marks, and back. A mark is a category or a kind of gap."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal, TypedDict
@@ -16,7 +17,6 @@ from privsub.desensitizers._table.spelling import Spelling
 
 NUMBER = -1
 UNSEEN = -2
-MOST_MARKS = 10_000
 _EXACT = 2**53
 
 Plain = str | bool | int | float | None
@@ -44,8 +44,8 @@ class Cells:
         self.numbers[rows], self.marks[rows] = cells.numbers, cells.marks
 
     def differ(self, other: "Cells") -> Array:
-        return (self.marks != other.marks) | (self.marks == NUMBER) & (
-            self.numbers != other.numbers
+        return np.where(
+            self.marks == NUMBER, self.numbers != other.numbers, self.marks != other.marks
         )
 
 
@@ -60,28 +60,28 @@ class Format(TypedDict):
 
 def find_format(column: pd.Series, name: str, is_kept: bool) -> Format:
     """Learn a column's format, and refuse one that cannot be repaired."""
-    found = Format(kind="marks", marks=[], spelling=None, step=0.0)
     problem = _problem(column)
-    if not problem:
-        if (values := _typed(column)) is not None:
-            found["kind"] = "times" if values.dtype.kind == "M" else "numbers"
-        elif not isinstance(column.dtype, pd.CategoricalDtype):
-            if own := spelling.find_spelling(list(map(as_cell, column.dropna().unique()))):
-                found["kind"], found["spelling"] = "times" if own["dates"] else "numbers", own
-        numbers = _numbers(column, found, name)
-        marks = _distinct(column[np.isnan(numbers)])[1]
-        found["marks"] = [_plain(mark) for _, mark in sorted({_key(m): m for m in marks}.items())]
-        found["step"] = _step(numbers[~np.isnan(numbers)])
-        if len(marks) > MOST_MARKS:
-            problem = f"has more than {MOST_MARKS:,} categories"
     if problem and not is_kept:
+        remedy = "Drop it, or if it is safe to release as it is, name it in "
         raise SettingError(
-            f"The column {name!r} {problem}, so it cannot be repaired. Drop it, or if it is safe "
-            "to release as it is, name it in ",
+            f"The column {name!r} {problem}, so it cannot be repaired. {remedy}",
             Setting("keep"),
             ".",
         )
-    return Format(kind="opaque", marks=[], spelling=None, step=0.0) if problem else found
+    found = Format(kind="opaque" if problem else "marks", marks=[], spelling=None, step=0.0)
+    if problem:
+        return found
+    if (values := _typed(column)) is not None:
+        found["kind"] = "times" if values.dtype.kind == "M" else "numbers"
+    elif not isinstance(column.dtype, pd.CategoricalDtype):
+        found["spelling"] = spelling.find_spelling(list(map(as_cell, column.dropna().unique())))
+    if found["spelling"]:
+        found["kind"] = "times" if found["spelling"]["dates"] else "numbers"
+    numbers = _numbers(column, found, name)
+    marks = {_key(mark): _plain(mark) for mark in _distinct(column[np.isnan(numbers)])[1]}
+    found["marks"] = [marks[key] for key in sorted(marks)]
+    found["step"] = _step(numbers[~np.isnan(numbers)])
+    return found
 
 
 def _problem(column: pd.Series) -> str:
@@ -110,11 +110,9 @@ def read_cells(column: pd.Series, own: Format, name: str) -> Cells:
 def written(column: pd.Series, own: Format, raw: Cells, new: Cells, repaired: Array) -> pd.Series:
     """The column with its new cells, in its own dtype wherever that can hold them."""
     # An old gap or an old spelling that stayed as it was would show that its cell had not moved.
-    is_loose = own["spelling"] is not None or column.dtype == object
-    rows = np.flatnonzero(
-        raw.differ(new)
-        | (repaired & is_loose & ((new.marks != NUMBER) | (own["spelling"] is not None)))
-    )
+    is_loose = (new.marks == NUMBER) if own["spelling"] else False
+    is_loose |= (new.marks >= 0) & (column.dtype == object)
+    rows = np.flatnonzero(raw.differ(new) | (repaired & is_loose))
     if not len(rows):
         return column
     marks, numbers = new.marks[rows], new.numbers[rows]
@@ -166,7 +164,8 @@ def _typed(column: pd.Series) -> pd.Series | None:
 
 
 def _zone(column: pd.Series) -> object:
-    return getattr(next(iter(column.dropna().iloc[:1]), None), "tzinfo", None)
+    first = next(iter(column.dropna().iloc[:1]), None)
+    return getattr(column.dtype, "tz", None) or getattr(first, "tzinfo", None)
 
 
 def _numbers(column: pd.Series, own: Format, name: str) -> Array:
@@ -195,7 +194,7 @@ def _key(mark: object) -> str:
 def _plain(mark: object) -> Plain:
     """A mark as any file format can save it."""
     mark = mark.item() if isinstance(mark, np.generic) else mark
-    return mark if mark is None or type(mark) in (str, bool, int, float) else as_cell(mark)  # type: ignore[return-value]
+    return mark if mark is None or isinstance(mark, bool | int | float) else as_cell(mark)
 
 
 def _native_marks(column: pd.Series, own: Format) -> Array:
@@ -213,14 +212,15 @@ def _native_marks(column: pd.Series, own: Format) -> Array:
 def _native_numbers(column: pd.Series, own: Format, numbers: Array) -> Array:
     """Each number as it would be held among these others."""
     example = next(iter(column.iloc[:1]), None)
-    held = pd.api.types.infer_dtype([example])
+    held = pd.api.types.infer_dtype([example] if column.dtype == object else column)
+    values: Sequence[object]
     if held == "string" or (example is None and own["spelling"]):
         usual = spelling.plain_spelling("%Y-%m-%d %H:%M:%S" * (own["kind"] == "times"))
         values = spelling.spelt(numbers, own["spelling"] or usual)
     elif own["kind"] == "times":
         when = spelling.times(numbers)
-        if isinstance(example, pd.Period):
-            when = when.dt.to_period(example.freq)
+        if isinstance(column.dtype, pd.PeriodDtype):
+            when = when.dt.to_period(column.dtype.freq)
         elif held == "date":
             when = when.dt.date
         elif zone := _zone(column):
@@ -247,10 +247,8 @@ def _widened(column: pd.Series, values: pd.Series) -> pd.Series:
     if kind not in "biuf":
         return column.copy()
     held = pd.api.types.infer_dtype(values.dropna())
-    if held not in (
-        "empty",
-        *(["boolean"] if kind == "b" else ["integer", "floating", "mixed-integer-float"]),
-    ):
+    fitting = ["boolean"] if kind == "b" else ["integer", "floating", "mixed-integer-float"]
+    if held not in ["empty", *fitting]:
         return column.astype(object)
     if values.isna().any() and isinstance(column.dtype, np.dtype) and kind != "f":
         return column.astype(object if kind == "b" else float)

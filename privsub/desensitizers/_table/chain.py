@@ -32,7 +32,7 @@ class Step(TypedDict):
     network: Network | None
     impossible: list[Array]  # for each input, by its bin and this step's
     ratios: dict[int, Array]  # for some label steps, by this step's level and their stratum
-    unsure: Index  # the levels that never stay in a new row, as too little is known of them
+    unsure: Index  # levels too little known to stay in a new row
 
 
 def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
@@ -51,7 +51,7 @@ def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
 
 
 class Score(TypedDict):
-    """The utility label's model. Its chances times ``direction`` are cut into grades at ``edges``."""
+    """The utility label's model. ``edges`` cut its chances times ``direction`` into grades."""
 
     inputs: list[int]
     network: Network

@@ -100,8 +100,8 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
             Numbers, categories, booleans, dates and gaps, typed or as text. Ids and free text are
             refused, unless they are in ``keep``.
         y : array-like, optional
-            The utility label. With it, more cells change, so that each row stays as likely to have
-            its label as it was among the rows of its own class. Only its first column is used.
+            The utility label. With it, more cells change, so that a row keeps its rank in the
+            predicted label. Only its first column is used.
         sensitive_features : array-like
             The private label: classes or quantities, in one column or several.
         """
@@ -169,18 +169,14 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         )
         columns, formats = containers.split_columns(X), self._chain_["formats"]
         table = self._cells(columns, formats)
-        for at, cells in enumerate(table):
-            if (
-                at not in self._kept_
-                and len(cells.marks) >= 50
-                and np.mean(cells.marks == UNSEEN) > 0.9
-            ):
+        free = [at for at in range(len(columns)) if at not in self._kept_]
+        for at in free:
+            if np.sum(table[at].marks == UNSEEN) > max(50, 0.9 * len(columns[at])):
                 raise ValueError(
                     f"Nearly every cell of the column {self._names_[at]!r} is unlike those that "
                     "fit saw, and would be replaced. Write it as it was written then, or fit again."
                 )
         new, chosen = self._repaired(X, table, labels, self._fingerprints(columns, table))
-        free = [at for at in range(len(columns)) if at not in self._kept_]
         return with_columns(
             X, {at: written(columns[at], formats[at], table[at], new[at], chosen) for at in free}
         )
@@ -223,8 +219,9 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
 
     def _kept_positions(self, X: Data) -> list[int]:
         names = containers.column_names(X) or list(range(self.n_features_in_))
-        is_list = isinstance(self.keep, Iterable) and not isinstance(self.keep, str)
-        wanted = list(self.keep) if is_list else [] if self.keep is None else [self.keep]
+        wanted = [] if self.keep is None else [self.keep]
+        if isinstance(self.keep, Iterable) and not isinstance(self.keep, str):
+            wanted = list(self.keep)
         if lacking := [name for name in wanted if name not in names]:
             raise SettingError(Setting("keep"), f" names {lacking}, and X has no such column.")
         return [at for at, name in enumerate(names) if name in wanted]

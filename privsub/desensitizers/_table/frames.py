@@ -21,9 +21,9 @@ def open_frame(estimator: BaseEstimator, X: Data, *, reset: bool) -> Data:
         X = containers.off_device(X)
         if containers.kind_of(X) == "list" and np.asarray(X).dtype.kind in "US":
             X = np.array(X, dtype=object)  # or the numbers among the words would become text
-        X = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
-        if X.dtype.kind in "US":  # A fixed width could cut a new cell short.
-            X = X.astype(object)
+        array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
+        # Text of a fixed width could cut a new cell short.
+        X = array.astype(object) if array.dtype.kind in "US" else array
     elif reset and not min(containers.shape_of(X)):
         raise ValueError(f"X has shape {containers.shape_of(X)}; it needs rows and columns.")
     validate_data(estimator, containers.header(X), reset=reset, skip_check_array=True)

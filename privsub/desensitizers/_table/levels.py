@@ -100,7 +100,7 @@ def _ordered_bins(sizes: Array, is_single: Array) -> Index:
 def _mark_bins(counts: Array) -> Index:
     """The commonest marks have a bin each, and the rest share a few."""
     ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    own_bins = min(np.sum(counts >= _FEWEST_IN_OWN_BIN), _MOST_OWN_BINS)
+    own_bins = min(int(np.sum(counts >= _FEWEST_IN_OWN_BIN)), _MOST_OWN_BINS)
     n_rest = max(len(counts) - own_bins, _N_SHARED_BINS)
     return np.where(
         ranks < own_bins, ranks, own_bins + (ranks - own_bins) * _N_SHARED_BINS // n_rest

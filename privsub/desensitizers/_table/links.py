@@ -135,7 +135,7 @@ def looked_up(lookup: Lookup, parent: Cells) -> Cells:
     """The child's cells for these of its parent."""
     of_numbers = np.searchsorted(lookup["edges"], parent.numbers)
     at = np.where(parent.marks >= 0, len(lookup["edges"]) + 1 + parent.marks, of_numbers)
-    return Cells(lookup["numbers"][at], lookup["marks"][at])
+    return Cells(lookup["numbers"].take(at, mode="clip"), lookup["marks"].take(at, mode="clip"))
 
 
 def find_formulas(
@@ -259,7 +259,8 @@ def _chosen_terms(target: Array, others: Mapping[int, Array]) -> list[int]:
     columns = np.nan_to_num(columns - np.ma.masked_invalid(columns).mean(axis=0).filled(0))
     columns /= np.linalg.norm(columns, axis=0) + 1e-300
     terms, left = columns[:, :-1], columns[:, -1]
-    chosen, shares = [], [1.0]
+    chosen: list[int] = []
+    shares = [1.0]
     while len(chosen) < min(_MOST_TERMS, len(others), 1 + len(left) // 10) and shares[-1] > 1e-12:
         sizes = np.einsum("ij,ij->j", terms, terms) + 1e-13
         gains = (left @ terms) ** 2 / sizes

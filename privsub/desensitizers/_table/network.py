@@ -36,7 +36,7 @@ class Network(TypedDict):
 
 def features(inputs: Sequence[Levels], found: Sequence[Index], dtype: type = float) -> Array:
     """What the network is shown of each row's levels."""
-    parts = []
+    parts: list[Array] = []
     for levels, own in zip(inputs, found, strict=True):
         scales = np.append(_bin_scales(levels), 0)
         parts.append(np.diag(scales.astype(dtype))[:, :-1][bin_of(levels, own)])

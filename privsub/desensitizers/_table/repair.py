@@ -22,7 +22,6 @@ from privsub.desensitizers._table.chain import (
     raw_levels,
     strata_of,
 )
-
 from privsub.desensitizers._table.levels import NO_LEVEL, bin_of, drawn, level_of
 
 _BLOCK = 8192

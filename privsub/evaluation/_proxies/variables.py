@@ -45,7 +45,8 @@ def variables_of(values: Array, n_train: int) -> list[Variable]:
     is_on = values == high
     flags = np.flatnonzero((is_on | (values == low)).all(axis=0))
     flags = flags[np.argsort(-is_on[:, flags].sum(axis=0), kind="stable")]
-    codes, members = np.full(len(values), -1), []
+    codes = np.full(len(values), -1)
+    members: list[int] = []
     for flag in flags:
         if (codes[is_on[:, flag]] < 0).all():
             codes[is_on[:, flag]] = len(members)
@@ -105,8 +106,8 @@ def crossed(variables: list[Variable], n_train: int) -> Variable:
 def are_copies(one: Variable, other: Variable) -> bool:
     """Whether each nearly gives the other, in other units or under other names."""
     shape = (one.n_levels, other.n_levels)
-    table = np.bincount(one.codes * shape[1] + other.codes, minlength=shape[0] * shape[1])
-    table = table.reshape(shape) / len(one.codes)
+    counts = np.bincount(one.codes * shape[1] + other.codes, minlength=shape[0] * shape[1])
+    table = counts.reshape(shape) / len(one.codes)
     if all(1 - t.max(axis=0).sum() <= 0.2 * (1 - t.sum(axis=1).max()) for t in (table, table.T)):
         return True
     if one.size is None or other.size is None:
