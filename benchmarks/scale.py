@@ -22,7 +22,6 @@ from sklearn.feature_extraction.text import TfidfTransformer
 from benchmarks import _tasks
 from benchmarks._timing import peak_megabytes
 from privsub import PrivacyAttackScorer, RDCADesensitizer, UtilityDesensitizer, audit, datasets
-from privsub.attacks._registry import ALL_ATTACKS
 
 
 @contextmanager
@@ -88,7 +87,7 @@ def scorer(source):
     rng = np.random.default_rng(0)
     X, label = rng.standard_normal((200_000, 512)), rng.integers(10, size=200_000)
     model = RDCADesensitizer().fit(X, sensitive_features=label)
-    for attack in (*ALL_ATTACKS, "auto"):
+    for attack in ("kernel", "trees", "auto"):
         with measured(f"scoring 200,000 x 512 with attack={attack!r}"):
             PrivacyAttackScorer(attack)(model, X, sensitive_features=label)
 

@@ -38,12 +38,11 @@ from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
 from privsub._system.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
+from privsub.desensitizers._general.people import find_people
 
 _MARGIN = 0.15
 # How often a person's rows fall between two classes shows once many of them are seen together.
 _STREAM_MARGIN = 1e-6
-_FEWEST_PEOPLE = 5
-_MANY_ROWS = 30
 # A fit of more products than this does them in float32, if its ridge swamps their rounding.
 _LARGE_JOB = 4e10
 _LEAST_RIDGE = 0.05
@@ -96,8 +95,8 @@ class UtilityDesensitizer(BaseDesensitizer):
         A row whose likeliest utility class leads the next by this much probability is replaced
         by that class's mean. Smaller is more private, and None keeps graded scores for ranking.
         ``"auto"`` is 0.15 for the conditional RBF model, and None otherwise. Every row is replaced
-        where the private classes look like people with many rows: five or more, none with 40% of
-        the rows, and most rows in classes of at least 30.
+        where the private classes look like people with many rows, as
+        :class:`GeneralDesensitizer` judges it.
     gamma : float, default=0.4
         The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
     n_fourier : int, default=4000
@@ -171,22 +170,17 @@ class UtilityDesensitizer(BaseDesensitizer):
             moments = table.summarise(partial(_gather, features=features), labels, merge)
             by_label = iter(moments.labels)
             of_utility = [next(by_label) for _ in utility]
-            contrasts = np.vstack(
-                [
-                    self._contrasts(one, [next(by_label) for _ in one.labels], moments)
-                    for one in hidden
-                ]
-            )
-            self._solve(moments, of_utility, contrasts, n_rows, self._margin(private))
+            each = [self._contrasts(x, [next(by_label) for _ in x.labels], moments) for x in hidden]
+            self._solve(moments, of_utility, np.vstack(each), n_rows, self._margin(private))
             if features.scales is not None:  # so that the map takes the columns as they come
                 self._map_["mean"] *= features.scales
                 self._map_["weights"] /= features.scales[:, None]
             self.n_samples_seen_ = moments.n_rows
-        if not len(contrasts):
+        if given_away := [x.name for x, own in zip(private, each, strict=True) if not len(own)]:
             warnings.warn(
-                "y determines sensitive_features, so keeping y gives the private label away.",
+                f"y determines {' and '.join(given_away)}, so keeping y gives that away.",
                 UserWarning,
-                stacklevel=2,
+                stacklevel=3,
             )
         return self
 
@@ -279,7 +273,7 @@ class UtilityDesensitizer(BaseDesensitizer):
             return self.margin
         if not (self.conditional and self.kernel == "rbf"):
             return None
-        return _STREAM_MARGIN if any(map(_are_streams, private)) else _MARGIN
+        return _MARGIN if find_people(private, None) is None else _STREAM_MARGIN
 
     def _solve(
         self,
@@ -323,15 +317,6 @@ class UtilityDesensitizer(BaseDesensitizer):
 
 def _unconstrained(moments: Moments) -> Subspaces:
     return Subspaces(moments, np.zeros((0, len(moments.squares))), _TRIAL_RIDGE)
-
-
-def _are_streams(label: Label) -> bool:
-    """Whether the classes look like people who each send many rows, and not like sexes or races."""
-    if label.n_classes < _FEWEST_PEOPLE:
-        return False
-    sizes = np.bincount(label.values[label.known], label.row_weights[label.known])
-    sizes *= independent_rows(label.row_weights) / label.row_weights.sum()
-    return sizes.max() < 0.4 * sizes.sum() and sizes[sizes >= _MANY_ROWS].sum() > sizes.sum() / 2
 
 
 def _gather(rows: RowBlocks, labels: Sequence[Label], features: Features) -> Moments:
