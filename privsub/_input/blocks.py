@@ -99,7 +99,9 @@ class RowBlocks:
     def apply(self, function: Callable[[Block], Block], width: int) -> Block:
         """Fill a table of ``width`` columns with ``function`` of each block."""
         result = self.empty(width)
-        for rows in self.slices():
+        # With no Gram matrix to feed, smaller blocks are as quick.
+        size = max(1, _BLOCK_VALUES // max(self.n_columns, self._width))
+        for rows in self.slices(min(size, _BLOCK_ROWS[1])):
             block = self.block(rows)
             self.check_finite(block)
             result[rows, :] = function(block)
