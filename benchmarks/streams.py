@@ -4,7 +4,8 @@
 
 A desensitizer is fitted on some people, and releases the rows of the others. Of each new person
 and activity, the earlier half of the rows trains the attacker and the utility model, and the later
-half tests them. The attacker names the person behind a bag of 30 rows.
+half tests them. The attacker names the person behind a bag of 30 rows. Leakage is the better of
+privsub's own pooled attack and an independent one, which is written here.
 """
 
 import time
@@ -29,6 +30,7 @@ METHODS = {
     "raw": lambda seed: privsub.NoDesensitizer(),
     "rdca": lambda seed: privsub.RDCADesensitizer(),
     "general": lambda seed: privsub.GeneralDesensitizer(random_state=seed),
+    "strength-2": lambda seed: privsub.GeneralDesensitizer(strength=2, random_state=seed),
     "utility": lambda seed: privsub.UtilityDesensitizer(random_state=seed),
     "no-margin": lambda seed: privsub.UtilityDesensitizer(margin=None, random_state=seed),
     "dispnet": lambda seed: privsub.DisPNet(random_state=seed),
@@ -61,7 +63,12 @@ class Recordings:
         earlier = earlier_half(activity, person)
         model = SVC(C=10).fit(released[earlier], activity[earlier])
         accuracy = model.score(released[~earlier], activity[~earlier])
-        return accuracy, named_from_bags(released, person, earlier, seed)
+        scorer = privsub.PrivacyAttackScorer(
+            "kernel", metric="neg_balanced_accuracy", pool=POOL, random_state=seed
+        )
+        as_it_is = privsub.NoDesensitizer().fit(released)
+        named = -scorer(as_it_is, released, activity, sensitive_features=person, groups=person)
+        return accuracy, max(named, named_from_bags(released, person, earlier, seed))
 
 
 def har(source):
