@@ -21,12 +21,13 @@ source = os.environ.get("PRIVSUB_TEST_DATA")
 train = fetch_biased_mnist(source=source, rho=0.99)
 test = fetch_biased_mnist(source=source, subset="test")
 
-# One short epoch each. docs/results/disp.md has the figures for full runs.
+# One short epoch each, which is too few to hide the colour as well.
+# docs/results/disp.md has the figures for full runs.
 rows = slice(25_000)
 short = {"max_epochs": 1, "random_state": 0}
 models = {
     "Plain": DisPNet("medium_conv", gamma=0, **short),
-    "Balanced DisP": DisPNet.from_preset("biased_mnist_balanced", **short),
+    "Balanced DisP": DisPNet.from_preset("biased_mnist_balanced", gamma_hide=0, **short),
 }
 
 figure = plt.figure(figsize=(9, 6.5), layout="constrained")

@@ -3,7 +3,7 @@ CelebA: recognise blond hair, hide sex
 ======================================
 
 Get CelebA (docs/datasets.md) and set PRIVSUB_CELEBA to its folder. This trains a small network on
-up to 4,000 images of 32 x 32, with each penalty and with none, and attacks its features.
+up to 4,000 images of 32 x 32, with no penalty, the paper's and the default, and attacks its features.
 """
 
 import os
@@ -36,7 +36,7 @@ train, known, test = (
 )
 
 scores = {}
-penalties = {"none": {"gamma": 0}, "gamma": {"gamma": 0.2}, "gamma_hide": {"gamma_hide": 1}}
+penalties = {"none": {"gamma": 0}, "the paper's": {"gamma": 0.2, "gamma_hide": 0}, "default": {}}
 for name, penalty in penalties.items():
     model = DisPNet("small_conv", **penalty, max_epochs=5, random_state=0)
     model.fit(X[train], blond[train], sensitive_features=male[train])
