@@ -22,7 +22,7 @@ from privsub import (
 
 N_FITTED = 2000
 N_NEW = 2000
-N_TIMED = 200
+N_TIMED = 100
 
 
 def har_models(source):
@@ -67,9 +67,9 @@ def feeds_of(rows):
 def median_microseconds(function, arguments):
     times = []
     for argument in arguments:
-        start = time.perf_counter()
+        start = time.process_time()
         function(argument)
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return 1e6 * np.median(times)
 
 
