@@ -2,8 +2,8 @@
 Adult: from a leaking table to a repaired one
 =============================================
 
-An audit names the columns that give sex away. Dropping the worst of them loses much of what the
-table says of income. A repair keeps every column, and changes few cells.
+An audit names the columns that give sex away. Dropping the worst of them costs about as much
+as a repair does, and still leaks. A repair keeps every column, and changes few cells.
 
 The census is downloaded on first use. If you have its archive, set PRIVSUB_TEST_DATA to the
 folder that holds it.

@@ -109,6 +109,17 @@ def test_leaks_in_how_values_were_recorded():
         assert leakage(look(released).to_frame(), private) < 0.54
 
 
+def test_seasons_are_repaired_without_piling_dates_on_the_first_of_a_month():
+    rng = np.random.default_rng(7)
+    private = rng.integers(2, size=N)
+    days = 365 * rng.integers(8, size=N) + rng.integers(180 + 185 * private)
+    X = pd.DataFrame({"born": pd.Timestamp("1990-01-01") + pd.to_timedelta(days, unit="D")})
+    before, after = (table["born"].dt for table in (X, repair(X, private)))
+    assert leakage(before.month.to_frame(), private) > 0.7
+    assert leakage(after.month.to_frame(), private) < 0.54
+    assert after.day.value_counts(normalize=True).max() < 0.055
+
+
 @pytest.mark.parametrize("rows", [slice(6000), slice(6000, None)], ids=["fitted", "new"])
 def test_a_number_whose_very_value_names_the_class(rows):
     rng = np.random.default_rng(6)

@@ -7,14 +7,17 @@ from privsub.desensitizers._table.cells import NUMBER, Cells, Format, on_lattice
 from privsub.desensitizers._table.levels import Levels
 
 _HOUR, _DAY = 3600.0, 86400.0
+_CYCLES = {"month": (30.4375 * _DAY, 12), "weekday": (_DAY, 7), "hour": (_HOUR, 24)}
 _TIME_GRAINS = (_DAY, _HOUR, 900.0, 60.0, 1.0)
 
 
-def habits_of(own: Format) -> list[str]:
+def habits_of(own: Format, levels: Levels) -> list[str]:
     """The habits that a column could have, in the order in which they can be set."""
-    if own["kind"] == "times":
-        return ["grain", "month", "weekday", "hour"]
-    return ["grain"] if own["kind"] == "numbers" else []
+    if own["kind"] != "times":
+        return ["grain"]
+    # Within a few years, the month is a matter of the date's size.
+    has_seasons = levels["high"][-1] - levels["low"][0] > 1000 * _DAY
+    return ["grain", *["month"] * bool(has_seasons), "weekday", "hour"]
 
 
 def habit_cells(habit: str, cells: Cells, own: Format, levels: Levels) -> Cells:
@@ -29,39 +32,28 @@ def conformed(
     habit: str, values: Array, marks: Index, own: Format, levels: Levels, luck: Array
 ) -> Array:
     """For each value, one nearby that has the habit with that mark, where the column allows one."""
-    grains, wanted = _grains(own, levels), marks - 1
-    if len(pool := levels["pool"]):
-        codes, found = _codes(habit, pool, grains), values.copy()
-        for code in np.intersect1d(wanted, codes):
-            fitting, rows = pool[codes == code], np.flatnonzero(wanted == code)
-            found[rows] = nearest(fitting, values[rows])
-        return found
+    grains, wanted, pool = _grains(own, levels), marks - 1, levels["pool"]
     have = _codes(habit, values, grains)
     low, high = levels["low"][0], levels["high"][-1]
     if habit == "grain":
         found = values + (luck - 0.5) * grains[have]
         for code in np.unique(wanted):
-            rows = np.flatnonzero(wanted == code)
-            grain = grains[code]
-            inside = np.clip(found[rows], low + grain / 2, max(high - grain / 2, low))
-            rounded = on_lattice(inside, grain)
-            # By luck it may be rounder than was meant.
-            away = np.where(rounded > low / 2 + high / 2, -grain, grain)
-            too_round = _codes(habit, rounded, grains) < code
-            found[rows] = on_lattice(rounded + away * too_round, grain)
-        return np.where((low <= found) & (found <= high), found, values)
-    unit, n_codes = {"month": (30.4375 * _DAY, 12), "weekday": (_DAY, 7), "hour": (_HOUR, 24)}[
-        habit
-    ]
-    steps = (
-        wanted - have
-        if habit == "hour"
-        else (wanted - have + n_codes // 2) % n_codes - n_codes // 2
-    )
-    cycle = _DAY if habit == "hour" else n_codes * unit
-    shift = steps * unit
-    shift = shift + cycle * ((values + shift < low) * 1.0 - (values + shift > high))
-    found = values + on_lattice(shift, _HOUR if habit == "hour" else _DAY)
+            rows, grain = wanted == code, grains[code]
+            rounded = on_lattice(np.clip(found[rows], low + grain / 2, high - grain / 2), grain)
+            too_round = _codes(habit, rounded, grains) < code  # by luck
+            inwards = np.where(rounded > low / 2 + high / 2, -grain, grain)
+            found[rows] = on_lattice(rounded + inwards * too_round, grain)
+    else:
+        unit, n_units = _CYCLES[habit]
+        steps = wanted - have
+        if habit != "hour":  # The nearer way round would change an hour's day.
+            steps = (steps + n_units // 2) % n_units - n_units // 2
+        found = values + steps * unit
+        steps += n_units * ((found < low) * 1 - (found > high))
+        found = values + on_lattice(steps * unit, min(unit, _DAY))
+    codes = _codes(habit, pool, grains)
+    for code in np.intersect1d(wanted, codes):
+        found[wanted == code] = nearest(pool[codes == code], found[wanted == code])
     return np.where((low <= found) & (found <= high), found, values)
 
 

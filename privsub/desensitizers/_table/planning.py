@@ -159,7 +159,7 @@ class _Planner:
         rows = np.flatnonzero(cells.marks == NUMBER)
         cells, found = cells.take(rows), found[rows]
         redrawn = drawn(levels, found, self.rng.random(len(rows)), own["step"])
-        for habit in habits.habits_of(own):
+        for habit in habits.habits_of(own, levels):
             real, made = (habits.habit_cells(habit, c, own, levels).marks for c in (cells, redrawn))
             tests = [
                 association(real, strata[rows], levels["bins"][found]) for strata in self.strata
