@@ -134,7 +134,8 @@ def test_a_number_whose_very_value_names_the_class(rows):
     def looked_up(table):
         weight = table["weight"].to_numpy()
         seen = pd.Series(private[:4000]).groupby(weight[:4000]).mean()
-        return roc_auc_score(private[4000:], seen.reindex(weight[4000:], fill_value=0.5))
+        area = roc_auc_score(private[4000:], seen.reindex(weight[4000:], fill_value=0.5))
+        return max(area, 1 - area)  # A twin that is always of the other class names it too.
 
     assert looked_up(X) > 0.9
     assert looked_up(model.transform(X, sensitive_features=private)) < 0.54

@@ -33,6 +33,7 @@ class Step(TypedDict):
     impossible: list[Array]  # for each input, by its bin and this step's
     ratios: dict[int, Array]  # for some label steps, by this step's level and their stratum
     unsure: Index  # levels too little known to stay in a new row
+    swaps: Index  # for some fitted rows: the slot, the level drawn and the level taken instead
 
 
 def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
@@ -47,6 +48,7 @@ def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
         impossible=[],
         ratios={},
         unsure=np.arange(0),
+        swaps=np.empty((0, 3), dtype=np.intp),
     )
 
 
@@ -68,6 +70,7 @@ class Chain(TypedDict):
     formulas: dict[int, Formula]
     steps: list[Step]
     score: Score | None
+    fitted: Array  # a short fingerprint of each fitted row
 
 
 def cells_of(chain: Chain, step: Step, table: Sequence[Cells], labels: Sequence[Cells]) -> Cells:

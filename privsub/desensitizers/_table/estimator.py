@@ -14,7 +14,7 @@ from privsub._input import containers
 from privsub._input.label_checks import UnknownLabelWarning
 from privsub._input.labels import read_private, read_utility
 from privsub._input.parameters import check_number
-from privsub._input.types import Array, Column, Data, LabelKinds, Seed
+from privsub._input.types import Column, Data, LabelKinds, Seed
 from privsub._state.fitting import fresh_fit
 from privsub._state.naming import public
 from privsub._system.errors import Setting, SettingError
@@ -30,7 +30,7 @@ from privsub.desensitizers._table.cells import (
 )
 from privsub.desensitizers._table.frames import open_frame, with_columns
 from privsub.desensitizers._table.planning import fit_chain
-from privsub.desensitizers._table.repair import repaired
+from privsub.desensitizers._table.repair import plan_swaps, repaired
 from privsub.desensitizers._table.summary import change_of
 
 
@@ -139,10 +139,10 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
                 np.random.default_rng(int(secret.keyed(self._key_, "training"), 16)),
             )
             prints = self._fingerprints(columns, table)
-            self._common_, self._fitted_ = secret.remembered(prints)
-            if not any(len(step["unsure"]) for step in self._chain_["steps"]):
-                self._fitted_ = np.arange(0)  # It would make no difference.
-            new, _ = self._repaired(X, table, labels, prints)
+            self._common_ = secret.common_rows(prints)
+            prints = secret.told_apart(prints, self._common_, containers.row_index(X))
+            plan_swaps(self._chain_, table, labels, prints)
+            new, _ = repaired(self._chain_, table, labels, prints, self.strength)
             self._changes_ = list(map(change_of, table, new, formats))
         return self
 
@@ -150,7 +150,7 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         """Return a repaired copy of ``X``, with its columns, types, order and index.
 
         A row gets the same repair in any batch. Only where many rows are equal do their copies go
-        different ways, by their index in pandas and otherwise by their order.
+        different ways, by their index in pandas and otherwise by their position.
 
         Parameters
         ----------
@@ -176,7 +176,9 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
                     f"Nearly every cell of the column {self._names_[at]!r} is unlike those that "
                     "fit saw, and would be replaced. Write it as it was written then, or fit again."
                 )
-        new, chosen = self._repaired(X, table, labels, self._fingerprints(columns, table))
+        prints = self._fingerprints(columns, table)
+        prints = secret.told_apart(prints, self._common_, containers.row_index(X))
+        new, chosen = repaired(self._chain_, table, labels, prints, self.strength)
         return with_columns(
             X, {at: written(columns[at], formats[at], table[at], new[at], chosen) for at in free}
         )
@@ -229,16 +231,9 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
     def _cells(self, columns: Sequence[pd.Series], formats: Sequence[Format]) -> list[Cells]:
         return list(map(read_cells, columns, formats, self._names_))
 
-    def _fingerprints(self, columns: Sequence[pd.Series], table: Sequence[Cells]) -> Array:
+    def _fingerprints(self, columns: Sequence[pd.Series], table: Sequence[Cells]) -> list[bytes]:
         formats = self._chain_["formats"]
         opaque = [
             column for column, own in zip(columns, formats, strict=False) if own["kind"] == "opaque"
         ]
         return secret.fingerprints(self._key_, table, opaque)
-
-    def _repaired(
-        self, X: Data, table: Sequence[Cells], labels: Sequence[Cells], prints: Array
-    ) -> tuple[list[Cells], Array]:
-        own = secret.told_apart(prints, self._common_, containers.row_index(X))
-        is_new = ~secret.among(prints, self._fitted_)
-        return repaired(self._chain_, table, labels, own, is_new, self.strength)

@@ -9,7 +9,6 @@ from privsub._input.types import Array, Index
 from privsub.desensitizers._table.cells import NUMBER, Cells, on_lattice
 
 NO_LEVEL = -1
-_MOST_SINGLE_VALUES = 2048
 _N_INTERVALS = 96
 _MOST_OWN_BINS = 48
 _FEWEST_IN_OWN_BIN = 30
@@ -19,8 +18,8 @@ _N_SHARED_BINS = 16
 class Levels(TypedDict):
     """The intervals from ``low`` to ``high`` come first, and then a level for each of ``marks``.
 
-    ``pool`` holds the numbers that occur, and ``pool_ends`` their running count. It is empty where
-    they seldom repeat: a copy would then stand out as a cell that had moved.
+    If the numbers repeat, each is an interval, and they are the ``pool`` that new ones come from.
+    Where they seldom do, it is empty: a copy would stand out as a cell that had moved.
     """
 
     low: Array
@@ -30,7 +29,6 @@ class Levels(TypedDict):
     bins: Index
     homes: Index  # for each bin, the group that it lies in
     pool: Array
-    pool_ends: Array
 
 
 def find_levels(
@@ -47,9 +45,7 @@ def find_levels(
     )
     homes = groups[is_number][first]
     is_pooled = by_value or np.sum(counts == 1) <= max(counts.sum() / 2, 10)
-    starts = np.arange(len(distinct))
-    if not by_value and not (is_pooled and len(distinct) <= _MOST_SINGLE_VALUES):
-        starts = _interval_starts(distinct, counts, homes)
+    starts = np.arange(len(distinct)) if is_pooled else _interval_starts(distinct, counts, homes)
     ends = np.append(starts[1:], len(distinct))[: len(starts)] - 1
     sizes = np.diff(np.append(0, np.cumsum(counts)[ends]))
     marks, first, n_marked = np.unique(cells.marks[is_mark], return_index=True, return_counts=True)
@@ -67,7 +63,6 @@ def find_levels(
         bins=bins.ravel(),
         homes=keys[:, 1].copy(),
         pool=distinct if is_pooled else distinct[:0].copy(),
-        pool_ends=np.cumsum(counts if is_pooled else counts[:0]),
     )
 
 
@@ -130,14 +125,8 @@ def drawn(levels: Levels, found: Index, luck: Array, step: float) -> Cells:
     cells = Cells.of_marks(np.append(np.full(n_intervals, NUMBER), levels["marks"])[found])
     rows = np.flatnonzero(found < n_intervals)
     low, high = levels["low"][found[rows]], levels["high"][found[rows]]
-    if len(levels["pool"]):
-        before = np.append(0, levels["pool_ends"])
-        first, last = (np.searchsorted(levels["pool"], end) for end in (low, high))
-        ranks = before[first] + luck[rows] * (before[last + 1] - before[first])
-        cells.numbers[rows] = levels["pool"][np.searchsorted(levels["pool_ends"], ranks, "right")]
-    else:
-        values = on_lattice(low + luck[rows] * (high - low + step) - step / 2, step)
-        cells.numbers[rows] = np.clip(values, low, high)
+    values = on_lattice(low + luck[rows] * (high - low + step) - step / 2, step)
+    cells.numbers[rows] = np.clip(values, low, high)
     return cells
 
 

@@ -92,6 +92,7 @@ class _Planner:
             formulas=links.find_formulas(self.table, formats, {*kept, *self.held_by}, roots),
             steps=[],
             score=None,
+            fitted=np.arange(0),
         )
 
     def telling(self, column: int) -> float:

@@ -5,9 +5,11 @@ to its chances given the dealt label and the repaired cells. If the chances are 
 row is a draw for the dealt label, and so is independent of the true one.
 """
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from privsub._input.types import Array, Index
 from privsub.desensitizers._table import coupling, habits, links, secret
@@ -25,41 +27,83 @@ from privsub.desensitizers._table.chain import (
 from privsub.desensitizers._table.levels import NO_LEVEL, bin_of, drawn, level_of
 
 _BLOCK = 8192
+_RARE = 30
 
 
 def repaired(
     chain: Chain,
     table: Sequence[Cells],
     labels: Sequence[Cells],
-    prints: Sequence[bytes],
-    is_new: Array,
+    prints: list[bytes],
     strength: float,
 ) -> tuple[list[Cells], Array]:
     """The new cells, and which rows were repaired. More strength only adds to those."""
     chosen = secret.uniforms(prints, 1)[:, 0] < strength
-    whole = links.with_families(table, chain["families"])
     new = [cells.take(slice(None)) for cells in table]
-    for start in range(0, chosen.sum(), _BLOCK):
-        rows = np.flatnonzero(chosen)[start : start + _BLOCK]
-        luck = secret.uniforms([prints[row] for row in rows], 1 + 3 * len(chain["steps"]))
-        walk = _Walk(
-            chain,
-            [cells.take(rows) for cells in whole],
-            [own.take(rows) for own in labels],
-            is_new[rows],
-        )
-        for at in range(len(chain["steps"])):
-            walk.step(at, luck[:, 1 + 3 * at : 4 + 3 * at].T)
+    for rows, walk in _walks(chain, table, labels, prints, np.flatnonzero(chosen)):
         for cells, own in zip(new, walk.new, strict=False):
             cells.put(rows, own)
     return new, chosen
 
 
+def plan_swaps(
+    chain: Chain, table: Sequence[Cells], labels: Sequence[Cells], prints: list[bytes]
+) -> None:
+    """Remember the fitted rows, and hand the rare values that some give up to those that need one.
+
+    A rare value that was drawn by its count would often be released twice, once by its owner and
+    once by a row of another class. Knowing the class of either would then name that of the other.
+    """
+    chain["fitted"], first = np.unique(secret.short(prints), return_index=True)
+    walks = [walk for _, walk in _walks(chain, table, labels, prints, first)]
+    before, after = np.hstack([w.before for w in walks]), np.hstack([w.after for w in walks])
+    for at, step in enumerate(chain["steps"]):
+        levels = step["levels"]
+        is_single = np.append(levels["low"] == levels["high"], np.ones(len(levels["marks"]), bool))
+        is_rare = np.append(is_single & (levels["counts"] < _RARE), False)
+        queues: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        moved = (before[at] != after[at]) & (step["role"] == "value")
+        true, dealt = (
+            np.transpose([bin_of(levels, own[at]), *_strata(chain, step, own)])
+            for own in (before, after)
+        )
+        for row in np.flatnonzero(moved & is_rare[before[at]]):
+            queues[tuple(true[row])].append(before[at, row])
+        swaps = [
+            (row, after[at, row], queue.pop())
+            for row in np.flatnonzero(moved & is_rare[after[at]])
+            if (queue := queues[tuple(dealt[row])])
+        ]
+        step["swaps"] = np.array(swaps, dtype=np.intp).reshape(-1, 3)
+
+
+def _walks(
+    chain: Chain, table: Sequence[Cells], labels: Sequence[Cells], prints: list[bytes], rows: Index
+) -> Iterator[tuple[Index, "_Walk"]]:
+    whole = links.with_families(table, chain["families"])
+    for start in range(0, len(rows), _BLOCK):
+        block = rows[start : start + _BLOCK]
+        own = [prints[row] for row in block]
+        luck = secret.uniforms(own, 1 + 3 * len(chain["steps"]))
+        slots = pd.Index(chain["fitted"]).get_indexer(secret.short(own))
+        walk = _Walk(
+            chain, [one.take(block) for one in whole], [one.take(block) for one in labels], slots
+        )
+        for at in range(len(chain["steps"])):
+            walk.step(at, luck[:, 1 + 3 * at : 4 + 3 * at].T)
+        yield block, walk
+
+
+def _strata(chain: Chain, step: Step, found: Sequence[Index] | Index) -> list[Index]:
+    return [strata_of(chain["steps"][label])[found[label]] for label in step["ratios"]]
+
+
 class _Walk:
-    def __init__(
-        self, chain: Chain, table: list[Cells], labels: list[Cells], is_new: Array
-    ) -> None:
-        self.chain, self.steps, self.is_new = chain, chain["steps"], is_new
+    """``slots`` has each row's position among the fitted ones, or -1."""
+
+    def __init__(self, chain: Chain, table: list[Cells], labels: list[Cells], slots: Index) -> None:
+        self.chain, self.steps = chain, chain["steps"]
+        self.slots, self.is_new = slots, slots < 0
         self.raw, self.new = table, [cells.take(slice(None)) for cells in table]
         self.before = raw_levels(chain, table, labels)
         self.after = [found.copy() for found in self.before]
@@ -76,6 +120,9 @@ class _Walk:
             self.after[at] = level_of(step["levels"], self.new[column])
             return
         is_drawn = self._move_levels(at, luck)
+        swaps = np.vstack([step["swaps"], [NO_LEVEL] * 3])
+        _, drew, takes = swaps[pd.Index(step["swaps"][:, 0]).get_indexer(self.slots)].T
+        self.after[at] = np.where(self.after[at] == drew, takes, self.after[at])
         moved = np.flatnonzero(is_drawn | (self.after[at] != self.before[at]))
         if step["role"] == "habit":
             self._set_habit(step, self.after[at], luck[2])
@@ -113,11 +160,7 @@ class _Walk:
             move(old, own, wanted, lines, luck[0, rows]),
         )
         is_lost[rows[bins != old]] = True
-        strata = [
-            strata_of(self.steps[label])[one[label]]
-            for one in (self.before, self.after)
-            for label in step["ratios"]
-        ]
+        strata = [*_strata(self.chain, step, self.before), *_strata(self.chain, step, self.after)]
         kinds, kind_of = np.unique(
             np.array([self.is_new, *strata], dtype=np.intp), axis=1, return_inverse=True
         )

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -40,42 +41,32 @@ def keyed(key: str, text: str) -> str:
     ).hexdigest()
 
 
-def fingerprints(key: str, table: Sequence[Cells], opaque: Sequence[pd.Series]) -> Array:
-    """A keyed hash of each row, as text. Kept ids count, so they tell equal rows apart."""
+def fingerprints(key: str, table: Sequence[Cells], opaque: Sequence[pd.Series]) -> list[bytes]:
+    """A keyed hash of each row. Kept ids count, so they tell equal rows apart."""
     rows = np.hstack([_comparable(cells) for cells in table])
     texts = [list(map(as_cell, column)) for column in opaque]
     found = [
         keyed(key, repr((row.tobytes().hex(), *own)))
         for row, *own in zip(rows, *texts, strict=True)
     ]
-    return np.array(found, dtype=f"S{2 * _SIZE}")
+    return [one.encode() for one in found]
 
 
-def remembered(prints: Array) -> tuple[Array, Array]:
-    """Short fingerprints: of rows too common to be moved together, and of those known as fitted.
-
-    Where many rows are equal, a new one cannot be told from a fitted one, and so none is known.
-    """
-    distinct, counts = np.unique(_short(prints), return_counts=True)
-    if len(distinct) < (1 - _MANY_REPEATS) * len(prints):
-        return distinct[counts > 1], distinct[:0].copy()
-    return distinct[counts >= max(_COMMON_COUNT, _COMMON_SHARE * len(prints))], distinct
+def common_rows(prints: list[bytes]) -> Array:
+    """The short fingerprints of rows that are too common to be moved all together."""
+    distinct, counts = np.unique(short(prints), return_counts=True)
+    has_many = len(distinct) < (1 - _MANY_REPEATS) * len(prints)
+    return distinct[counts >= (2 if has_many else max(_COMMON_COUNT, _COMMON_SHARE * len(prints)))]
 
 
-def among(prints: Array, known: Array) -> Array:
-    """Which rows are among some that were ``remembered``."""
-    return np.isin(_short(prints), known)
-
-
-def told_apart(prints: Array, common: Array, index: pd.Index | None) -> list[bytes]:
-    """The fingerprints, where each copy of a common row adds its index label, or else its turn."""
-    found = prints.tolist()
-    rows = np.flatnonzero(among(prints, common))
-    names = [""] * len(rows) if index is None else list(map(as_cell, index[rows]))
-    turns: dict[tuple[bytes, str], int] = {}
-    for row, name in zip(rows, names, strict=True):
-        turn = turns[found[row], name] = turns.get((found[row], name), 0) + 1
-        found[row] += repr((name, turn)).encode()
+def told_apart(prints: list[bytes], common: Array, index: pd.Index | None) -> list[bytes]:
+    """The fingerprints, where each copy of a common row adds its index label or its position."""
+    found = list(prints)
+    rows = np.flatnonzero(np.isin(short(prints), common))
+    turns: Counter[tuple[bytes, str]] = Counter()  # for an index that repeats
+    for row, name in zip(rows, map(as_cell, rows if index is None else index[rows]), strict=True):
+        turns[prints[row], name] += 1
+        found[row] += repr((name, turns[prints[row], name])).encode()
     return found
 
 
@@ -90,5 +81,6 @@ def _comparable(cells: Cells) -> Array:
     return np.column_stack([np.nan_to_num(cells.numbers) + 0.0, cells.marks]).astype("<f8")
 
 
-def _short(prints: Array) -> Array:
-    return np.array([int(one[:15], 16) for one in prints], dtype=np.int64)
+def short(prints: Sequence[bytes]) -> Array:
+    """Each fingerprint as one number, to remember it by."""
+    return np.frombuffer(b"".join(hashlib.shake_256(one).digest(8) for one in prints), "<i8")
