@@ -9,6 +9,7 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import has_fit_parameter
 
+from privsub._input.containers import count_rows, take_rows
 from privsub._input.label import Label
 from privsub._input.types import Array, Data, Index
 from privsub._state.fitting import seeded_clone
@@ -137,8 +138,8 @@ class Trained:
     def output(self, X: Data) -> Array:
         """A score for every class of the label, even those never met; or the predicted quantity."""
         if not self.n_classes:
-            return np.asarray(self.model.predict(X), dtype=float).reshape(X.shape[0])
-        scores = np.zeros((X.shape[0], self.n_classes))
+            return np.asarray(self.model.predict(X), dtype=float).reshape(count_rows(X))
+        scores = np.zeros((count_rows(X), self.n_classes))
         if isinstance(self.model, BaseAttack):
             scores[:, self.model.classes_] = self.model._output(X)
             return scores
@@ -170,7 +171,7 @@ def _fit_balanced(model: BaseEstimator, X: Data, label: Label, seed: int) -> Bas
     copies = weights * min(1 / weights.min(), 4 / weights.mean())
     copies = np.floor(copies + np.random.default_rng(seed).random(len(y))).astype(np.intp)
     rows = np.repeat(np.arange(len(y)), np.maximum(copies, 1))
-    return model.fit(X[rows], y[rows])
+    return model.fit(take_rows(X, rows), y[rows])
 
 
 def attackers(attack: Attacks) -> list[Attacker]:

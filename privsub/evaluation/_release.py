@@ -72,8 +72,8 @@ def _table_width(X: Data) -> int:
     """How many columns can be shuffled: none for images, text or a wide sparse table."""
     shape = containers.shape_of(X)
     kind = containers.kind_of(X)
-    if kind == "list" and containers.kind_of(X[0]) in ("list", "array"):
-        shape = (len(X), *np.shape(np.array(X[0], dtype=object)))
+    if isinstance(X, list | tuple) and containers.kind_of(X[0]) in ("list", "array"):
+        shape = (len(X), *np.array(X[0], dtype=object).shape)
     if len(shape) != 2 or kind == "other" or (kind == "sparse" and shape[1] > MOST_COLUMNS):
         return 0
     return shape[1]

@@ -137,7 +137,8 @@ class CrossFitter:
             engine.run([best.trial], own, target, fold)
             for own, fold in zip(views, folds, strict=True)
         ]
-        parts, size = [], self.pool
+        parts: list[Pooled] = []
+        size = self.pool
         while size > 1 and not parts:
             for own, voter, fold in zip(views, voters, folds, strict=True):
                 parts += attack_bags(own, voter, target, fold, [size], self.seed).values()
