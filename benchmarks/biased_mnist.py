@@ -26,7 +26,7 @@ from benchmarks import _strict, _tasks
 from privsub import DisPNet
 from privsub.attacks import DBSCANAttack, MLPAttack
 from privsub.datasets import fetch_biased_mnist
-from privsub.deep import estimate_tendency
+from privsub.deep import RandomWarp, estimate_tendency
 
 PRESETS = {"cpu": "biased_mnist_cpu", "paper": "biased_mnist", "toy": "biased_mnist"}
 PAPER_SEEDS = 5
@@ -86,8 +86,8 @@ def make_model(setting, seed, args):
     model = DisPNet.from_preset(preset, **gammas, random_state=seed)
     if args.bfloat16:
         model.set_params(mixed_precision=True)
-    if args.no_shifts and preset == PRESETS["cpu"]:
-        model.set_params(augment=None)
+    if args.shift and model.augment is None:
+        model.set_params(augment=RandomWarp(degrees=0, stretch=0, shear=0, shift=args.shift / 28))
     epochs = {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
     return model.set_params(max_epochs=epochs or model.max_epochs)
 
@@ -176,7 +176,7 @@ def main():
     tables = list(dict.fromkeys(setting.table for setting in SETTINGS))
     add("--tables", nargs="+", choices=tables, default=tables)
     add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
-    add("--no-shifts", action="store_true", help="the CPU recipe without its random shifts")
+    add("--shift", type=float, default=0, help="move training images by up to this many pixels")
     add("--seeds", type=int, help="the most seeds for any row")
     add("--minutes", type=float, default=math.inf, help="begin no epoch after this long")
     args = parser.parse_args()

@@ -46,13 +46,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    # Strides let a network tell where a digit lies, and so learn the rare images by heart, which
-    # the paper's cannot. Moving each image by up to two pixels takes that away again.
-    "biased_mnist_cpu": {
-        **_BIASED_MNIST,
-        "encoder": "conv_strided",
-        "augment": RandomWarp(degrees=0, stretch=0, shear=0, shift=0.089),
-    },
+    "biased_mnist_cpu": {**_BIASED_MNIST, "encoder": "conv_strided"},
     # Only one image in a hundred has another digit's colour. Strong decay and warps keep the
     # network from learning those few by heart.
     "biased_mnist_balanced": {
