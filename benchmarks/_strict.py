@@ -4,8 +4,6 @@
 ``groups`` wherever the rows have any.
 """
 
-import warnings
-
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
@@ -65,17 +63,15 @@ def utility(Z, y, train, test):
 def leakage(Z, X, private, train, test, *, known=None, attacks=ATTACKS, seed=0, groups=None):
     """The best balanced accuracy of any attack on any view of ``Z``.
 
-    The ``known`` rows come without their label, and only help to map ``Z`` back to ``X``. With
-    ``X=None`` there is no such view.
+    ``known`` are the rows on which ``Z`` is mapped back to ``X``, by default those that train the
+    attackers. With ``X=None`` there is no such view.
     """
-    rows = np.concatenate([train, test])
-    label = np.full(len(private), np.nan)
-    label[rows] = _codes(private)[rows]
+    if X is not None and known is not None:
+        # Given this in place of X, the audit finds the very same map from its own rows.
+        X = _mapped_back(np.asarray(Z, dtype=float), np.asarray(X, dtype=float), known)
     given, X = (None, Z) if X is None else (Z, X)
-    if given is not None and known is not None:
-        rows = np.union1d(rows, known)
-    options = {"attack": list(attacks), "random_state": seed}
-    return _audit(given, X, None, label, rows, groups, **options).leakage
+    rows, options = np.concatenate([train, test]), {"attack": list(attacks), "random_state": seed}
+    return _audit(given, X, None, _codes(private), rows, groups, **options).leakage
 
 
 def label_leakage(y, private, train, test, *, groups=None):
@@ -84,16 +80,19 @@ def label_leakage(y, private, train, test, *, groups=None):
     return leakage(indicators, None, private, train, test, attacks=["linear"], groups=groups)
 
 
+def _mapped_back(Z, X, known):
+    Z = (Z - Z[known].mean(axis=0)) / np.where(np.ptp(Z[known], axis=0), Z[known].std(axis=0), 1)
+    return Z @ np.linalg.lstsq(Z[known], X[known] - X[known].mean(axis=0), rcond=1e-5)[0]
+
+
 def _audit(Z, X, y, private, rows, groups, **options):
     Z, X, y, private, groups = (
         None if part is None else np.asarray(part)[rows] for part in (Z, X, y, private, groups)
     )
     kinds = {"sensitive_type": "categorical", "utility_type": "categorical"}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # that some rows have no label
-        return audit(
-            Z, X, y, sensitive_features=private, groups=groups, progress=False, **kinds, **options
-        )
+    return audit(
+        Z, X, y, sensitive_features=private, groups=groups, progress=False, **kinds, **options
+    )
 
 
 def _codes(label):
