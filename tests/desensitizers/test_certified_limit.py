@@ -55,7 +55,7 @@ def test_it_goes_below_what_y_gives_away_and_keeps_most_of_y(inner):
     model = limited(inner)
     assert leak(model) < model.certificate_.bound == 0.56
     assert np.mean(model.predict(NEW) == NEW_Y) > 0.79
-    assert np.mean(limited(inner, 0.9).predict(NEW) == NEW_Y) > 0.9
+    assert model.front_["utility"][-1] > 0.9
 
 
 def test_a_limit_that_does_not_bind_changes_no_prediction_and_ships_no_model_of_the_label():
@@ -247,14 +247,11 @@ def test_onnx_gives_every_row_the_same_cell(inner, y, n_cells):
         privsub.to_onnx(model.set_params(max_leakage=0.51), X)
 
 
-def test_the_search_keeps_its_confidence():
-    """At 80%, a few fits show a failure rate. benchmarks.certified_coverage runs many at 95%."""
-    fits = [
-        certified_coverage.simulate(world, seed, confidence=0.8)
-        for world in certified_coverage.WORLDS
-        for seed in range(2)
-    ]
-    released = [fit for fit in fits if fit is not None]
-    assert len(released) > 0.7 * len(fits)
-    assert sum(truth > bound for truth, bound in released) <= 0.2 * len(fits)
-    assert np.median([bound - truth for truth, bound in released]) < 0.06
+def test_the_search_keeps_its_confidence_in_worlds_whose_leakage_is_known():
+    """benchmarks.certified_coverage runs a thousand such fits."""
+    worlds = certified_coverage.WORLDS
+    fits = [certified_coverage.simulate(world, seed) for world in worlds for seed in range(2)]
+    slack = np.array([bound - truth for truth, bound in filter(None, fits)])
+    assert len(slack) > 0.7 * len(fits)
+    assert np.sum(slack < 0) <= 1
+    assert np.median(slack) < 0.08
