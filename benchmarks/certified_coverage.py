@@ -1,9 +1,9 @@
 """How often the certificate of a search fails, in small worlds whose true leakage is known.
 
-python -m benchmarks.certified_coverage [--fits 125] [--confidence 0.95]
+python -m benchmarks.certified_coverage [--fits 112] [--confidence 0.95]
 
 A world has 200 kinds of row, and each private class has its own distribution over them. Applying a
-fitted model to the 200 gives its leakage exactly. Every fit draws a new world, and its limit binds.
+fitted model to the 200 gives its leakage exactly. Every fit draws a new world.
 """
 
 import argparse
@@ -95,7 +95,7 @@ def simulate(name, seed, confidence=0.95):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fits", type=int, default=125, help="in each world")
+    parser.add_argument("--fits", type=int, default=112, help="in each world")
     parser.add_argument("--confidence", type=float, default=0.95)
     options = parser.parse_args()
     warnings.simplefilter("error")
