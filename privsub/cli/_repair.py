@@ -2,6 +2,8 @@
 
 import argparse
 
+import pandas as pd
+
 from privsub import TableDesensitizer
 from privsub._io.models import write_model
 from privsub._io.output import TABLES, write_table
@@ -22,7 +24,7 @@ def repair(
     cells = file.read(verbatim=file.columns)[shown]
     X = cells[data.features]
     hide.set_params(keep=[name for name in options.keep if name in X])
-    repaired = hide.fit_transform(X, data.utility, sensitive_features=data.private)
+    repaired = pd.DataFrame(hide.fit_transform(X, data.utility, sensitive_features=data.private))
     remarks = {
         name: "kept as it is" if name in options.keep else f"{share:.0%} of its cells are changed"
         for name, share in hide.summary()["changed"].items()
@@ -32,7 +34,7 @@ def repair(
     if not report.allows_release:
         return not_written(options)
     if options.output.suffix.lower() in TABLES:
-        write_table([cells.assign(**repaired)], options.output)
+        write_table([repaired.join(cells[options.utility])[shown]], options.output)
         print(f"\nWrote {len(cells):,} rows to {options.output}.")
     else:
         write_model(hide, options.output, secret=True)

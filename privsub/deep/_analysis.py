@@ -9,7 +9,7 @@ from scipy.special import entr
 from privsub._input.containers import to_host
 from privsub._input.labels import read_labels
 from privsub._input.parameters import check_choice
-from privsub._input.types import Array
+from privsub._input.types import Array, Data
 from privsub._state.naming import public
 
 
@@ -78,10 +78,10 @@ def private_prediction_information(rho: ArrayLike, b: ArrayLike, *, n_classes: i
 
 @public("privsub.deep")
 def estimate_tendency(
-    y_true: ArrayLike,
-    y_pred: ArrayLike,
+    y_true: Data,
+    y_pred: Data,
     *,
-    sensitive_features: ArrayLike,
+    sensitive_features: Data,
     among: Literal["errors", "conflicts"] = "errors",
 ) -> float:
     """Estimate the tendency ``b``: how seldom a classifier follows the private class.
@@ -123,7 +123,7 @@ def estimate_tendency(
     return float(1 - follows[counted].mean()) if counted.any() else float("nan")
 
 
-def _classes(data: ArrayLike, y_true: ArrayLike, argument: str) -> Array:
+def _classes(data: Data, y_true: Data, argument: str) -> Array:
     label, *others = read_labels(data, y_true, argument=argument, label_type="categorical")
     if others:
         raise ValueError(f"{argument} must be one column; got {1 + len(others)}.")

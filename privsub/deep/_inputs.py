@@ -26,13 +26,13 @@ from privsub._input.labels import read_groups, read_labels, read_private
 from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Array, Column, Data, Index, LabelKind
 from privsub._io.images.array import ImageArray
-from privsub.deep._batches import LabelledRows, read_batch
+from privsub.deep._batches import LabelledRows, Rows, read_batch
 
 N_BINS = 5
 _SAMPLE_VALUES = 4_000_000
 
 
-def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array | ImageArray:
+def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Rows:
     """Validate a table or images, leaving an ``ImageArray`` unread."""
     if isinstance(X, torch.utils.data.Dataset | torch.utils.data.DataLoader):
         raise TypeError(
@@ -43,26 +43,29 @@ def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Array | ImageA
         if not len(X):
             raise ValueError("X is an ImageArray with 0 samples; pass at least one image.")
         validate_data(estimator, X, reset=reset, skip_check_array=True)
-    else:
-        with naming_text_columns(X):
-            if column_names(X) is None:
-                X = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
-            else:
-                validate_data(estimator, header(X), reset=reset, skip_check_array=True)
-                X = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
-        # A frame's values come column by column, which makes gathering rows slow.
-        X = np.ascontiguousarray(X) if X.ndim == 2 else X
+    rows = X if isinstance(X, ImageArray) else _checked_array(estimator, X, reset)
     if reset:
-        estimator.input_shape_ = tuple(X.shape[1:])
-    elif tuple(X.shape[1:]) != estimator.input_shape_:
+        estimator.input_shape_ = tuple(rows.shape[1:])
+    elif tuple(rows.shape[1:]) != estimator.input_shape_:
         raise ValueError(
-            f"X has rows of shape {tuple(X.shape[1:])}, but {type(estimator).__name__} was fitted "
-            f"on rows of shape {estimator.input_shape_}. Resize or reshape them to match."
+            f"X has rows of shape {tuple(rows.shape[1:])}, but {type(estimator).__name__} was "
+            f"fitted on rows of shape {estimator.input_shape_}. Resize or reshape them to match."
         )
-    return X
+    return rows
 
 
-def output_dtype(X: Data) -> type[np.float32] | type[np.float64]:
+def _checked_array(estimator: BaseEstimator, X: Data, reset: bool) -> Array:
+    with naming_text_columns(X):
+        if column_names(X) is None:
+            rows = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
+        else:
+            validate_data(estimator, header(X), reset=reset, skip_check_array=True)
+            rows = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
+    # A frame's values come column by column, which makes gathering rows slow.
+    return np.ascontiguousarray(rows) if rows.ndim == 2 else rows
+
+
+def output_dtype(X: Rows) -> type[np.float32] | type[np.float64]:
     """float32 for images and float32 tables, and float64 for other tables."""
     return np.float32 if X.ndim > 2 or X.dtype == np.float32 else np.float64
 
@@ -104,7 +107,7 @@ def training_rows(
     sensitive_features: Column,
     groups: Column,
     sample_weight: Column,
-    valid: Sequence[Data],
+    valid: Sequence[Column],
 ) -> tuple[LabelledRows, LabelledRows | None, Array, Index | None]:
     """Read the arguments of ``fit``: all rows, any validation rows, the classes and the groups."""
     data = check_X(estimator, X, reset=True)
@@ -135,14 +138,14 @@ def training_rows(
 
 
 def _validation_rows(
-    estimator: BaseEstimator, valid: Sequence[Data], target: Label, private: list[Label]
+    estimator: BaseEstimator, valid: Sequence[Column], target: Label, private: list[Label]
 ) -> LabelledRows:
-    if any(part is None for part in valid):
+    X, y, sensitive_features = valid
+    if X is None or y is None or sensitive_features is None:
         raise ValueError(
             "A validation set needs all of X_val, y_val and sensitive_features_val. Pass the "
             "three, or set validation_fraction to hold out some training rows."
         )
-    X, y, sensitive_features = valid
     data = check_X(estimator, X, reset=False)
     own_target = read_target(y, X, "y_val")
     targets = _codes(own_target, target)

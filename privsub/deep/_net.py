@@ -98,7 +98,8 @@ class DisPNeuralNet(NeuralNetClassifier):
         if isinstance(X, LabelledRows | SkorchRows):
             return X
         # BatchScoring passes on the inputs of a batch.
-        rows = cast(Rows, to_numeric_array(X["X"] if isinstance(X, dict) else X))
+        given = cast(dict[str, Tensor], X)["X"] if isinstance(X, dict) else X
+        rows = cast(Rows, to_numeric_array(given))
         return LabelledRows(rows, dtype=np.result_type(rows.dtype, np.float32))
 
     def get_iterator(

@@ -107,8 +107,7 @@ class TakesModules(BaseEstimator):
 
     def __sklearn_clone__(self) -> Self:
         twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        vars(twin).update({name: copied(module) for name, module in self._given_modules()})
+        twin.__dict__ = {**vars(self), **{name: copied(one) for name, one in self._given_modules()}}
         return BaseEstimator.__sklearn_clone__(twin)
 
     def __getstate__(self) -> State:
@@ -119,7 +118,7 @@ class TakesModules(BaseEstimator):
         return {**state, "_modules": packed}
 
     def _unpack_given_modules(self) -> None:
-        for name, packed in vars(self).pop("_modules").items():
+        for name, packed in self.__dict__.pop("_modules").items():
             setattr(self, name, unpack_module(packed))
 
     def _given_modules(self) -> list[tuple[str, nn.Module]]:

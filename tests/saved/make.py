@@ -31,6 +31,11 @@ def fitted_models(X, y, private):
     }
     for name, model in models.items():
         yield name, model.fit(X, y, sensitive_features=private)
+    limited = privsub.CertifiedDesensitizer(max_leakage=0.9, random_state=0)
+    yield "certified_limit", limited.fit(X, y, sensitive_features=private)
+    embeddings = privsub.GeneralDesensitizer(output="features", random_state=0)
+    yield "general_features", embeddings.fit(X, sensitive_features=private)
+    yield "encoder", privsub.TableEncoder().fit(X)
     yield "rdca", privsub.RDCA().fit(X, y)
     yield "stream", privsub.RDCADesensitizer().partial_fit(X, sensitive_features=private)
     yield "shipped", models["components"].transform_only()
@@ -48,12 +53,18 @@ def main():
     private = np.array(list("abc"))[private]
     models = dict(fitted_models(X, y, private))
     if importlib.util.find_spec("torch"):
-        net = privsub.DisPNet(max_epochs=2, balance=True, random_state=0)
+        net = privsub.DisPNet(max_epochs=2, gamma_hide=0, balance=True, random_state=0)
         models["dispnet"] = net.fit(X, y, sensitive_features=private)
-        hiding = privsub.DisPNet(max_epochs=2, gamma_hide=1, random_state=0)
+        hiding = privsub.DisPNet(max_epochs=2, random_state=0)
         models["dispnet_hiding"] = hiding.fit(X, y, sensitive_features=private)
         general = privsub.GeneralDesensitizer(n_components=2, random_state=0)
         models["general"] = general.fit(X, sensitive_features=private)
+    stream = leaky_table(480, 6)[0]
+    cells = privsub.GeneralDesensitizer(random_state=0)
+    models["general_cells"] = cells.fit(stream, sensitive_features=np.arange(480) % 8)
+    table = privsub.TableDesensitizer(random_state=0).fit(X, sensitive_features=private)
+    repaired = table.transform(X[:20], sensitive_features=private[:20])
+    write("table.repair", pickle.dumps((pickle.dumps(table), X[:20], private[:20], repaired)))
     for name, model in models.items():
         saved = pickle.dumps(model)
         write(f"{name}.pickle", pickle.dumps((saved, X[:20], model.transform(X[:20]))))
