@@ -1,6 +1,6 @@
 """The fitted maps of ``GeneralDesensitizer``, as plain array operations in any array library."""
 
-from typing import Literal, TypeAlias, TypedDict, TypeVar
+from typing import Literal, TypeAlias, TypedDict, TypeVar, cast
 
 import numpy as np
 
@@ -149,5 +149,5 @@ def _cell_points(block: Block, cells: Cells) -> Block:
 def _clip(block: _Block, low: float, high: float | None) -> _Block:
     # array_api_compat's version for NumPy goes through masks, and is many times slower.
     if isinstance(block, np.ndarray):
-        return np.clip(block, low, high)
+        return cast(_Block, np.clip(block, low, high))
     return namespace(block).clip(block, low, high)

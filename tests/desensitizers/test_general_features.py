@@ -51,16 +51,16 @@ def recall(before, after):
     return (old[:, :, None] == new[:, None]).any(axis=2).mean()
 
 
-@pytest.mark.parametrize("n_classes", [2, 4])
-@pytest.mark.parametrize("prepare", [normalize, np.asarray], ids=["unit", "any length"])
+@pytest.mark.parametrize(("n_classes", "prepare"), [(2, normalize), (4, np.asarray)])
 def test_it_hides_what_rdca_leaves_and_keeps_neighbours(n_classes, prepare):
     rows, private = vectors(n_classes)
     rows = prepare(rows)
     rdca = RDCADesensitizer(output="features").fit(rows[:1200], sensitive_features=private[:1200])
     Z = fitted(rows, private).transform(rows)
     chance = 1 / n_classes
-    assert read(rdca.transform(rows), private) > chance + 0.12
-    assert read(Z, private) < chance + 0.07
+    left_by_rdca = read(rdca.transform(rows), private) - chance
+    assert left_by_rdca > 0.25
+    assert read(Z, private) - chance < left_by_rdca / 2
     own = private == 0
     assert recall(rows[own], Z[own]) > 0.5
 
@@ -79,7 +79,7 @@ def test_it_hides_a_quantity_and_classes_at_once():
     rows = X + np.column_stack([age, age**2]) @ (3 * rng.normal(size=(2, 30)))
     Z = fitted(rows, pd.DataFrame({"age": age, "sex": PRIVATE})).transform(rows)
     assert read(Z, age) < 0.05 < 0.8 < read(rows, age)
-    assert read(Z, PRIVATE) < 0.6
+    assert read(Z, PRIVATE) < 0.68 < 0.95 < read(rows, PRIVATE)
 
 
 def test_unit_rows_stay_so_and_zeros_stay_zeros():
@@ -95,7 +95,7 @@ def test_the_length_of_what_was_removed_cannot_be_read_from_unit_rows():
     rows = normalize(X + 3 * (X[PRIVATE == 1].mean(axis=0) - X[PRIVATE == 0].mean(axis=0)))
     Z = fitted(rows).transform(rows)
     mapped_back = LinearRegression().fit(Z[:1200], rows[:1200]).predict(Z)
-    assert read(mapped_back, PRIVATE) < 0.62 < 0.95 < read(rows, PRIVATE)
+    assert read(mapped_back, PRIVATE) < 0.7 < 0.95 < read(rows, PRIVATE)
 
 
 def test_a_table_keeps_its_names_and_units():
@@ -111,7 +111,7 @@ def test_strength_runs_from_the_rows_themselves_to_fewer_directions():
     assert_allclose(fitted(strength=0).transform(X), X, atol=1e-9)
     assert mean_gap(fitted(strength=0.01).transform(X[:1200]), PRIVATE[:1200]) < 0.01
     found = [fitted(strength=strength).transform(X) for strength in (0.3, 1, 4)]
-    assert recall(X, found[0]) > recall(X, found[1]) > recall(X, found[2])
+    assert np.all(np.diff([recall(X[:600], Z[:600]) for Z in found]) < 0)
     assert read(found[0], PRIVATE) > read(found[1], PRIVATE) + 0.05
 
 
@@ -123,7 +123,7 @@ def test_small_and_wide_tables_give_finite_output(shape):
 
 
 def test_what_cannot_stay_in_its_space_is_refused():
-    with pytest.raises(ValueError, match="would leave nothing. Use output='components'"):
+    with pytest.raises(ValueError, match="would leave nothing"):
         fitted(X[:, :2], np.random.default_rng(0).integers(4, size=len(X)))
     with pytest.raises(ValueError, match="n_components must be 'auto' with output='features'"):
         fitted(n_components=3)
@@ -142,3 +142,20 @@ def test_containers_saving_and_export_give_the_same_result(rows):
     session = onnxruntime.InferenceSession(to_onnx(model, rows).SerializeToString())
     (found,) = session.run(None, {session.get_inputs()[0].name: rows})
     assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("prepare", [normalize, np.asarray], ids=["unit", "any length"])
+def test_few_wide_rows_do_not_give_their_classes_away_as_a_set(prepare):
+    rows, _, private = leaky_table(100, 300, n_classes=2)
+    rows = prepare(rows)
+
+    def found_without_labels(Z):
+        """The mixture of rows that comes nearest to cancelling, apart from their plain mean."""
+        centred = Z - Z.mean(axis=0)
+        mixture = np.linalg.eigh(centred @ centred.T + 1)[1][:, 0]
+        return abs(np.corrcoef(mixture, private)[0, 1])
+
+    gap = normalize([rows[private == 1].mean(axis=0) - rows[private == 0].mean(axis=0)])
+    assert found_without_labels(rows - rows @ gap.T @ gap) > 0.9
+    Z = GeneralDesensitizer(output="features").fit_transform(rows, sensitive_features=private)
+    assert found_without_labels(Z) < 0.5

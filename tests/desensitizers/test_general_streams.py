@@ -50,7 +50,7 @@ def test_many_rows_name_a_new_person_from_components_but_not_from_cells():
     assert pooled_privacy(fitted()) > 0.8
 
 
-@pytest.mark.parametrize("n_states", [3, 10])
+@pytest.mark.parametrize("n_states", [2, 10])
 def test_the_cells_are_the_shared_states(n_states):
     rows, state, _ = streams(n_states=n_states)
     model = fitted(rows)

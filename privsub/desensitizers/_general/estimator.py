@@ -206,7 +206,7 @@ def _fit_map(
     strength = settings.strength
     if settings.output == "features":
         sample = draw_sample(table, labels, balanced_importance(labels), rng)
-        return fit_transport(sample, strength, draw_seed(rng))
+        return fit_transport(sample, table.n_rows, strength, draw_seed(rng))
 
     people = find_people(labels, groups)
     if people is not None and recipe.allows_cells(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg
-from scipy.stats import rankdata
+from scipy.stats import entropy, rankdata
 from sklearn.linear_model import LogisticRegression
 
 from privsub._input.label import Label, banded
@@ -50,7 +50,8 @@ class _Classes:
         return common.diagonal() + noise + 1e-12, [own - common for own in covariances]
 
 
-def fit_transport(sample: Sample, strength: float, seed: int) -> Transport:
+def fit_transport(sample: Sample, n_rows: int, strength: float, seed: int) -> Transport:
+    """``n_rows`` counts the rows that the ``sample`` was drawn from."""
     weights = sample.weights
     scaler = fit_scaler(sample.X, weights)
     lengths = np.sqrt(np.einsum("ij,ij->i", sample.X, sample.X, dtype=float))
@@ -73,6 +74,9 @@ def fit_transport(sample: Sample, strength: float, seed: int) -> Transport:
         scores, axes = _components(centred, weights, seed)
         unlike = axes @ _unlike_directions(scores, labels, strength)
         removed = linalg.orth(np.hstack([removed, unlike]))
+        if 2 * min(rows.shape) > n_rows:
+            faint = _too_many(centred - centred @ removed @ removed.T, sample.labels)
+            removed = linalg.orth(np.hstack([removed, faint]))
         kept = rows - rows @ removed @ removed.T
         if not kept.var(axis=0).sum() > 1e-10 * rows.var(axis=0).sum():
             raise ValueError(
@@ -133,6 +137,20 @@ def _mean_directions(rows: Array, labels: Sequence[Label], weights: Array) -> Ar
             found.extend(class_sums(label.values[known], own) @ centred)
     _, lengths, directions = np.linalg.svd(np.array(found), full_matrices=False)
     return directions[lengths > 1e-9 * np.sqrt(np.sum(weights @ rows**2))].T
+
+
+def _too_many(centred: Array, labels: Sequence[Label]) -> Array:
+    """The faintest directions of rows that are few for their width.
+
+    With equal class means and nearly as many directions as rows, the classes would be the only
+    mixture of the released rows that cancels. The limit is that of ``few_rows.safe_width``.
+    """
+    sizes = [np.bincount(label.values[label.known]) for label in labels if not label.continuous]
+    share = max(min((own[own > 0].min() / own.sum() for own in sizes), default=0.5), 0.05)
+    width = max(1, round(0.4 * entropy([share, 1 - share], base=2) * len(centred)))
+    _, lengths, directions = np.linalg.svd(centred, full_matrices=False)
+    directions = directions[lengths > 1e-6 * lengths[0]]
+    return directions[width if 2 * len(directions) > len(centred) else len(directions) :].T
 
 
 def _components(centred: Array, weights: Array, seed: int) -> tuple[Array, Array]:

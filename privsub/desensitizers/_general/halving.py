@@ -58,12 +58,10 @@ def best_cut(rows: Array, weights: Array, strata: Sequence[Index]) -> Cut | None
 
     within = evened(rows, 1.0)
     scores = within @ _slow_axes(smoother @ (smoother @ within), rows, shares)
-    sides = None
+    sides = np.zeros_like(scores)
     for _ in range(_N_ROUNDS):
         levels = evened(_standardised(smoother @ (smoother @ scores), shares), _EVENING)
-        if sides is not None:
-            levels -= _midpoints(levels, sides, shares)
-        sides = np.tanh(_SHARPNESS * levels)
+        sides = np.tanh(_SHARPNESS * (levels - _midpoints(levels, sides, shares)))
         scores = held_out(sides)
 
     upper = sides > 0

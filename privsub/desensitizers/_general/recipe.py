@@ -29,7 +29,7 @@ def least_merit(n_cells: int, strength: float) -> float:
 
     It starts just above what a cut through noise scores, and stops where only a real gap reaches.
     """
-    return 1 - (1 - float(np.clip(0.3 + 0.045 * n_cells, 0.53, 0.72))) / strength
+    return 1 - (1 - float(np.clip(0.3 + 0.045 * n_cells, 0.52, 0.72))) / strength
 
 
 def n_inputs(n_rows: int, n_components: int | str) -> int:
