@@ -157,3 +157,5 @@ def test_labels_that_cannot_be_certified_are_refused():
     ]:
         with pytest.raises(ValueError, match=message):
             certified().fit(X, y, sensitive_features=label, groups=groups)
+    with pytest.raises(ValueError, match="one class or value on the rows that are not held out"):
+        certified().fit(X, 0 * y, sensitive_features=y)

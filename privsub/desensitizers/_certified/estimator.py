@@ -171,6 +171,11 @@ class CertifiedDesensitizer(BaseDesensitizer):
             optional = ["sample_weight"] if for_inner_steps else []
 
             def fit_model(rows: Index) -> BaseEstimator | None:
+                if utility is not None and not np.ptp(utility.values[rows]):
+                    raise ValueError(
+                        "y holds one class or value on the rows that are not held out, so there "
+                        "is nothing to keep. It needs more rows or groups with another."
+                    )
                 if inner is None:
                     return None
                 own = {name: for_rows(one, rows, count_rows(X)) for name, one in metadata.items()}
@@ -325,8 +330,6 @@ class CertifiedDesensitizer(BaseDesensitizer):
                 "y may have several columns only if all are classes. Cut the continuous ones into "
                 "bands, for instance with pandas.qcut."
             )
-        if not np.ptp(intersect(labels).values):
-            raise ValueError("y holds one class or value, so there is nothing to keep.")
         return labels
 
     def _keep(self, fitted: Fitted) -> None:
