@@ -111,3 +111,11 @@ def test_models_saved_by_earlier_releases_give_the_same_output(path):
     assert_allclose(model.transform(rows), expected, atol=1e-5 if network else 1e-9)
     if path.stem == "stream":
         assert model.partial_fit(rows, sensitive_features=["a"] * 20).n_samples_seen_ == 220
+
+
+@pytest.mark.parametrize(
+    "path", sorted(FOLDER.glob("v*/table.repair")), ids=lambda x: x.parent.name
+)
+def test_a_saved_table_desensitizer_makes_the_same_repair(path):
+    saved, rows, private, expected = pickle.loads(path.read_bytes())
+    assert_allclose(pickle.loads(saved).transform(rows, sensitive_features=private), expected)
