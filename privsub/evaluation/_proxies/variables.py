@@ -50,7 +50,7 @@ def variables_of(values: Array, n_train: int) -> list[Variable]:
     for flag in flags:
         if (codes[is_on[:, flag]] < 0).all():
             codes[is_on[:, flag]] = len(members)
-            members.append(flag)
+            members.append(int(flag))
     if len(members) < 2:
         return [_of_numbers(column, n_train) for column in values.T]
     others = [_of_numbers(column, n_train) for column in np.delete(values, members, axis=1).T]
