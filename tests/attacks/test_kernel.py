@@ -53,9 +53,9 @@ def test_two_columns_that_tell_only_together_are_found_among_many():
 
 def test_trees_still_read_what_no_distance_shows():
     rng = np.random.default_rng(0)
-    X = np.c_[rng.integers(60, size=900), rng.normal(size=(900, 3))]
-    private = rng.integers(2, size=60)[X[:, 0].astype(int)]
-    assert leakage(X, private, "kernel") < 0.8 < 0.9 < leakage(X, private)
+    X = np.c_[rng.uniform(0, 40, 900), rng.normal(size=(900, 3))]
+    private = X[:, 0].astype(int) % 2
+    assert leakage(X, private, "kernel") < 0.7 < 0.8 < leakage(X, private)
 
 
 def test_the_best_of_many_attacks_does_not_lift_noise():

@@ -125,9 +125,9 @@ def test_the_interval_of_a_bag_holds_chance_on_noise(identity):
 def test_a_search_under_group_k_fold_selects_on_bags_of_new_people(routing):
     X, activity, person = recordings(n_people=10, n_rows=180, trace=0.5)
     search = GridSearchCV(
-        make_pipeline(NoDesensitizer(), LogisticRegression()),
-        {"nodesensitizer": [NoDesensitizer(), FunctionTransformer(lambda X: 1.0 * (X[:, :1] > 4))]},
-        scoring=PrivacyAttackScorer("kernel", step=0, pool=30),
+        make_pipeline(FunctionTransformer(), NoDesensitizer(), LogisticRegression()),
+        {"functiontransformer__func": [None, lambda X: 1.0 * (X[:, :1] > 4)]},
+        scoring=PrivacyAttackScorer("kernel", pool=30),
         cv=GroupKFold(2),
         refit=False,
         error_score="raise",

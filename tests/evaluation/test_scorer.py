@@ -140,7 +140,7 @@ def test_accuracies_are_negated():
 def test_the_desensitizers_output_is_attacked_and_not_what_later_steps_keep():
     X, y, private = leaky_table()
     pipe = make_pipeline(
-        NoDesensitizer(), FunctionTransformer(lambda X: 0 * X), LogisticRegression()
+        NoDesensitizer(), FunctionTransformer(lambda X: np.zeros_like(X)), LogisticRegression()
     )
     pipe.fit(X, y)
     assert PrivacyAttackScorer("linear")(pipe, X, sensitive_features=private) < 0.05
