@@ -10,7 +10,7 @@ from sklearn.preprocessing import scale
 from sklearn.svm import SVC
 
 from benchmarks import _strict, _tasks
-from privsub import GeneralDesensitizer, RDCADesensitizer, datasets
+from privsub import GeneralDesensitizer, datasets
 
 
 def faces(source):
@@ -54,7 +54,6 @@ def main():
     options = parser.parse_args()
     tasks = {"Faces": faces(options.source), "Adult": adult(options.source)}
     models = [
-        RDCADesensitizer(),
         GeneralDesensitizer(output="features", random_state=0),
         *(GeneralDesensitizer(strength=one, random_state=0) for one in options.strengths),
     ]
