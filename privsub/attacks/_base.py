@@ -17,7 +17,7 @@ from privsub._state.fitting import fresh_fit
 from privsub._state.versions import Versioned
 
 # What an attack chose by tuning, which a fit on a like sample of rows can take over.
-Tuning = tuple[float | None, *tuple[float, ...]]
+Tuning = tuple[float | None, ...]
 
 
 class BaseAttack(Versioned, BaseEstimator):

@@ -56,8 +56,7 @@ class _Kernel(BaseAttack):
                 answers = _left_out(_kernel(distances, width), ridge / own, targets, units)
                 merits[width, ridge] = _agreement(answers, targets, own)
             running = sorted(running, key=merits.__getitem__, reverse=True)[:3]
-        width, ridge = running[0]
-        return (width, ridge, *map(float, stretch))
+        return (*running[0], *stretch.tolist())
 
     def _find_focus(self, X: Array, y: Array, weights: Array, rng: np.random.Generator) -> Array:
         """Stretch each column by the fit's mean slope along it, and fit again.

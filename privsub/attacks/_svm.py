@@ -57,7 +57,8 @@ class _SVM(BaseAttack):
         )
         if self._tuning_ is None:
             self._tuning_ = self._tune(X, y, weights, kernels, seed)
-        width, cost, *_ = self._tuning_
+        width, cost = self._tuning_
+        assert cost is not None
         self._width_ = width
         self._rows_, y, weights = _merge_equal_rows(X, y, self._balanced(y, weights))
         gram = _kernel(self._rows_, self._rows_, width)

@@ -21,7 +21,7 @@ from privsub.evaluation._engine import (
     worst,
 )
 from privsub.evaluation._splits import Fold
-from privsub.evaluation._views import Trial, Views
+from privsub.evaluation._views import SCALINGS, Trial, Views
 
 # Luck does not explain a score so many standard errors above chance.
 _SURE = 3.0
@@ -91,7 +91,7 @@ def without_luck(best: Estimate, output: Array, others: Sequence[Array]) -> Arra
 def _first_fold(
     engine: Engine, attackers: Sequence[Attacker], views: Views, target: Target, fold: Fold
 ) -> list[Result]:
-    """Beside the kernel attack, trees run only where a few of them come close to it."""
+    """Beside the kernel attack, trees run where it fails, or a few of them come close to it."""
     trials = views.trials(attackers)
     results = engine.run_kernels(trials, views, target, fold)
     rest = [trial for trial in trials if not trial.attacker.is_closed_form]
@@ -103,6 +103,9 @@ def _first_fold(
     bar = share * worst(results).leakage.excess
     scouts = engine.scout(trees, views, target, fold)
     near = [one for one in scouts if one.leakage.excess > bar and lead(one.leakage) > PROMISING]
+    if not near and target.label.n_classes <= _FEW_CLASSES and not worst(results).is_clear_leak:
+        # A scout misses fine thresholds, so it alone may not call features private.
+        near = [one for one in scouts if one.trial.view in SCALINGS]
     chosen = [trial for trial in rest if trial not in trees] + ([worst(near).trial] if near else [])
     return results + engine.run(chosen, views, target, fold)
 
