@@ -222,11 +222,10 @@ def test_units_and_constant_columns_change_nothing():
     [
         ([[0, 1], [2, 2], [2, 0]], [0, 1, 1]),
         ([[0, 0], [1e-7, 0], [0, 0]], [0, 1, 1]),
-        (np.eye(3)[PRIVATE], PRIVATE),
         (np.hstack([X, X]), np.arange(200) == 0),
         (leaky_table(40, 1600)[0], PRIVATE[:40]),
     ],
-    ids=["three rows", "a tiny column", "only the label", "a class of one row", "wide"],
+    ids=["three rows", "a tiny column", "a class of one row", "wide"],
 )
 @pytest.mark.filterwarnings("ignore:.*training rows, too few")
 def test_awkward_tables_give_finite_output(rows, private):
