@@ -1,6 +1,6 @@
 """``privsub transform`` on a large file, beside the plain pandas loop that a user would write.
 
-python -m benchmarks.command_line [--gigabytes 3]
+python -m benchmarks.command_line [--gigabytes 1]
 """
 
 import argparse
@@ -15,9 +15,14 @@ import pandas as pd
 
 from benchmarks._tasks import print_table
 
-# It takes the file to be clean, and writes nothing.
+# It takes the file to be clean and writes nothing. Like the command, it keeps skops from loading
+# torch and Dask, which would flatter the ratios.
 PLAIN_LOOP = """
-import sys, pandas, skops.io
+import sys
+sys.modules.update(torch=None, dask=None)
+import skops.io
+del sys.modules["torch"], sys.modules["dask"]
+import pandas
 path, data = sys.argv[1:]
 model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
 for chunk in pandas.read_csv(data, chunksize=16_000):
@@ -46,25 +51,26 @@ def run(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--gigabytes", type=float, default=3)
+    parser.add_argument("--gigabytes", type=float, default=1)
     options = parser.parse_args()
     header, body = table(5000).to_csv(index=False).split("\n", 1)
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         data, model, output = (Path(folder, name) for name in ("data.csv", "m.skops", "z.parquet"))
-        table(600).to_csv(data, index=False)
+        table(2000).to_csv(data, index=False)
         run("-m", "privsub", "fit", data, "--private", "sex", "--utility", "task", "-o", model)
-        for gigabytes in (options.gigabytes / 10, options.gigabytes):
+        first_row = body.partition("\n")[0] + "\n"
+        for gigabytes in (0, options.gigabytes / 10, options.gigabytes):
             with data.open("w") as file:
-                file.write(header + "\n")
+                file.write(header + "\n" + first_row)
                 file.writelines([body] * round(gigabytes * 1e9 / len(body)))
             seconds, megabytes = run("-m", "privsub", "transform", model, data, "-o", output)
             plain_seconds, plain_megabytes = run("-c", PLAIN_LOOP, model, data)
             rows.append(
                 [
-                    f"{gigabytes:g} GB",
-                    f"{seconds:.0f}",
-                    f"{seconds / plain_seconds:.1f}",
+                    f"{gigabytes:g} GB" if gigabytes else "one row",
+                    f"{seconds:.1f}",
+                    f"{seconds / plain_seconds:.2f}",
                     f"{megabytes:.0f}",
                     f"{plain_megabytes:.0f}",
                 ]

@@ -32,6 +32,7 @@ def repair(
     say_columns(file.columns, data.remarks, remarks)
     report = run_audit(repaired, X, data, options, remarks=remarks, fitted_on_rows=True)
     if not report.allows_release:
+        print("\nDrop the columns that still leak, and do not --keep them.")
         return not_written(options)
     if options.output.suffix.lower() in TABLES:
         write_table([repaired.join(cells[options.utility])[shown]], options.output)

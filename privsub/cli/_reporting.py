@@ -69,7 +69,10 @@ def run_audit(
         files=[options.data, *filter(None, [getattr(options, "model", None)])],
         left_out={name: why for name, why in {**remarks, **data.remarks}.items() if name not in X},
         fitted_on_rows=fitted_on_rows,
-    ).worded(flag_for)
+    )
+    # Advice to use the method that has just failed would be no help.
+    used = f"--method {getattr(options, 'method', None)}"
+    report = report.worded(lambda x: None if used in (flag_for(x) or "") else flag_for(x))
     print(report)
     if options.html:
         report.to_html(options.html)

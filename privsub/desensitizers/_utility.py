@@ -38,7 +38,7 @@ from privsub._state.fitting import fresh_fit, numbered_names
 from privsub._state.naming import public
 from privsub._system.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
-from privsub.desensitizers._general.people import find_people
+from privsub.desensitizers._people import find_people
 
 _MARGIN = 0.15
 # How often a person's rows fall between two classes shows once many of them are seen together.

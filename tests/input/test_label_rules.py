@@ -136,7 +136,7 @@ def test_columns_that_only_predict_the_label_are_taken():
         (SEX, is_f & (ROWS % 10 > 0)),
         (AGE.astype(str), AGE % 2),  # the sex of each person
         (AGE.astype(str), AGE == 20),  # a trait of one person
-        (INCOME, INCOME > np.median(INCOME)),
+        (INCOME, np.median(INCOME) < INCOME),
         (INCOME, INCOME * np.exp(X[:, 0] / 20)),
     ]:
         assert read_private(label, np.column_stack([X, column]))

@@ -29,9 +29,9 @@ from privsub.desensitizers._general import recipe
 from privsub.desensitizers._general.cells import fit_cells
 from privsub.desensitizers._general.features import fit_transport
 from privsub.desensitizers._general.fitting import Settings, draw_seed, fit_encoder
-from privsub.desensitizers._general.people import find_people, of_enough_people
 from privsub.desensitizers._general.private import private_column, warn_of_small_classes
 from privsub.desensitizers._general.sample import balanced_importance, draw_sample, sample_size
+from privsub.desensitizers._people import find_people, of_enough_people
 
 
 @public("privsub")
