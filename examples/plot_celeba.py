@@ -3,7 +3,7 @@ CelebA: recognise blond hair, hide sex
 ======================================
 
 Get CelebA (docs/datasets.md) and set PRIVSUB_CELEBA to its folder. This trains a small network on
-up to 4,000 images of 32 x 32, with no penalty, the paper's and the default, and attacks its features.
+up to 4,000 images of 32 x 32 with no penalty, the paper's and the default, and attacks each.
 """
 
 import os
