@@ -24,6 +24,7 @@ Rows = NDArray[np.intp]
 # The most rows for DBSCAN and SVMs, whose cost grows with the square.
 QUADRATIC_ROWS = 10_000
 MOST_TEST_ROWS = 20_000
+LEAST_STRICT_ROWS = 100
 N_FOLDS = 5
 VALIDATION_FRACTION = 0.1
 
@@ -166,6 +167,8 @@ def measure(
         attack = MLPAttack(layers, random_state=0).fit(seen, known)
         columns[f"{name} train"] = 100 * attack.score(seen, known)
         columns[f"{name} test"] = 100 * attack.score(unseen, hidden)
+    if len(test) < LEAST_STRICT_ROWS:
+        return columns
     groups = None if data.groups is None else data.groups[test]
     parts = _strict.split(y[test], hidden, groups=groups, shares=(3, 2))
     return columns | {

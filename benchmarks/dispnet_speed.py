@@ -60,7 +60,7 @@ def cpu_seconds(job: Callable[[], Any]) -> float:
 
 def compare(encoder: str, X: Any, y: Any, private: Any, n_epochs: int, repeats: int) -> dict:
     """Whole fits, set-up included, taking turns so that a busy machine slows both alike."""
-    model = DisPNet(encoder, max_epochs=n_epochs, batch_size=BATCH_SIZE, device="cpu")
+    model = DisPNet(encoder, gamma_hide=0, max_epochs=n_epochs, batch_size=BATCH_SIZE, device="cpu")
     in_memory = np.asarray(X)
     jobs = (
         lambda: model.fit(X, y, sensitive_features=private),

@@ -41,7 +41,9 @@ def comparisons(toy):
 
     def network(encoder, rows, **changes):
         params = {"max_epochs": 1, "batch_size": BATCH_SIZE, "mixed_precision": False}
-        return partial(fit, DisPNet(encoder, **params | {"device": DEVICE} | changes), *rows)
+        return partial(
+            fit, DisPNet(encoder, **{"gamma_hide": 0, **params, "device": DEVICE} | changes), *rows
+        )
 
     for encoder, rows in (("mlp", table), ("conv", images)):
         loop = partial(hand_written, encoder, *rows, n_epochs=1, device=DEVICE)

@@ -46,7 +46,9 @@ def import_skops() -> ModuleType:
 
 
 def write_model(estimator: BaseEstimator, path: Path, *, secret: bool = False) -> None:
-    """Save with skops. Only its owner may read a new file that is ``secret``."""
+    """Save with skops. Only its owner may read a file that is ``secret``."""
+    if secret and path.is_file():  # The new file takes on these permissions.
+        path.chmod(0o600)
     with atomic_path(path) as scratch:
         if secret and scratch != path:
             scratch.chmod(0o600)

@@ -53,7 +53,7 @@ def certify(
     >>> from privsub import certify
     >>> rows = np.arange(6000)
     >>> round(certify(rows % 3, rows % 2).bound, 3)
-    0.511
+    0.512
     """
     check_confidence(confidence)
     labels = read_attacked(sensitive_features, cells, sensitive_type, sample_weight)

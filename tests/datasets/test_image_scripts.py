@@ -68,12 +68,12 @@ def test_an_example_draws_its_scores_or_says_how_to_get_the_data(
     assert variable in capsys.readouterr().out
 
 
-def test_the_celeba_benchmark_gives_every_column(folders, made, tmp_path):
+def test_the_celeba_benchmark_gives_the_papers_columns(folders, made, tmp_path):
     options = "--recipe frozen --size 32 --targets Blond_Hair --gammas 0.1 --epochs 5"
     results = celeba.main(
         [*options.split(), f"--weights={made}/weights.pt", f"--output={tmp_path}/a.csv"]
     )
-    assert results[[*PAPER_COLUMNS, "strict", "label leakage"]].notna().all(axis=None)
+    assert results[PAPER_COLUMNS].notna().all(axis=None)
     assert results.loc[0, "accuracy"] > 90
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "a.csv"), results)
 

@@ -56,7 +56,7 @@ def test_string_targets_come_back_as_strings(reference):
 @pytest.mark.parametrize(
     ("label", "sensitive_type", "n_classes"),
     [
-        (X[:, 3], "auto", N_BINS),
+        (X[:, 3] + X[:, 4], "auto", N_BINS),
         (private + 0.5, "categorical", 2),
         (np.arange(len(X)), "continuous", N_BINS),
         (np.r_[0.5, np.zeros(len(X) - 1)], "auto", 2),
@@ -69,7 +69,9 @@ def test_a_continuous_label_is_cut_into_bins(label, sensitive_type, n_classes):
 
 
 def test_each_private_column_is_penalised():
-    labels = pd.DataFrame({"sex": np.array(["f", "m"])[private], "age": X[:, 4]})
+    labels = pd.DataFrame(
+        {"sex": np.array(["f", "m"])[private], "age": X[:, 4] + np.sin(np.arange(len(X))) / 10}
+    )
     plain, strong = (
         fitted(data=(X, y, labels), gamma=g, max_epochs=6, balance=True) for g in (0, 2)
     )
@@ -110,9 +112,9 @@ def test_a_refused_fit_leaves_no_model(data, message):
         model.transform(X)
 
 
-def test_misspelt_private_classes_are_named():
-    with pytest.warns(UserWarning, match="'F', 'F ', 'f'"):
-        fitted(data=(X, y, np.resize(["F", "f", "F ", "m"], len(X))))
+def test_misspelt_private_classes_are_one():
+    model = fitted(data=(X, y, np.resize(["F", "f", "F ", "m"], len(X))))
+    assert memory_shapes(model) == [(3, 2, 64)]
 
 
 def test_offsets_and_scales_of_columns_do_not_matter(reference):
@@ -192,7 +194,7 @@ def test_a_last_batch_of_one_row():
 def test_a_memory_too_large_is_refused_before_it_is_allocated():
     wide = nn.Sequential(nn.Unflatten(1, (1, 5)), nn.Upsample(size=300_000))
     with pytest.raises(ValueError, match=r"would take 2\.6 GiB.*Merge classes"):
-        fitted(wide, data=(X, np.arange(96) % 48, np.arange(96) // 2))
+        fitted(wide, data=(X, np.arange(96) % 48, np.arange(96) // 2), sensitive_type="categorical")
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "small_conv"])

@@ -95,7 +95,8 @@ def test_balance_and_oversampling_undo_a_shortcut():
         random = np.random.default_rng(seed)
         target = random.integers(2, size=n_rows)
         shortcut = np.where(random.random(n_rows) < rho, target, 1 - target)
-        return np.c_[2.5 * target + random.normal(size=n_rows), shortcut], target, shortcut
+        faint = 2.5 * target + random.normal(size=n_rows)
+        return np.c_[faint, shortcut + random.normal(size=n_rows) / 100], target, shortcut
 
     biased, fair = draw(1500, 0.97, 0), draw(2000, 0.5, 1)
     assert fitted(data=biased, max_epochs=5).score(*fair[:2]) < 0.8
@@ -106,7 +107,11 @@ def test_balance_and_oversampling_undo_a_shortcut():
 @pytest.mark.parametrize(("power", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
 def test_oversampling_draws_cells_at_the_stated_rate(power, share):
     rare = (np.arange(200) < 20).astype(int)
-    model = fitted(data=(rare[:, None], rare, rare), oversample=power, callbacks=[Spy()])
+    model = fitted(
+        data=(rare[:, None] + np.linspace(0, 1e-3, 200)[:, None], rare, rare),
+        oversample=power,
+        callbacks=[Spy()],
+    )
     assert rows_seen(model, True).mean() == pytest.approx(share, abs=0.01)
 
 

@@ -125,8 +125,8 @@ def test_small_and_wide_tables_give_finite_output(shape):
 def test_what_cannot_stay_in_its_space_is_refused():
     with pytest.raises(ValueError, match="would leave nothing"):
         fitted(X[:, :2], np.random.default_rng(0).integers(4, size=len(X)))
-    with pytest.raises(ValueError, match="n_components must be 'auto' with output='features'"):
-        fitted(n_components=3)
+    with pytest.raises(ValueError, match="n_prototypes must be 'auto' with output='features'"):
+        fitted(n_prototypes=3)
 
 
 @pytest.mark.parametrize("rows", [X, normalize(X)], ids=["any length", "unit"])

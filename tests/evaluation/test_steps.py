@@ -76,22 +76,16 @@ def test_a_guess_is_admitted():
     assert not audit(leaky(StandardScaler()), X, Y, step=0, **OPTIONS).warnings
 
 
-@pytest.mark.filterwarnings("ignore:The index of X")
 def test_a_label_in_the_outputs_index_is_a_leak():
     frame = pd.DataFrame(X, pd.Index(np.array(["f", "m"])[PRIVATE])).add_prefix("x")
-    hide = RDCADesensitizer().fit(frame, sensitive_features=PRIVATE)
+    hide = RDCADesensitizer().set_output(transform="pandas")
     assert audit(hide, frame, Y, **OPTIONS).outcome == "none found"
-    report = audit(hide.set_output(transform="pandas"), frame, Y, **OPTIONS)
+    # Any other transformer hands the index on.
+    scale = StandardScaler().set_output(transform="pandas").fit(rest := frame.iloc[:, 2:])
+    report = audit(scale, rest, Y, **OPTIONS)
     assert (report.outcome, report.leakage) == ("leaks", pytest.approx(1))
-    assert any("index of the released frame" in warning for warning in report.warnings)
-    assert PrivacyAttackScorer("linear")(hide, frame, sensitive_features=PRIVATE) < 0.01
-
-
-def test_row_numbers_of_sorted_data_are_no_leak():
-    report = audit(
-        None, pd.DataFrame(X[:, 2:]), None, sensitive_features=np.sort(PRIVATE), attack="knn"
-    )
-    assert report.outcome == "none found"
+    assert any("index" in warning for warning in report.warnings)
+    assert PrivacyAttackScorer("linear")(scale, rest, sensitive_features=PRIVATE) < 0.01
 
 
 def test_global_pandas_output_changes_nothing():

@@ -36,7 +36,7 @@ def test_an_old_report_keeps_every_figure_and_gains_every_key(path):
     assert set(report.tables) == set(RECORDS)
     for name, records in report.tables.items():
         assert all(set(record) == set(RECORDS[name].__annotations__) for record in records)
-    assert report.proxies().empty
+    assert report.proxies().empty == (fields["version"] < 3)
     assert "Certificate" in str(report)
     assert report.verdict[:40] in report.to_html()
     assert PrivacyReport.from_json(report.to_json()) == pickle.loads(pickle.dumps(report)) == report

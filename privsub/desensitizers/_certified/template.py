@@ -1,6 +1,7 @@
 """The estimator that a ``CertifiedDesensitizer`` fits, and how it reads the labels."""
 
 from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.frozen import FrozenEstimator
 
 from privsub._compose.routing import nested_parts
 from privsub._input.containers import take_rows
@@ -47,4 +48,5 @@ def label_kinds(wrapper: BaseEstimator, parameter: str) -> LabelKinds:
 
 def _unfitted_parts(estimator: BaseEstimator) -> list[BaseEstimator]:
     """A clone shares what is frozen with the user's own estimator, which must not change."""
-    return [part for part in nested_parts(estimator) if not any(n[-1] == "_" for n in vars(part))]
+    parts = (part for part in nested_parts(estimator) if not isinstance(part, FrozenEstimator))
+    return [part for part in parts if not any(n[-1] == "_" for n in vars(part))]

@@ -58,7 +58,7 @@ class GeneralDesensitizer(BaseDesensitizer):
         The number of output columns. For cells, ``"auto"`` is one fewer than the cells. For a code
         it is from 8 to 12, by the number of rows, and at most half the rank of ``X``; as
         ``strength`` falls from 1 to 0 it grows fourfold. More than 32 always gives a code, with
-        columns of equal variance and no prototypes.
+        columns of equal variance and no prototypes. It is unused with ``output="features"``.
     strength : float, default=1.0
         Trades utility for privacy. At 0 nothing is hidden, and by about 8 little is left of
         either. Below 0.5 there are no cells.
@@ -182,9 +182,8 @@ class GeneralDesensitizer(BaseDesensitizer):
         check_flag("progress", self.progress, also=[None])
         check_choice("output", self.output, ["components", "features"])
         if self.output == "features":
-            for name in ("n_components", "n_prototypes"):
-                value = getattr(self, name)
-                check_that(name, value, value == "auto", "'auto' with output='features'")
+            is_auto = self.n_prototypes == "auto"
+            check_that("n_prototypes", self.n_prototypes, is_auto, "'auto' with output='features'")
         return Settings(
             output=self.output,
             n_components=self.n_components,
