@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
-from sklearn.model_selection import train_test_split
 from torch import nn
 from torch.nn.functional import cross_entropy, normalize
 
@@ -80,13 +79,6 @@ def compare(encoder: str, X: Any, y: Any, private: Any, n_epochs: int, repeats: 
     }
 
 
-def har_defaults(har: Any, train: Any, test: Any, seed: int) -> dict:
-    model = DisPNet(device="cpu", random_state=seed)
-    X, y, private = har.data[train], har.target[train], har.sensitive_features[train]
-    seconds = cpu_seconds(lambda: model.fit(X, y, sensitive_features=private))
-    return {"accuracy %": 100 * model.score(har.data[test], har.target[test]), "fit s": seconds}
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--source", default=os.environ.get("PRIVSUB_TEST_DATA"))
@@ -101,19 +93,7 @@ def main() -> None:
         "HAR, mlp": compare("mlp", *table, 5, args.repeats),
         "biased MNIST, small_conv": compare("small_conv", *images, 1, args.repeats),
     }
-    print(pd.DataFrame.from_dict(speeds, orient="index").round(2).to_string(), end="\n\n")
-
-    people = fetch_har(args.source, subset="train").sensitive_features
-    published = np.isin(har.sensitive_features, people)
-    rows = np.arange(len(har.target))
-    runs = {
-        ("published split (new people)", seed): har_defaults(har, published, ~published, seed)
-        for seed in range(3)
-    }
-    random_split = train_test_split(rows, test_size=0.3, random_state=0)
-    runs["random 70 / 30 split", 0] = har_defaults(har, *random_split, 0)
-    frame = pd.DataFrame.from_dict(runs, orient="index").rename_axis(["HAR, defaults", "seed"])
-    print(frame.round(2).to_string())
+    print(pd.DataFrame.from_dict(speeds, orient="index").round(2).to_string())
 
 
 if __name__ == "__main__":
