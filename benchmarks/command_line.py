@@ -19,10 +19,9 @@ from benchmarks._tasks import print_table
 # torch and Dask, which would flatter the ratios.
 PLAIN_LOOP = """
 import sys
-sys.modules.update(torch=None, dask=None)
-import skops.io
-del sys.modules["torch"], sys.modules["dask"]
-import pandas
+for name in ("torch", "dask"):
+    sys.modules[f"sklearn.externals.array_api_compat.{name}"] = None
+import pandas, skops.io
 path, data = sys.argv[1:]
 model = skops.io.load(path, trusted=skops.io.get_untrusted_types(file=path))
 for chunk in pandas.read_csv(data, chunksize=16_000):

@@ -36,7 +36,8 @@ def import_skops() -> ModuleType:
 
     They take longer than the rest of a small job, and more memory than the rest of a large one.
     """
-    unwanted = [name for name in ("torch", "dask", "cupy") if name not in sys.modules]
+    adapters = (f"sklearn.externals.array_api_compat.{name}" for name in ("torch", "dask", "cupy"))
+    unwanted = [name for name in adapters if name not in sys.modules]
     sys.modules.update(dict.fromkeys(unwanted))  # type: ignore[arg-type]  # None refuses an import
     try:
         return require("skops.io", extra="cli")
