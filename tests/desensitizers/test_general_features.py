@@ -5,7 +5,6 @@ import onnxruntime
 import pandas as pd
 import pytest
 import skops.io
-import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn import config_context
@@ -131,6 +130,7 @@ def test_what_cannot_stay_in_its_space_is_refused():
 
 @pytest.mark.parametrize("rows", [X, normalize(X)], ids=["any length", "unit"])
 def test_containers_saving_and_export_give_the_same_result(rows):
+    torch = pytest.importorskip("torch")
     rows = rows.astype(np.float32)
     model = fitted(rows)
     expected = model.transform(rows)
