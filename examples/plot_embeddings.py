@@ -41,7 +41,8 @@ for name, model in models.items():
     kept = neighbours(new)[:, :, None] == neighbours(model.transform(new))[:, None, :]
     recall = kept.any(axis=2).mean()
     ax.plot(leakage, recall, "o", color="C0" if name.startswith("strength") else "grey")
-    ax.annotate(name, (leakage, recall), xytext=(0, -14), textcoords="offset points", ha="center")
+    offset = (0, -14 if name.startswith("strength") or name == "raw" else 8)
+    ax.annotate(name, (leakage, recall), xytext=offset, textcoords="offset points", ha="center")
 ax.axvline(0.5, color="grey", linestyle=":")
 ax.set(xlabel="accuracy of the attack on the author", ylabel="recall of the ten nearest")
 ax.set(title="Up and left is better")

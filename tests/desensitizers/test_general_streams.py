@@ -80,10 +80,13 @@ def test_cells_grow_fewer_with_strength():
     ],
 )
 def test_only_people_with_many_rows_get_cells(private, groups, parameters, method):
+    if method == "code":
+        pytest.importorskip("torch")
     assert fitted(X, private, groups, **parameters).method_ == method
 
 
 def test_people_with_few_rows_get_a_code():
+    pytest.importorskip("torch")
     rows, _, person = streams(n_rows=30)
     assert GeneralDesensitizer(n_steps=2).fit(rows, sensitive_features=person).method_ == "code"
 
