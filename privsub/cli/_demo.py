@@ -18,14 +18,18 @@ def demo(options: argparse.Namespace) -> int:
         "pair a digit is in (0-1, 2-3 and so on), but not whether it is odd. Leakage is how often "
         "the best attacker can tell, and a blind guess scores 50%."
     )
-    models = (RDCADesensitizer(), CertifiedDesensitizer(max_leakage=0.65), UtilityDesensitizer())
+    models = (RDCADesensitizer(), CertifiedDesensitizer(), UtilityDesensitizer())
     reports = [audit(model, X, pair, sensitive_features=odd) for model in models]
-    print(f"{'':42}{'utility':>8}{'leakage':>9}  outcome")
-    print(f"{'raw pixels':42}{reports[0].utility_before:8.1%}{reports[0].leakage_before:9.1%}")
+    print(f"{'':26}{'utility':>8}{'leakage':>9}  outcome")
+    print(f"{'raw pixels':26}{reports[0].utility_before:8.1%}{reports[0].leakage_before:9.1%}")
     for model, report in zip(models, reports, strict=True):
-        print(f"{model!r:42}{report.utility:8.1%}{report.leakage:9.1%}  {report.outcome}")
+        print(f"{model!r:26}{report.utility:8.1%}{report.leakage:9.1%}  {report.outcome}")
     print()
-    _say("RDCA stops linear attackers only. The audit behind the last row follows.")
+    bound = (reports[1].certificate or {})["bound"]
+    _say(
+        "RDCA stops linear attackers only. The certificate proves that no attacker who sees one "
+        f"row gets above {bound:.1%}. The audit behind the last row follows."
+    )
     print(reports[-1])
     return 0
 
