@@ -1,3 +1,6 @@
+import io
+
+import joblib
 import numpy as np
 
 
@@ -20,3 +23,9 @@ def mean_gap(Z, label):
     means = np.array([Z[label == name].mean(axis=0) for name in np.unique(label)])
     spread = Z.std(axis=0)
     return (np.ptp(means, axis=0) / np.where(spread > 0, spread, 1)).max()
+
+
+def through_joblib(model):
+    file = io.BytesIO()
+    joblib.dump(model, file)
+    return joblib.load(io.BytesIO(file.getvalue()))

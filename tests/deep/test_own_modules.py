@@ -1,9 +1,7 @@
 """Modules and images of the user's own, wherever they have to be copied, saved or sent."""
 
-import io
 import pickle
 
-import joblib
 import numpy as np
 import pytest
 import skops.io
@@ -17,6 +15,7 @@ from privsub.datasets import ImageArray
 from privsub.deep import FrozenEncoder
 from privsub.deep._batches import LabelledRows
 from tests.deep.common import fitted, table
+from tests.helpers import through_joblib
 
 X, y, private = table()
 
@@ -46,12 +45,6 @@ KINDS = {
     "tied weights": tied,
     "recurrent": Recurrent,
 }
-
-
-def through_joblib(model):
-    file = io.BytesIO()
-    joblib.dump(model, file)
-    return joblib.load(io.BytesIO(file.getvalue()))
 
 
 def through_skops(model):

@@ -1,8 +1,6 @@
-import io
 import pickle
 import re
 
-import joblib
 import numpy as np
 import pytest
 import skops.io
@@ -12,18 +10,12 @@ import privsub
 from privsub import attacks
 from privsub._state import versions
 from privsub._state.versions import FORMAT_VERSION
-from tests.helpers import leaky_table
+from tests.helpers import leaky_table, through_joblib
 from tests.saved.make import FOLDER, fitted_models
 
 X, Y, PRIVATE = leaky_table(200, 6)
 NAMES = np.array(list("abc"))[PRIVATE]
 MODELS = dict(fitted_models(X, Y, NAMES))
-
-
-def through_joblib(model):
-    file = io.BytesIO()
-    joblib.dump(model, file)
-    return joblib.load(io.BytesIO(file.getvalue()))
 
 
 def through_skops(model):
