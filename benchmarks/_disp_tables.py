@@ -1,7 +1,9 @@
 """The DisP paper's Tables IV and V on a set of images, with the strict protocol beside them."""
 
 import argparse
+import copy
 import sys
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +13,11 @@ import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import StratifiedGroupKFold
+from sklearn.neural_network import MLPClassifier
 from sklearn.utils import Bunch
+from skorch.callbacks import Callback
 
 from benchmarks import _strict
 from benchmarks._embeddings import WEIGHTS, embed
@@ -25,25 +30,32 @@ Rows = NDArray[np.intp]
 QUADRATIC_ROWS = 10_000
 MOST_TEST_ROWS = 20_000
 LEAST_STRICT_ROWS = 100
+FROZEN_EPOCHS = 15
 N_FOLDS = 5
 VALIDATION_FRACTION = 0.1
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How a table's models are trained. Without ``params`` it is the paper's preset."""
+    """The images of a table. Unless the encoder is frozen, the paper's preset trains on them."""
 
     size: int
     limit: int | None = None
     frozen: bool = False
-    params: Mapping[str, Any] | None = None
+
+
+class LastWeights(Callback):
+    """Hold the last epoch's weights, before the model goes back to those of its best."""
+
+    def on_train_end(self, net: Any, **kwargs: Any) -> None:
+        self.weights_ = copy.deepcopy(net.module_.state_dict())
 
 
 def recipes(paper_size: int) -> dict[str, Recipe]:
     return {
         "paper": Recipe(paper_size),
-        "small": Recipe(64, 4_000),
-        "frozen": Recipe(128, 6_000, frozen=True, params={"max_epochs": 15}),
+        "small": Recipe(64, 8_000),
+        "frozen": Recipe(128, 6_000, frozen=True),
     }
 
 
@@ -56,8 +68,9 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         help="paper (the default on a GPU); small, the same on few and small images; or frozen, an "
         "MLP on ResNet-18 embeddings (the default on a CPU)",
     )
-    add("--gammas", type=float, nargs="+", default=[0, 0.1, 0.2])
-    add("--hide", type=float, nargs="*", default=[], help="a row for each of these gamma_hide")
+    add("--gammas", type=float, nargs="*", default=[0, 0.1, 0.2])
+    add("--default", action="store_true", help="add a row for DisPNet's own defaults")
+    add("--last", action="store_true", help="also attack the last epoch, beside the best")
     add("--five-fold", action="store_true", help="Table V in place of Table IV")
     add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
     add("--size", type=int, help="the images' side, in place of the recipe's")
@@ -93,20 +106,24 @@ def prepare(images: Bunch, recipe: Recipe, args: argparse.Namespace) -> tuple[Bu
 
 
 def make_model(
-    preset: str, recipe: Recipe, args: argparse.Namespace, gammas: Mapping[str, float]
+    preset: str, recipe: Recipe, args: argparse.Namespace, gamma: float | None
 ) -> DisPNet:
+    """The paper's penalty at ``gamma``, or with None the defaults on the recipe's encoder."""
     params = {
-        **gammas,
+        **({} if gamma is None else {"gamma": gamma, "gamma_hide": 0}),
         "num_workers": args.workers,
         "checkpoint": args.checkpoint,
         "verbose": not recipe.frozen,
         "random_state": 0,
+        "callbacks": [("last", LastWeights())],
         "mixed_precision": args.bfloat16 or "auto",
         **({"max_epochs": args.epochs} if args.epochs else {}),
     }
-    if recipe.params is None:
-        return DisPNet.from_preset(preset, **params)
-    return DisPNet(**{**recipe.params, **params}, validation_fraction=VALIDATION_FRACTION)
+    paper = DisPNet.from_preset(preset, **params)
+    if gamma is not None and not recipe.frozen:
+        return paper
+    own = {"max_epochs": FROZEN_EPOCHS} if recipe.frozen else {"encoder": paper.encoder}
+    return DisPNet(**own | params, validation_fraction=VALIDATION_FRACTION)
 
 
 def fit(model: DisPNet, data: Bunch, y: NDArray[Any], rows: Rows, valid: Rows | None) -> DisPNet:
@@ -140,23 +157,51 @@ def splits(data: Bunch, y: NDArray[Any], five_fold: bool) -> Iterator[tuple[Rows
     yield train, valid, test
 
 
-def measure(
-    model: DisPNet, data: Bunch, y: NDArray[Any], split: tuple[Rows, Any, Rows]
-) -> dict[str, float]:
-    """Train one model, and attack it in both ways.
+def papers_attack(layers: tuple[int, ...], X: NDArray[Any], private: NDArray[Any]) -> MLPClassifier:
+    """The paper's MLP: 50 epochs of SGD at a fixed rate, with nothing to stop it memorising.
 
-    The paper's attackers learn from the rows that trained the model, and score plain accuracy. The
-    strict ones learn from 60% of the test rows, and score balanced accuracy on the others.
+    Its "weight decay 0.9" would leave no weights, so we read that as the momentum.
     """
-    train, valid, test = split
-    fit(model, data, y, train, valid)
+    attack = MLPClassifier(
+        layers,
+        solver="sgd",
+        learning_rate_init=0.1,
+        momentum=0.9,
+        nesterovs_momentum=False,
+        alpha=0,
+        batch_size=min(100, len(X)),
+        max_iter=50,
+        n_iter_no_change=50,
+        random_state=0,
+    )
+    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+        return attack.fit(X, private)
+
+
+def stages(model: DisPNet, last: bool) -> Iterator[tuple[str, int]]:
+    """Give a fitted model the weights of each epoch that is to be attacked, and name it."""
+    yield "best", model.best_epoch_
+    if last:
+        model.net_.module_.load_state_dict(dict(model.net_.callbacks_)["last"].weights_)
+        yield "last", len(model.history_)
+
+
+def measure(
+    model: DisPNet, epoch: int, data: Bunch, y: NDArray[Any], train: Rows, test: Rows
+) -> dict[str, float]:
+    """Attack a model in both ways.
+
+    The paper's attackers learn from the rows that trained the model, and score plain accuracy. So
+    does "MLP", which is ours with the same layers as 2H. The strict ones learn from 60% of the
+    test rows, and score balanced accuracy on the others.
+    """
     seen, unseen = (model.transform(data.X[rows]) for rows in (train, test))
     known, hidden = data.private[train], data.private[test]
-    kept = model.history_[model.best_epoch_ - 1]
+    kept = model.history_[epoch - 1]
     few = sample(len(train), QUADRATIC_ROWS)
     clusters = DBSCANAttack(random_state=0).fit(seen[few], known[few])
     columns = {
-        "epochs": len(model.history_),
+        "epoch": epoch,
         "R train": kept["train_r"],
         "R": kept["valid_r"],
         "accuracy": 100 * model.score(data.X[test], y[test]),
@@ -164,9 +209,11 @@ def measure(
         "DBSCAN": 100 * clusters.score(unseen, hidden),
     }
     for name, layers in (("1H", (300,)), ("2H", (600, 300))):
-        attack = MLPAttack(layers, random_state=0).fit(seen, known)
+        attack = papers_attack(layers, seen, known)
         columns[f"{name} train"] = 100 * attack.score(seen, known)
         columns[f"{name} test"] = 100 * attack.score(unseen, hidden)
+    ours = MLPAttack((600, 300), random_state=0).fit(seen, known)
+    columns["MLP"] = 100 * ours.score(unseen, hidden)
     if len(test) < LEAST_STRICT_ROWS:
         return columns
     groups = None if data.groups is None else data.groups[test]
@@ -185,9 +232,7 @@ def summarise(results: pd.DataFrame) -> str:
         spread = f" ± {values.std():.{digits}f}" if len(values) > 1 else ""
         return f"{values.mean():.{digits}f}{spread}"
 
-    groups = results.drop(columns="fold").groupby(
-        [*results.columns[: results.columns.get_loc("fold")]], sort=False
-    )
+    groups = results.drop(columns="fold").groupby(["target", "penalty", "weights"], sort=False)
     return groups.agg(cell).reset_index().to_string(index=False)
 
 
@@ -207,18 +252,18 @@ def run(
     counts = pd.Series(data.partition).value_counts().to_dict()
     layout = f"{N_FOLDS} folds" if args.five_fold else counts
     print(f"Recipe {args.recipe!r}: {len(rows)} images of {images.data.shape[1:]}, {layout}")
-    penalties = [{"gamma": gamma, "gamma_hide": 0} for gamma in args.gammas]
-    penalties += [{"gamma": 0.1, "gamma_hide": weight} for weight in args.hide]
+    penalties = {f"gamma={gamma:g}": gamma for gamma in args.gammas}
+    penalties |= {"default": None} if args.default else {}
     records = []
     for target, labels in targets.items():
         y = labels[rows]
-        for fold, split in enumerate(splits(data, y, args.five_fold)):
-            for gammas in penalties:
-                model = make_model(preset, recipe, args, gammas)
-                record: dict[str, Any] = {"target": target, **gammas, "fold": fold}
-                record |= measure(model, data, y, split)
-                records.append(record)
-                print(f"Finished {target}, {gammas}, fold {fold + 1}", file=sys.stderr)
+        for fold, (train, valid, test) in enumerate(splits(data, y, args.five_fold)):
+            for penalty, gamma in penalties.items():
+                model = fit(make_model(preset, recipe, args, gamma), data, y, train, valid)
+                for weights, epoch in stages(model, args.last):
+                    names = {"target": target, "penalty": penalty, "weights": weights, "fold": fold}
+                    records.append(names | measure(model, epoch, data, y, train, test))
+                print(f"Finished {target}, {penalty}, fold {fold + 1}", file=sys.stderr)
                 if args.output:
                     args.output.parent.mkdir(parents=True, exist_ok=True)
                     pd.DataFrame(records).to_csv(args.output, index=False)

@@ -157,6 +157,15 @@ def _channels_last(images: Tensor) -> Tensor:
     return images.contiguous(memory_format=torch.channels_last)
 
 
+def _average(maps: Tensor) -> Tensor:
+    """Each channel's mean over its positions, if it has any.
+
+    PyTorch's own pooling sends its gradient back with the channels first, and the batch
+    normalisation before it then takes many times as long on a CPU.
+    """
+    return maps.movedim(1, -1).reshape(maps.shape[0], -1, maps.shape[1]).mean(dim=1)
+
+
 def _with_channels_last(module: nn.Module) -> None:
     module.to(memory_format=torch.channels_last)
 
@@ -199,12 +208,11 @@ class ConvEncoder(nn.Module):
             n_channels = width
         if activation == "tanh":
             self.layers[-1] = nn.Tanh()
-        self.layers.append(nn.AdaptiveAvgPool2d(1)).append(nn.Flatten())
         _with_channels_last(self)
 
     def forward(self, images: Tensor) -> Tensor:
         """Encode a batch."""
-        return self.layers(_channels_last(images))
+        return _average(self.layers(_channels_last(images)))
 
 
 @public("privsub.deep")
@@ -235,7 +243,7 @@ class TorchvisionEncoder(nn.Module):
         images = _channels_last((_channels_last(images) - self.mean) / self.std)
         if self.activation == "relu":
             return self.network(images)
-        return self._before_last_relu(images).tanh().mean(dim=(2, 3))
+        return _average(self._before_last_relu(images).tanh())
 
     def _before_last_relu(self, images: Tensor) -> Tensor:
         network = self.network

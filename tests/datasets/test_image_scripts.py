@@ -1,5 +1,6 @@
 """The docs, examples and benchmarks that need CelebA or SFR, on made-up folders."""
 
+import argparse
 import re
 import runpy
 from pathlib import Path
@@ -15,7 +16,16 @@ from sklearn.utils import Bunch
 
 from benchmarks import celeba, sfr
 from benchmarks._chest_xray import chest_xray_embeddings, read_chest_xray, stand_in_folder
-from benchmarks._disp_tables import splits, summarise
+from benchmarks._disp_tables import (
+    LastWeights,
+    Recipe,
+    add_options,
+    make_model,
+    splits,
+    stages,
+    summarise,
+)
+from privsub import DisPNet
 from privsub.datasets import load_sfr
 from privsub.deep import FrozenEncoder, make_encoder
 from tests.datasets.images import write_celeba, write_sfr
@@ -83,12 +93,34 @@ def test_the_sfr_benchmark_runs_the_papers_recipe(folders):
     assert sfr.main(options.split())[PAPER_COLUMNS].notna().all(axis=None)
 
 
+def test_the_default_row_keeps_only_the_papers_encoder():
+    add_options(parser := argparse.ArgumentParser())
+    model = make_model("celeba", Recipe(64), parser.parse_args([]), None)
+    assert model.encoder == "resnet18"
+    for name in ("gamma", "gamma_hide", "optimizer", "schedule", "logit_scale"):
+        assert getattr(model, name) == getattr(DisPNet(), name)
+
+
+def test_the_best_and_the_last_epoch_are_attacked_with_their_own_weights():
+    random = np.random.default_rng(0)
+    X, (y, private) = random.normal(size=(200, 20)), random.integers(2, size=(2, 200))
+    recipe = {"gamma_hide": 0, "schedule": "constant", "validation_fraction": 0.3}
+    model = DisPNet(**recipe, max_epochs=8, callbacks=[("last", LastWeights())], random_state=0)
+    model.fit(X, y, sensitive_features=private)
+    outputs = {epoch: model.transform(X) for _, epoch in stages(model, last=True)}
+    assert len(outputs) == 2
+    for epoch, output in outputs.items():
+        stopped = DisPNet(**recipe, max_epochs=epoch, restore_best=False, random_state=0)
+        assert_allclose(output, stopped.fit(X, y, sensitive_features=private).transform(X))
+
+
 def test_five_folds_test_each_row_once_and_share_no_patient():
     data = Bunch(groups=np.arange(60) // 3, private=np.arange(60) // 3 % 2)
     folds = list(splits(data, np.arange(60) % 2, five_fold=True))
     assert sorted(np.concatenate([test for _, _, test in folds])) == list(range(60))
     assert not any(set(data.groups[a]) & set(data.groups[b]) for a, _, b in folds)
-    results = pd.DataFrame({"target": "a", "gamma": 0, "fold": [0, 1], "accuracy": [70, 90]})
+    names = {"target": "a", "penalty": "b", "weights": "best"}
+    results = pd.DataFrame({**names, "fold": [0, 1], "accuracy": [70, 90]})
     assert "80.0 ± 14.1" in summarise(results)
 
 
