@@ -26,12 +26,13 @@ from benchmarks import _strict, _tasks
 from privsub import DisPNet
 from privsub.attacks import DBSCANAttack, MLPAttack
 from privsub.datasets import fetch_biased_mnist
-from privsub.deep import RandomWarp, estimate_tendency
+from privsub.deep import estimate_tendency
 
 PRESETS = {"cpu": "biased_mnist_cpu", "paper": "biased_mnist", "toy": "biased_mnist"}
 PAPER_SEEDS = 5
 TOY_ROWS = 200
 R_ROWS = 20_000
+HELD_OUT_ROWS = 4_000
 UNFINISHED = 75
 KEYS = ["table", "rho", "gamma_mem", "gamma_batch", "gamma_hide"]
 
@@ -60,6 +61,9 @@ SETTINGS = (
     Setting("II", 0.1, 0.2, 0.2, 98.03, cpu_epochs=5),
     Setting("III", 0.99, 0.1, 0, 91.23),
     Setting("III", 0.99, 0, 0.1, 92.54),
+    # The paper's own training on the CPU recipe's network.
+    Setting("unwarped", 0.99, 0, 0),
+    Setting("unwarped", 0.99, 0.1, 0.1),
     Setting("balanced", 0.99, 0.1, 0.1, gamma_hide=1, cpu_seeds=3),
 )
 
@@ -86,40 +90,52 @@ def make_model(setting, seed, args):
     model = DisPNet.from_preset(preset, **gammas, random_state=seed)
     if args.bfloat16:
         model.set_params(mixed_precision=True)
-    if args.shift and model.augment is None:
-        model.set_params(augment=RandomWarp(degrees=0, stretch=0, shear=0, shift=args.shift / 28))
+    if setting.table == "unwarped":
+        paper = DisPNet.from_preset(PRESETS["paper"])
+        model.set_params(augment=paper.augment, weight_decay=paper.weight_decay)
     epochs = {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
     return model.set_params(max_epochs=epochs or model.max_epochs)
+
+
+def load(rho, seed, args):
+    """The images, digits and colours to train on, and the unbiased ones to score on."""
+    train = fetch_biased_mnist(args.source, rho=rho, random_state=seed)
+    if args.held_out:
+        recoloured = fetch_biased_mnist(args.source, rho=0.1, random_state=seed + 1)
+        parts = (train, slice(-HELD_OUT_ROWS)), (recoloured, slice(-HELD_OUT_ROWS, None))
+    else:
+        parts = (train, slice(None)), (fetch_biased_mnist(args.source, subset="test"), slice(None))
+    most = TOY_ROWS if args.scale == "toy" else None
+    return [
+        [images[name][rows][:most] for name in ("data", "target", "sensitive_features")]
+        for images, rows in parts
+    ]
 
 
 def result(setting, seed, args, deadline):
     """One model's figures, from the output folder if they are there."""
     model = make_model(setting, seed, args)
     # The hash of the parameters keeps a changed recipe from finding an older result.
-    recipe = joblib.hash((args.scale, setting.rho, repr(model.get_params())))[:12]
+    recipe = joblib.hash((args.scale, args.held_out, setting.rho, repr(model.get_params())))[:12]
     path = args.output / f"{recipe}.json"
     if path.exists():
         return json.loads(path.read_text())
-    train = fetch_biased_mnist(args.source, rho=setting.rho, random_state=seed)
-    rows = slice(TOY_ROWS if args.scale == "toy" else None)
+    train, test = load(setting.rho, seed, args)
     model.set_params(checkpoint=args.output / "checkpoints", callbacks=[Deadline(deadline)])
-    model.fit(
-        train.data[rows], train.target[rows], sensitive_features=train.sensitive_features[rows]
-    )
+    X, digit, colour = train
+    model.fit(X, digit, sensitive_features=colour)
     record = {name: getattr(setting, name) for name in KEYS}
-    record |= {"seed": seed, "paper %": setting.paper_accuracy}
-    record |= measure(model, fetch_biased_mnist(args.source, subset="test"), rows)
+    record |= {"seed": seed, "paper %": setting.paper_accuracy} | measure(model, *test)
     if not model.gamma_hide:
-        record |= on_training_rows(model, train, slice(min(rows.stop or R_ROWS, R_ROWS)))
+        record |= on_training_rows(model, *train)
     record["minutes"] = sum(epoch["dur"] for epoch in model.history_) / 60
     path.with_suffix(".part").write_text(json.dumps(record, default=float))
     path.with_suffix(".part").replace(path)
     return record
 
 
-def measure(model, test, rows):
-    """Score on the unbiased test set. Attackers learn from one half of it and face the other."""
-    X, digit, colour = test.data[rows], test.target[rows], test.sensitive_features[rows]
+def measure(model, X, digit, colour):
+    """Score on unbiased images. Attackers learn from one half of them and face the other."""
     features, predicted = model.transform(X), model.predict(X)
     known, unknown = train_test_split(
         np.arange(len(digit)), test_size=0.5, stratify=colour, random_state=0
@@ -142,12 +158,11 @@ def measure(model, test, rows):
     return figures
 
 
-def on_training_rows(model, train, rows):
+def on_training_rows(model, X, digit, colour):
     """R where the paper probably measures it, and how many off-colour images are known by heart."""
-    X, digit, colour = train.data[rows], train.target[rows], train.sensitive_features[rows]
-    off = np.flatnonzero(digit != colour)
+    off, few = np.flatnonzero(digit != colour), slice(R_ROWS)
     return {
-        "R, training": disp_penalty(model, model.transform(X), digit, colour),
+        "R, training": disp_penalty(model, model.transform(X[few]), digit[few], colour[few]),
         "off-colour %": 100 * model.score(X[off], digit[off]) if len(off) else np.nan,
     }
 
@@ -165,7 +180,7 @@ def write_table(records, path):
     summary.insert(0, "seeds", by_setting.size())
     summary.insert(3, "std", by_setting["accuracy %"].std())
     path.write_text(summary.round(2).to_string(na_rep="-") + "\n")
-    print(f"\nOn the unbiased test set; guessing the colour gives 10%.\n{path.read_text()}")
+    print(f"\nOn unbiased images; guessing the colour gives 10%.\n{path.read_text()}")
 
 
 def main():
@@ -176,7 +191,7 @@ def main():
     tables = list(dict.fromkeys(setting.table for setting in SETTINGS))
     add("--tables", nargs="+", choices=tables, default=tables)
     add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
-    add("--shift", type=float, default=0, help="move training images by up to this many pixels")
+    add("--held-out", action="store_true", help="to choose a recipe: leave the test set alone")
     add("--seeds", type=int, help="the most seeds for any row")
     add("--minutes", type=float, default=math.inf, help="begin no epoch after this long")
     args = parser.parse_args()
@@ -187,7 +202,7 @@ def main():
     runs = [
         (setting, seed)
         for setting in SETTINGS
-        if setting.table in args.tables
+        if setting.table in args.tables and (args.scale == "cpu" or setting.table != "unwarped")
         for seed in range(seeds_of.get(args.scale, setting.cpu_seeds))[: args.seeds]
     ]
     # Seed by seed, so that a run that is cut short has whole pairs.
@@ -200,7 +215,8 @@ def main():
     except OutOfTime:
         print(f"{len(records)} of {len(runs)} models are done. Run the command again to go on.")
     if records:
-        write_table(records, args.output / f"biased-mnist-{args.scale}.txt")
+        name = f"biased-mnist-{args.scale}{'-held-out' * args.held_out}.txt"
+        write_table(records, args.output / name)
     sys.exit(0 if len(records) == len(runs) else UNFINISHED)
 
 

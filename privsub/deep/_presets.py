@@ -46,7 +46,14 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    "biased_mnist_cpu": {**_BIASED_MNIST, "encoder": "conv_strided"},
+    # A strided network learns the few off-colour images by heart unless they are warped, and
+    # needs less decay to fit them when they are.
+    "biased_mnist_cpu": {
+        **_BIASED_MNIST,
+        "encoder": "conv_strided",
+        "weight_decay": 3e-5,
+        "augment": RandomWarp(degrees=10, stretch=0.125, shear=0.15, shift=0.09),
+    },
     # Only one image in a hundred has another digit's colour. Strong decay and warps keep the
     # network from learning those few by heart.
     "biased_mnist_balanced": {
