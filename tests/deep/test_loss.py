@@ -42,6 +42,15 @@ def test_matches_the_equations_over_a_run_of_batches(beta):
         np.testing.assert_allclose(penalty.memory, memory, atol=1e-12)
 
 
+def test_features_that_name_the_private_class_can_have_no_penalty():
+    _, target, private = batch(200, 0)
+    one_axis_for_each_cell = torch.eye(T * P)[target * P + private]
+    assert DisPLoss(T, P, T * P)(one_axis_for_each_cell, target, private) == (0, 0)
+    # These say nothing of the private class, and cost the most.
+    constant = torch.eye(T * P)[torch.zeros_like(target)]
+    assert DisPLoss(T, P, T * P, beta=1)(constant, target, private) == (1, 1)
+
+
 def test_gradients_match_finite_differences():
     penalty = DisPLoss(T, P, D).double()
     penalty(*batch(40, 0))
