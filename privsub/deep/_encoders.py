@@ -163,7 +163,8 @@ def _average(maps: Tensor) -> Tensor:
     PyTorch's own pooling sends its gradient back with the channels first, and the batch
     normalisation before it then takes many times as long on a CPU.
     """
-    return maps.movedim(1, -1).reshape(maps.shape[0], -1, maps.shape[1]).mean(dim=1)
+    n_rows, n_channels, *sides = maps.shape
+    return maps.movedim(1, -1).reshape(n_rows, math.prod(sides), n_channels).mean(dim=1)
 
 
 def _with_channels_last(module: nn.Module) -> None:

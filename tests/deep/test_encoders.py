@@ -111,3 +111,18 @@ def test_a_module_that_does_not_fit_is_explained():
         fitted(nn.LSTM(5, 3))
     with pytest.raises(ValueError, match="grey or RGB"):
         make_encoder("resnet18", np.array([2, 32, 32]))
+
+
+def test_the_average_is_pytorchs_and_its_gradient_keeps_the_channels_last():
+    encoder, batch = make_encoder("conv_strided", (3, 32, 32)), torch.as_tensor(PIXELS)
+    maps = []
+    encoder.layers.register_forward_hook(lambda module, args, output: maps.append(output))
+    features = encoder(batch)
+    assert_allclose(features.detach(), maps[0].detach().mean(dim=(2, 3)), atol=1e-6)
+    (gradient,) = torch.autograd.grad(features.square().sum(), maps[0])
+    assert gradient.is_contiguous(memory_format=torch.channels_last)
+    assert encoder.eval()(batch[:0]).shape == (0, 128)
+    # An encoder that was saved whole may do the pooling in its own layers.
+    expected = encoder(batch).detach()
+    encoder.layers.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()])
+    assert_allclose(encoder(batch).detach(), expected, atol=1e-6)
