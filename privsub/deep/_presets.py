@@ -46,8 +46,8 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    # A strided network learns the few off-colour images by heart unless they are warped, and
-    # needs less decay to fit them when they are.
+    # A strided network learns the few off-colour images by heart unless they are warped. The
+    # warps and the decay were chosen together, on held-out images.
     "biased_mnist_cpu": {
         **_BIASED_MNIST,
         "encoder": "conv_strided",
