@@ -21,7 +21,7 @@ test: .venv/installed  ## Lint, check types and run the tests
 docs: .venv/installed  ## Build the manual in docs/_build/html
 	$(DEV)/sphinx-build -q -W --keep-going -b html docs docs/_build/html
 
-examples: .venv/installed  ## Run every code block of the docs, every script and both notebooks
+examples: .venv/installed  ## Run every code block of the docs, every script and the notebooks
 	$(call PYTEST,$(DEV)) tests/slow/test_examples.py
 
 browser: .venv/installed  ## Run the browser example in Chromium and Firefox; needs npm and their drivers
@@ -55,7 +55,7 @@ clean:
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(@D)
 	$(DEV)/python $(INSTALL) "pip>=25.1"
-	$(DEV)/python $(INSTALL) -c constraints.txt $(EDITABLE) ".[all]" --group test --group lint --group docs
+	$(DEV)/python $(INSTALL) -c constraints.txt $(EDITABLE) ".[all]" --group test --group wrapped --group lint --group docs
 	@touch $@
 
 .venv-minimum/installed: pyproject.toml constraints-minimum.txt

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from privsub._io.home import StrPath, cache_folder
-from privsub._system.files import atomic_path
+from privsub._utils.files import atomic_path
 
 WEIGHTS = "timm/resnet18.a1_in1k"
 

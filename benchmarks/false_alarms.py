@@ -1,6 +1,6 @@
-"""How often a default audit says "leaks" of clean data, and how often it finds a planted leak.
+"""How often a default audit is wrong: it calls clean data a leak, or allows a planted one.
 
-    python -m benchmarks.false_alarms [--clean 20] [--planted 5] [--n-jobs 2]
+    python -m benchmarks.false_alarms [--clean 20] [--planted 5] [--faint 40] [--n-jobs 2]
 
 Every table is made up, from seeds 0, 1, 2 and so on. Each maker returns the released table, the
 utility label, the private label and the groups. A table of text is written to a CSV file, and
@@ -16,6 +16,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.utils.parallel import Parallel, delayed
 
 from benchmarks._tasks import print_table
@@ -183,7 +184,50 @@ def many_rows_of_new_people(rng):
     return new_people(rng, 0.2)
 
 
+def read_at(accuracy, n_rows, rng):
+    """One column of ten is shifted, so that the best attacker has this accuracy."""
+    X, private = rng.normal(size=(n_rows, 10)), rng.integers(2, size=n_rows)
+    X[:, 0] += 2 * stats.norm.ppf(accuracy) * private
+    return X, None, private, None
+
+
+def read_at_64_in_300_rows(rng):
+    return read_at(0.64, 300, rng)
+
+
+def read_at_64_in_300_rows_beside_y(rng):
+    X, _, private, _ = read_at(0.64, 300, rng)
+    return X, X[:, 1] > 0, private, None
+
+
+def read_at_62_in_1000_rows(rng):
+    return read_at(0.62, 1000, rng)
+
+
+def read_at_85_in_pooled_rows_of_30_people(rng):
+    person = rng.permutation(1200) % 30
+    X = rng.normal(size=(1200, 4)) + 0.05 * rng.normal(size=(30, 4))[person]
+    X[:, 0] += 0.4 * (person % 2)
+    return X, None, person % 2, person
+
+
+def noise_in_300_rows(rng):
+    return noise(rng, 300)
+
+
+def noise_in_2000_rows(rng):
+    return noise(rng, 2000)
+
+
+FAINT = (
+    read_at_64_in_300_rows,
+    read_at_64_in_300_rows_beside_y,
+    read_at_62_in_1000_rows,
+    read_at_85_in_pooled_rows_of_30_people,
+)
 CLEAN = (
+    noise_in_300_rows,
+    noise_in_2000_rows,
     noise,
     rare_class,
     twenty_classes,
@@ -214,7 +258,7 @@ PLANTED = (
 )
 
 
-def says_leaks(make, seed):
+def answers(make, seed):
     X, y, private, groups = make(np.random.default_rng(seed))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -222,7 +266,7 @@ def says_leaks(make, seed):
             report = audit_of_file(X.assign(private=private), seed)
         else:
             report = audit(None, X, y, sensitive_features=private, groups=groups, random_state=seed)
-    return report.outcome == "leaks"
+    return report.outcome == "leaks", report.allows_release
 
 
 def audit_of_file(table, seed):
@@ -237,23 +281,24 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--clean", type=int, default=20, help="audits of each clean table")
     parser.add_argument("--planted", type=int, default=5, help="audits of each planted leak")
+    parser.add_argument("--faint", type=int, default=40, help="audits of each faint leak")
     parser.add_argument("--n-jobs", type=int)
     options = parser.parse_args()
     for title, makers, n_audits in (
         ("clean data", CLEAN, options.clean),
         ("planted leak", PLANTED, options.planted),
+        ("faint leak", FAINT, options.faint),
     ):
         counts = {
-            make.__name__.replace("_", " "): sum(
-                Parallel(options.n_jobs)(
-                    delayed(says_leaks)(make, seed) for seed in range(n_audits)
-                )
+            make.__name__.replace("_", " "): np.sum(
+                Parallel(options.n_jobs)(delayed(answers)(make, seed) for seed in range(n_audits)),
+                axis=0,
             )
             for make in makers
         }
-        rows = [[name, f"{count} of {n_audits}"] for name, count in counts.items()]
-        total = f"{sum(counts.values())} of {n_audits * len(makers)}"
-        print_table([title, 'outcome is "leaks"'], [*rows, ["all", total]])
+        rows = [[name, *(f"{x} of {n_audits}" for x in own)] for name, own in counts.items()]
+        total = [f"{x} of {n_audits * len(makers)}" for x in sum(counts.values())]
+        print_table([title, 'outcome is "leaks"', "allowed"], [*rows, ["all", *total]])
 
 
 if __name__ == "__main__":

@@ -50,12 +50,12 @@ def releases(X, y, private, worst):
     def of_new_rows():
         half = len(X) // 2
         model = TableDesensitizer(random_state=0)
-        model.fit(X[:half], y[:half], sensitive_features=private[:half])
+        model.fit(X[:half], sensitive_features=private[:half])
         return model.transform(X[half:], sensitive_features=private[half:])
 
-    yield "repaired", lambda: repaired(y)
+    yield "repaired", lambda: repaired(None)
     yield "repaired, new rows", of_new_rows
-    yield "repaired, without y", lambda: repaired(None)
+    yield "repaired, to go beside y", lambda: repaired(y)
     yield f"{len(worst)} worst dropped", lambda: X.drop(columns=worst)
     yield "CorrelationRemover", decorrelated
 

@@ -35,7 +35,7 @@ print(proxies[["alone", "added"]].round(3))
 # Repair the table, and compare that with dropping its four worst columns.
 
 repair = TableDesensitizer(random_state=0)
-released = repair.fit_transform(X, income, sensitive_features=sex)
+released = repair.fit_transform(X, sensitive_features=sex)
 print(released[["age", "occupation", "relationship", "hours-per-week"]].head())
 
 tables = {"raw": X, "four dropped": X.drop(columns=proxies.index[:4]), "repaired": released}

@@ -2,15 +2,16 @@
 
 from typing import TYPE_CHECKING
 
-from privsub._state.onnx_hooks import OnnxHooks as _OnnxHooks
-from privsub._state.versions import LIBRARY_VERSION as __version__  # noqa: F401
+from privsub._compare import compare
+from privsub._persistence.onnx_hooks import OnnxHooks as _OnnxHooks
+from privsub._persistence.versions import LIBRARY_VERSION as __version__  # noqa: F401
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._certified.estimator import CertifiedDesensitizer
 from privsub.desensitizers._general.estimator import GeneralDesensitizer
 from privsub.desensitizers._identity import NoDesensitizer
-from privsub.desensitizers._rdca import RDCA, RDCADesensitizer
+from privsub.desensitizers._rdca.estimator import RDCA, RDCADesensitizer
 from privsub.desensitizers._table.estimator import TableDesensitizer
-from privsub.desensitizers._utility import UtilityDesensitizer
+from privsub.desensitizers._utility.estimator import UtilityDesensitizer
 from privsub.evaluation._audit import audit
 from privsub.evaluation._certify import certify
 from privsub.evaluation._scorer import PrivacyAttackScorer
@@ -43,6 +44,7 @@ __all__ = [
     "audit",
     "best_utility",
     "certify",
+    "compare",
 ]
 
 

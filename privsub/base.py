@@ -9,11 +9,10 @@ from typing import Any, ClassVar, Self
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
-from privsub._input.index import IndexGuard, index_guard, joined, private_names, without_label
+from privsub._input.index import Level, private_levels, private_names, without_levels
 from privsub._input.types import Column
-from privsub._state.naming import public
-from privsub._state.onnx_hooks import OnnxHooks
-from privsub._state.versions import Versioned
+from privsub._persistence.onnx_hooks import OnnxHooks
+from privsub._persistence.versions import Versioned, public
 
 __all__ = ["BaseDesensitizer"]
 
@@ -25,8 +24,8 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     Write ``fit(X, y=None, *, sensitive_features=None)`` and ``transform(X)``, and keep what
     ``fit`` learns in attributes whose names end in an underscore. Metadata routing then hands
     ``fit`` the private label unasked, :class:`PrivacyAttackScorer` and :func:`audit` attack what
-    ``transform`` gives, and :class:`CertifiedDesensitizer` can wrap it. If the private label
-    is in the index of a frame that ``transform`` returns, that level of the index is dropped.
+    ``transform`` gives, and :class:`CertifiedDesensitizer` can wrap it. A frame that ``transform``
+    returns loses any level of its index that held the private label in ``fit``, or has its name.
 
     Attributes
     ----------
@@ -52,7 +51,7 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "sample_weight": False}
 
     private_columns_: list[str]
-    _index_guard_: IndexGuard
+    _private_levels_: list[Level]
 
     def __init_subclass__(cls, **kwargs: object) -> None:
         # scikit-learn wraps transform here to make frames, so the guard goes on after it.
@@ -68,12 +67,11 @@ class BaseDesensitizer(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
 
     def _remember_private(self, X: object, label: Column, *, adding: bool = False) -> None:
         """Keep what is needed to know the private label again, in a column or an index."""
-        guard = index_guard(X, label)
-        names = private_names(label)
-        if adding and "_index_guard_" in vars(self):
-            guard = joined(self._index_guard_, guard)
+        levels, names = private_levels(X, label), private_names(label)
+        if adding and "_private_levels_" in vars(self):
+            levels = list(dict.fromkeys([*self._private_levels_, *levels]))
             names = list(dict.fromkeys([*self.private_columns_, *names]))
-        self._index_guard_, self.private_columns_ = guard, names
+        self._private_levels_, self.private_columns_ = levels, names
 
     def transform_only(self) -> Self:
         """Return a copy to ship, without the statistics of each private class.
@@ -98,13 +96,11 @@ def _guarded(method: Callable[..., object], name: str) -> Callable[..., object]:
         result = method(self, *args, **kwargs)
         given = dict(zip(parameters, args, strict=False)) | kwargs
         X, label = args[0] if args else given.get("X"), given.get("sensitive_features")
-        if name != "transform" and (label is not None or "_index_guard_" not in vars(self)):
+        if name != "transform" and (label is not None or "_private_levels_" not in vars(self)):
             self._remember_private(X, label, adding=name == "partial_fit")
-        if name.endswith("fit") or "_index_guard_" not in vars(self):
+        if name.endswith("fit") or "_private_levels_" not in vars(self):
             return result
-        guard = self._index_guard_
-        if name == "transform" and label is not None:
-            guard = joined(guard, index_guard(X, label))
-        return without_label(result, guard)
+        shown = private_levels(X, label) if name == "transform" else []
+        return without_levels(result, [*self._private_levels_, *shown])
 
     return guarded

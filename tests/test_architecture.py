@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
@@ -11,33 +12,31 @@ import privsub
 
 ROOT = Path(privsub.__file__).parent
 # From the bottom up. Each part may import these, and nothing else of privsub or of HEAVY.
-SHARED = {"_system", "_cells", "_input", "_state"}
+SHARED = {"_utils", "_cells", "_input", "_persistence"}
 MAY_IMPORT = {
-    "_system": set(),
-    "_cells": {"_system"},
-    "_input": {"_system", "_cells"},
-    "_state": {"_input"},
+    "_utils": set(),
+    "_cells": {"_utils"},
+    "_input": {"_utils", "_cells"},
+    "_persistence": {"_utils", "_input"},
     "_io": SHARED,
-    "_linalg": {"_system", "_input"},
     "_measures": {"_input"},
     "base": SHARED,
     "_compose": {*SHARED, "base"},
     "preprocessing": SHARED,
-    "attacks": {*SHARED, "_linalg"},
+    "attacks": SHARED,
     "datasets": {*SHARED, "_io"},
-    "deep": {*SHARED, "_linalg", "base", "_io", "torch", "skorch", "torchvision"},
-    "plotting": {*SHARED, "_measures", "attacks", "report", "matplotlib"},
+    "deep": {*SHARED, "base", "_io", "torch", "skorch", "torchvision"},
+    "plotting": {*SHARED, "_measures", "_compose", "attacks", "report", "matplotlib"},
     "report": {*SHARED, "_measures"},
-    "evaluation": {*SHARED, "_linalg", "_measures", "base", "_compose", "attacks", "report"},
+    "evaluation": {*SHARED, "_measures", "base", "_compose", "attacks", "report"},
     "desensitizers": {
         *SHARED,
-        *("_linalg", "base", "_compose", "preprocessing", "evaluation", "report", "deep"),
+        *("_measures", "base", "_compose", "preprocessing", "evaluation", "report"),
+        *("deep", "torch"),  # for GeneralDesensitizer's network, which is imported on first use
     },
-    "export": {
-        *SHARED,
-        *("_linalg", "base", "_compose", "preprocessing", "deep", "report", "desensitizers"),
-    },
-    "cli": {"_system", "_cells", "_input", "_io", "_compose"},
+    "export": {*SHARED, "base", "_compose", "preprocessing", "deep", "report", "desensitizers"},
+    "_compare": {*SHARED, "attacks", "evaluation"},
+    "cli": {"_utils", "_cells", "_input", "_io", "_compose", "evaluation"},
 }
 HEAVY = {"torch", "skorch", "torchvision", "matplotlib"}
 
@@ -61,6 +60,17 @@ def test_a_package_imports_only_what_lies_below_it(package):
     watched = {*MAY_IMPORT, *HEAVY}
     assert found & watched <= {package, *MAY_IMPORT[package]}
     assert not [name for name in names if name.startswith("sklearn.") and "._" in name]
+
+
+def test_no_modules_import_each_other_even_for_annotations():
+    graph = {}
+    for path in set(ROOT.rglob("*.py")) - set(ROOT.rglob("__init__.py")):
+        name = ".".join(path.relative_to(ROOT.parent).with_suffix("").parts)
+        nodes = ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+        imports = [node for node in nodes if isinstance(node, ast.ImportFrom)]
+        graph[name] = {node.module for node in imports}
+        graph[name] |= {f"{node.module}.{one.name}" for node in imports for one in node.names}
+    assert set(TopologicalSorter(graph).static_order()) >= set(graph)
 
 
 def test_every_part_of_the_package_has_a_place():

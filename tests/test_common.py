@@ -39,9 +39,17 @@ def labelled(model):
     def transform(self, X, sensitive_features=None):
         return cls.transform(self, X, sensitive_features=of_the_row(X) * 1)
 
+    def fit_transform(self, X, y=None, sensitive_features=None):
+        return self.fit(X, y).transform(X)
+
+    def own_fit_transform(self, X, y=None, sensitive_features=None):
+        return cls.fit_transform(self, X, y, sensitive_features=alternating(X))
+
     methods = {f.__name__: f for f in (fit, partial_fit) if hasattr(cls, f.__name__)}
     if cls is privsub.TableDesensitizer:
-        methods["transform"] = transform
+        methods |= {"transform": transform, "fit_transform": fit_transform}
+    if cls is privsub.CertifiedDesensitizer:
+        methods["fit_transform"] = own_fit_transform
     name = f"Labelled{cls.__name__}"
     # The checks pickle it, so it has to be a member of this module.
     subclass = globals().setdefault(name, type(name, (cls,), {**methods, "__module__": __name__}))

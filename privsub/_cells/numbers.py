@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privsub._cells.spelling import FLAGS, spelling_key
+from privsub._cells.values import FLAGS, spelling_key
 
 Mark = Literal[".", ","]
 MARKS: tuple[Mark, Mark] = (".", ",")
@@ -70,7 +70,7 @@ def split_unit(cell: str) -> tuple[str, str]:
     return FLAGS.get(text.casefold(), text), ""
 
 
-def as_quantity(cell: str, decimal: str) -> tuple[float, str]:
+def split_quantity(cell: str, decimal: str) -> tuple[float, str]:
     """The number in a cell and its unit. 45% is 0.45, and 1:30:00 is in seconds."""
     if clock := _CLOCK.fullmatch(cell[: _LONGEST_NUMBER + 1]):
         days, hours, minutes, seconds = (float(part or 0) for part in clock.groups())

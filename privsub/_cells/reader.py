@@ -1,4 +1,10 @@
-"""From columns of cells to numbers, dates, vectors or text, with no silent guess."""
+"""From columns of cells to numbers, dates, vectors or text, with no silent guess.
+
+A cell such as 1.250 or 01/02/2024 can be read in two ways. The reader looks for proof in the
+column's other cells, then in the table's other columns, and then in what a fitted model saw. If it
+finds none, it refuses and names the setting to pass. A file that is read in chunks is read the same
+way throughout.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
@@ -11,16 +17,15 @@ import pandas as pd
 
 from privsub._cells import dates, numbers
 from privsub._cells.numbers import MARKS, Mark
-from privsub._cells.spelling import MISSING_NUMBER, gap_marks, na_is_a_code
-from privsub._cells.values import as_matrix, as_text, typed
-from privsub._system.errors import Setting, SettingError
+from privsub._cells.values import MISSING_NUMBER, as_matrix, as_text, gap_marks, na_is_a_code, typed
+from privsub._utils.errors import Setting, SettingError
 
 Kind = Literal["numbers", "dates", "vectors", "text"]
 
 _SAMPLE_CELLS = 100
 
 
-class Reading(TypedDict):
+class ColumnFormat(TypedDict):
     """What a column holds, and how it was written. None is for what its cells did not show."""
 
     kind: Kind
@@ -31,9 +36,11 @@ class Reading(TypedDict):
     last_year: int | None  # the latest that two digits stand for
 
 
-def reading_of(kind: Kind) -> Reading:
+def reading_of(kind: Kind) -> ColumnFormat:
     """That of a column which has shown nothing but its kind."""
-    return Reading(kind=kind, unit="", decimal=None, grouped=False, day_first=None, last_year=None)
+    return ColumnFormat(
+        kind=kind, unit="", decimal=None, grouped=False, day_first=None, last_year=None
+    )
 
 
 class UnclearMark(SettingError):
@@ -63,9 +70,9 @@ class CellReader:
     decimal: Mark | None = None
     day_first: bool | None = None
     point_is_likely: bool = True
-    fitted: Mapping[Hashable, Reading] = field(default_factory=dict)
+    fitted: Mapping[Hashable, ColumnFormat] = field(default_factory=dict)
     place: str = "line"
-    readings: dict[Hashable, Reading] = field(default_factory=dict, init=False)
+    readings: dict[Hashable, ColumnFormat] = field(default_factory=dict, init=False)
     marks: dict[Hashable, Mark] = field(default_factory=dict, init=False)
     bare: set[Hashable] = field(default_factory=set, init=False)
 
@@ -127,7 +134,11 @@ class CellReader:
                 self.marks[cells.name] = mark
 
     def mark_of(self, cells: pd.Series) -> Mark:
-        """A column's decimal mark, which 1.250 does not show."""
+        """A column's decimal mark, given that 1.250 could be one and a quarter or 1,250.
+
+        It is the user's ``decimal``, or what another cell of the column shows. Failing those, it
+        is the fitted model's, or the one mark that the rest of the table uses. Otherwise, raise.
+        """
         if mark := self.decimal or self.marks.get(cells.name):
             return mark
         numerals = numbers.marked_numerals(cells.tolist())
@@ -146,7 +157,8 @@ class CellReader:
             return self.marks.setdefault(cells.name, old["decimal"])
         if self.point_is_likely and shown == "." and not is_changed:
             likely.add(".")
-        # Whatever writes twelve as 12.000 would not write 950 bare.
+        # A column with both 12.000 and 950 is probably in thousands: if it had three decimals, the
+        # second would be 950.000. That casts doubt on the table's usual mark.
         is_padded = any(cell.endswith("0") for cell in unclear)
         is_bare = any(numbers.split_unit(cell)[0].isdecimal() for cell in set(cells))
         if len(likely) != 1 or (shown in likely and is_padded and is_bare):
@@ -171,7 +183,7 @@ class CellReader:
             reading["decimal"] = "." if (values % 1 > 0).any() else reading["decimal"]
         return values
 
-    def _reading(self, name: Hashable, kind: Kind) -> Reading:
+    def _reading(self, name: Hashable, kind: Kind) -> ColumnFormat:
         if name not in self.readings or self.readings[name]["kind"] != kind:
             self.readings[name] = reading_of(kind)
         return self.readings[name]
@@ -185,7 +197,7 @@ class CellReader:
         if unit == "%" or (values := numbers.plain_numbers(cells.tolist(), mark)) is None:
             self.bare.remove(cells.name)
             codes, distinct = pd.factorize(cells.to_numpy())
-            found = [numbers.as_quantity(cell, mark) for cell in distinct]
+            found = [numbers.split_quantity(cell, mark) for cell in distinct]
             units = Counter(own for value, own in found if value and not np.isnan(value))
             money = numbers.CURRENCIES.values()
             if not unit and units:
@@ -255,7 +267,7 @@ class CellReader:
             f"{self.place} {bad.index[0]} has {example!r}"
         )
         remedy: tuple[str | Setting, ...] = ("Write the whole column in the one unit.",)
-        number, own_unit = numbers.as_quantity(example, reading["decimal"] or ".")
+        number, own_unit = numbers.split_quantity(example, reading["decimal"] or ".")
         if np.isnan(number) or own_unit == unit:
             remedy = ("Mend it, or if that marks a gap, pass ", Setting("missing", example), ".")
         if required or (strict and len(bad) < 0.1 * values.count() and values.nunique() > 20):
@@ -302,6 +314,6 @@ def _holds_dates(cells: pd.Series) -> bool:
 def _holds_numbers(cells: pd.Series) -> bool:
     """Whether enough cells are numbers to ask about the rest. Zeros, as in 00501, make a code."""
     some = _sample(cells)
-    is_number = (any(not np.isnan(numbers.as_quantity(c, m)[0]) for m in MARKS) for c in some)
+    is_number = (any(not np.isnan(numbers.split_quantity(c, m)[0]) for m in MARKS) for c in some)
     is_code = (cell[:1] == "0" and len(cell) > 1 and cell.isdecimal() for cell in cells.tolist())
     return sum(is_number) > len(some) / 3 and not any(is_code)

@@ -1,7 +1,8 @@
-"""From values of any type to the four that the grammar knows: floats, dates, text and vectors."""
+"""Single cells: their types, which of them are gaps, and when two spellings are one value."""
 
 import re
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from numbers import Real
@@ -11,7 +12,49 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from privsub._system.memory import check_memory
+from privsub._utils.memory import check_memory
+
+# --------------------------------------------------------------------------------------------------
+# When two typings are one value, and which cells are gaps.
+
+MISSING = ("na", "n/a", "#n/a", "<na>", "nan", "null", "?", "#div/0!", "#value!", "#ref!")
+# These are a gap among numbers and dates, and may well be a class among words.
+MISSING_NUMBER = (
+    *("none", "-", "--", "\N{EN DASH}", "\N{EM DASH}", ".", "-nan", "NaT", "#na"),
+    *("inf", "+inf", "-inf", "infinity", "-infinity", "#num!", "#name?", "#null!"),
+)
+FLAGS = {"true": "1", "false": "0"}
+_FINAL_STOP = re.compile(r"(?<=[^\W\d])\.$")
+
+
+def tidied(text: str) -> str:
+    """The text without width, extra spaces or a full stop after its last letter."""
+    return _FINAL_STOP.sub("", " ".join(unicodedata.normalize("NFKC", text).split()))
+
+
+def spelling_key(text: str) -> str:
+    """The ``tidied`` text, without its case too."""
+    return tidied(text).casefold()
+
+
+def gap_marks(marks: Iterable[str] | None) -> set[str]:
+    """The usual spellings of each mark: to look them up is quicker than to fold every cell."""
+    given = MISSING if marks is None else [marks] if isinstance(marks, str) else marks
+    cases = (str, str.lower, str.upper, str.title, str.capitalize)
+    spellings = {case(str(mark)) for mark in given for case in cases}
+    return spellings | ({"", "NaN"} if "nan" in spellings else {""})
+
+
+def na_is_a_code(cells: Iterable[str]) -> bool:
+    """Whether NA stands among its like, as North America does beside EU and APAC."""
+    distinct = set(cells)
+    others = [cell for cell in distinct if cell and cell.casefold() not in MISSING]
+    is_code = (re.fullmatch("[A-Z]{2,5}", cell) and cell.lower() not in FLAGS for cell in others)
+    return "NA" in distinct and bool(others) and all(is_code)
+
+
+# --------------------------------------------------------------------------------------------------
+# From values of any type to the four that the grammar knows: floats, dates, text and vectors.
 
 _NUMERIC = ("boolean", "integer", "floating", "mixed-integer-float", "decimal")
 # As Python, NumPy and JSON print one. NumPy cuts a long one with dots, and that is no vector.

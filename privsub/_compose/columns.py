@@ -16,7 +16,7 @@ from sklearn.preprocessing import FunctionTransformer
 
 from privsub._compose.steps import Steps
 from privsub._input.types import Array
-from privsub._state.onnx_hooks import transform_owner
+from privsub._persistence.onnx_hooks import transform_owner
 
 Kind: TypeAlias = Literal["number", "text", "boolean", "date", "vector"]
 Selection: TypeAlias = str | int | slice | Sequence[str] | Sequence[int] | Array

@@ -1,17 +1,20 @@
 """Getting labels, groups and weights to every estimator inside another that can take them."""
 
+import copy
 import warnings
 from collections.abc import Collection, Mapping
 from itertools import product
 
 from sklearn import config_context
 from sklearn.base import BaseEstimator
+from sklearn.metrics import get_scorer
+from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from privsub._input.label_checks import UnknownLabelWarning
 from privsub._input.types import Column, Data
-from privsub._state.fitting import seeded_clone
+from privsub._persistence.fitting import seeded_clone
 from privsub.base import BaseDesensitizer
 
 
@@ -58,13 +61,22 @@ def fit_clone(
     This works whether or not the user has turned metadata routing on.
     """
     estimator = seeded_clone(estimator, seed)
+    if isinstance(estimator, Pipeline) and _is_fairlearns(estimator[-1]) and len(estimator) > 1:
+        head = fit_clone(estimator[:-1], X, y, seed, metadata, only_on_request)
+        last = fit_clone(estimator[-1], head.transform(X), y, seed, metadata)
+        return estimator.set_params(steps=[*head.steps, (estimator.steps[-1][0], last)])
+    if _is_fairlearns(estimator):
+        return estimator.fit(X, y, sensitive_features=metadata["sensitive_features"]) or estimator
     given = {name: value for name, value in metadata.items() if value is not None}
     with config_context(enable_metadata_routing=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", UnknownLabelWarning)  # The caller has given it once.
         added: set[str] = set()
+        is_weighted = "sample_weight" in given and any(map(_is_search, nested_parts(estimator)))
         for part in nested_parts(estimator):
             before = set(vars(part))
             _set_requests(part, given, only_on_request)
+            if is_weighted:
+                _weigh_scores(part)
             added |= set(vars(part)) - before
             _drop_scorers_aliases(part, given)
         own = requests_of(estimator)
@@ -82,6 +94,43 @@ def fit_clone(
     for part, name in product(nested_parts(estimator), added):
         vars(part).pop(name, None)
     return estimator
+
+
+def _is_fairlearns(part: object) -> bool:
+    """Its reductions take the label through ``**kwargs``, which no request can reach."""
+    return any(cls.__module__.startswith("fairlearn.reductions") for cls in type(part).__mro__)
+
+
+def _is_search(part: BaseEstimator) -> bool:
+    return hasattr(part, "refit") and hasattr(part, "scoring") and hasattr(part, "estimator")
+
+
+def _weigh_scores(part: BaseEstimator) -> None:
+    """A search that is fitted with weights scores with them, as it does without routing."""
+
+    def weighted(scoring: object) -> object:
+        scorer = copy.deepcopy(get_scorer(scoring))
+        if hasattr(scorer, "set_score_request") and _leaves_weights_open(scorer):
+            return scorer.set_score_request(sample_weight=True)
+        return scorer
+
+    if hasattr(type(part), "set_score_request") and _leaves_weights_open(part):
+        part.set_score_request(sample_weight=True)
+    if _is_search(part) and (scoring := part.scoring) is not None:
+        if isinstance(scoring, str) or callable(scoring):
+            part.scoring = weighted(scoring)
+        else:
+            named = scoring if isinstance(scoring, Mapping) else {name: name for name in scoring}
+            part.scoring = {name: weighted(one) for name, one in named.items()}
+
+
+def _leaves_weights_open(scorer: object) -> bool:
+    routing = (
+        BaseEstimator.get_metadata_routing(scorer)
+        if isinstance(scorer, BaseEstimator)
+        else get_routing_for_object(scorer)
+    )
+    return routing.score.requests.get("sample_weight", False) is None
 
 
 def _set_requests(

@@ -1,12 +1,13 @@
 """Whether a fitted model holds its training rows, and so must not be handed to anyone."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from privsub._cells import looks_like_person
+from privsub._cells import as_cell
+from privsub._cells.guess import may_name_people
 from privsub._compose.routing import nested_parts
 
 _ANOTHER_MODEL = "Use a linear model or HistGradientBoosting"
@@ -72,12 +73,19 @@ def _reasons(part: BaseEstimator, n_rows: int | None) -> Iterator[str]:
         yield "has a bin for nearly every training value. Use fewer bins"
     if _longest([state.get("X_thresholds_", [])]) > max(most, _MOST_VALUES_UNCOUNTED):
         yield "lists nearly every training value. Use a smooth function"
-    # TableEncoder has no such parameter: it leaves identifiers out by itself.
+    if isinstance(state.get("categories_"), Mapping):  # TableEncoder's
+        given = (state.get("use", ()), state.get("classes", ()))
+        declared = [name for one in given for name in ([one] if isinstance(one, str) else one)]
+        for name, categories in part.categories_.items():
+            if name not in declared and _may_name_people(categories):
+                yield (
+                    f"lists {len(categories):,} values of column {name!r}, which look like "
+                    "identifiers. Drop that column, or if they are no one's own, name it in classes"
+                )
     if isinstance(state.get("categories"), str):
         for j, categories in enumerate(part.categories_):
             name = state["feature_names_in_"][j] if "feature_names_in_" in state else j
-            repeated = pd.Series(np.tile(categories, 2), name=name)
-            if len(categories) > most or (len(categories) > 10 and looks_like_person(repeated)):
+            if len(categories) > most or _may_name_people(categories):
                 yield (
                     f"lists {len(categories):,} values of column {name!r}, which look like "
                     "identifiers. Drop that column, or if they are no one's own, name them in "
@@ -94,6 +102,11 @@ def _reasons(part: BaseEstimator, n_rows: int | None) -> Iterator[str]:
         for name, value in state.items():
             if getattr(value, "shape", None) == shape:
                 yield f"keeps an array, {name}, with a row for each training row. Replace that step"
+
+
+def _may_name_people(categories: Iterable[object]) -> bool:
+    cells = [as_cell(one) for one in categories]
+    return may_name_people(pd.Series(list(filter(None, cells)), dtype=object))
 
 
 def _longest(columns: list[np.ndarray]) -> int:

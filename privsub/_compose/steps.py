@@ -1,6 +1,12 @@
-"""Finding, fitting and running the steps of an estimator whose output would be released."""
+"""Finding, fitting and running the steps of an estimator whose output would be released.
+
+A Pipeline often goes on from its desensitizer to a classifier. The recipient gets the
+desensitizer's whole output, and later steps may throw away a leak that is in it. So the scorer, the
+audit and the export all stop at the same step, which is found here.
+"""
 
 import inspect
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
@@ -11,11 +17,13 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from privsub._compose.routing import fit_clone, nested_parts, outermost, requests_of
-from privsub._input.features.reading import read_features
+from privsub._input.features import read_features
 from privsub._input.types import Column, Data
 from privsub.base import BaseDesensitizer
 
 StepName = str | int | None
+# ``sensitive_features``, ``groups`` and ``y``, for the steps whose ``transform`` takes them.
+Labels = Mapping[str, Column]
 
 
 @dataclass(frozen=True)
@@ -40,14 +48,14 @@ class Steps:
         """Whether a step has to be told each row's private label to transform it."""
         return any(map(_needs_label, self.transformers))
 
-    def transform(self, X: Data, private: Column | None = None) -> Data:
+    def transform(self, X: Data, labels: Labels | None = None) -> Data:
         for step in self.transformers:
             if isinstance(step, SideBySide):
-                X = step.transform(X, private)
+                X = step.transform(X, labels)
             elif _needs_label(step):
                 # Only routing takes the label to a step inside another.
                 with config_context(enable_metadata_routing=True):
-                    X = step.transform(X, sensitive_features=private)
+                    X = step.transform(X, **_wanted(step, labels or {}))
             else:
                 X = step.transform(X)
         return X
@@ -159,6 +167,16 @@ def _needs_label(step: BaseEstimator) -> bool:
     return any("sensitive_features" in inspect.signature(one).parameters for one in methods)
 
 
+def _wanted(step: BaseEstimator, labels: Labels) -> Labels:
+    """A repair takes ``y`` only if it was fitted with it, and routing never passes ``y`` on."""
+    taken = {"sensitive_features"}
+    for part in nested_parts(step):
+        if hasattr(part, "transform") and "groups" in inspect.signature(part.transform).parameters:
+            taken.add("groups")
+    taken |= {"y"} if getattr(step, "utility_columns_", None) is not None else set()
+    return {name: value for name, value in labels.items() if name in taken and value is not None}
+
+
 def _is_sampler(step: BaseEstimator) -> bool:
     return hasattr(step, "fit_resample") and not hasattr(step, "transform")
 
@@ -173,8 +191,8 @@ class SideBySide:
     def __init__(self, copies: list[Steps]) -> None:
         self.copies = copies
 
-    def transform(self, X: Data, private: Column | None = None) -> Data:
-        released = (steps.transform(X, private) for steps in self.copies)
+    def transform(self, X: Data, labels: Labels | None = None) -> Data:
+        released = (steps.transform(X, labels) for steps in self.copies)
         outputs = (read_features(one, with_details=False) for one in released)
         return pd.concat([pd.DataFrame(output.values) for output in outputs], axis=1)
 
@@ -201,7 +219,7 @@ def _fit_steps(steps: Steps, X: Data, y: Column, seed: int, metadata: dict[str, 
     *before, (name, last) = steps.named
     if isinstance(last, SideBySide):
         head = _fit_steps(replace(steps, named=tuple(before)), X, y, seed, metadata)
-        rows = head.transform(X, metadata.get("sensitive_features"))
+        rows = head.transform(X, {**metadata, "y": y})
         copies = [_fit_steps(one, rows, y, seed, metadata) for one in last.copies]
         return replace(steps, named=(*head.named, (name, SideBySide(copies))))
     if not before:

@@ -1,17 +1,61 @@
-"""Reading any table in blocks of rows, so that no step needs a copy of all of it."""
+"""Reading any table as numbers, in blocks of rows, so that no step needs a copy of all of it."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 import array_api_compat
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array
 
 from privsub._input import containers
-from privsub._input.containers import kind_of, namespace, to_host
-from privsub._input.text_columns import naming_text_columns
+from privsub._input.containers import kind_of, namespace, split_columns, to_host
 from privsub._input.types import Array, Block, Data, Index, Sparse
-from privsub._system.memory import check_memory
+from privsub._utils.memory import check_memory
+
+# --------------------------------------------------------------------------------------------------
+# The error for a table whose columns are not all numbers.
+
+
+@contextmanager
+def naming_text_columns(X: Data) -> Iterator[None]:
+    """If ``X`` cannot be converted to numbers for its text or dates, say where and what to do."""
+    try:
+        yield
+    except (TypeError, ValueError) as error:
+        names = _text_columns(X)
+        if not names:
+            raise
+        raise ValueError(
+            f"X has text or dates in the column(s) {names}, and a desensitizer takes numbers. "
+            "Encode them first, in a Pipeline that begins with privsub.TableEncoder()."
+        ) from error
+
+
+def _text_columns(X: Data) -> list[object]:
+    if kind_of(X) not in ("array", "list", "pandas", "frame"):
+        return []
+    try:
+        columns = split_columns(X)
+    except ValueError:  # It is no table, and that is the fault to report.
+        return []
+    return [
+        position if column.name is None else column.name
+        for position, column in enumerate(columns)
+        if len(columns[0]) and _holds_text(column)
+    ]
+
+
+def _holds_text(column: pd.Series) -> bool:
+    values = column.dropna().astype(object)
+    if pd.api.types.infer_dtype(values) in ("date", "datetime", "timedelta", "bytes"):
+        return True
+    return bool(values.map(lambda value: isinstance(value, str)).any())
+
+
+# --------------------------------------------------------------------------------------------------
+# Reading any table in blocks of rows, so that no step needs a copy of all of it.
 
 _BLOCK_VALUES = 2**21
 _BLOCK_ROWS = (2048, 65536)

@@ -108,6 +108,11 @@ def row_index(data: object) -> pd.Index | None:
     return data.index if isinstance(data, pd.DataFrame | pd.Series) else None
 
 
+def is_row_numbers(index: pd.Index) -> bool:
+    """Whether it counts the rows from 0, and so says no more than their order does."""
+    return index.equals(pd.RangeIndex(len(index)))
+
+
 def header(data: Data) -> Data:
     """Something from which scikit-learn reads the right width and column names."""
     if kind_of(data) in ("frame", "dask") and (names := column_names(data)) is not None:

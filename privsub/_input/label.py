@@ -21,6 +21,7 @@ class Label:
     Where a private label is unknown, the code is -1 and the float is NaN. ``weights`` are the
     user's ``sample_weight``, which travels with each label so that no split can lose it.
     ``guessed`` says that the classes are whole numbers, and that nobody said they are classes.
+    Where classes that differ only in letter case were merged, ``by_case`` keeps them apart.
     """
 
     name: str
@@ -28,6 +29,7 @@ class Label:
     classes: Array | None = None
     weights: Array | None = None
     guessed: bool = False
+    by_case: "Label | None" = None
 
     @property
     def kind(self) -> Literal["categorical", "continuous"]:
@@ -66,7 +68,8 @@ class Label:
     def take(self, rows: Index | slice) -> "Label":
         """The same label on some of the rows, with its codes unchanged."""
         weights = None if self.weights is None else self.weights[rows]
-        return replace(self, values=self.values[rows], weights=weights)
+        by_case = self.by_case and self.by_case.take(rows)
+        return replace(self, values=self.values[rows], weights=weights, by_case=by_case)
 
     def weighted(self, weights: Array | None) -> "Label":
         """The same label with these weights. A class that has no weight becomes unknown."""
@@ -88,9 +91,11 @@ def as_quantity(label: Label) -> Label:
     return Label(label.name, numbers[label.values], None, label.weights)
 
 
-def quantity_reading(label: Label) -> Label | None:
-    """The same label as a quantity, if it was read as classes and may be one."""
-    return as_quantity(label) if label.may_be_quantity else None
+def second_reading(label: Label) -> Label | None:
+    """What else undeclared classes may be: a quantity, or more classes that differ in case."""
+    if label.may_be_quantity:
+        return replace(as_quantity(label), name=f"{label.name} as a quantity")
+    return label.by_case
 
 
 def intersect(labels: Sequence[Label]) -> Label:

@@ -1,6 +1,10 @@
-"""The one place that reads and encodes a label, be it the private or the utility one."""
+"""The one place that reads and encodes a label, be it the private or the utility one.
 
-from collections.abc import Sequence
+A label is read once, at the public call, and travels down as a ``Label``. So every method and every
+attack agrees on which rows are unknown, and on whether numbers are classes or a quantity.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from numbers import Real
 from typing import get_args
@@ -9,17 +13,19 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from privsub._cells import spelling_key
+from privsub._cells.values import tidied
 from privsub._input import label_checks
 from privsub._input.containers import count_rows, in_memory, kind_of, split_columns
-from privsub._input.copies import check_no_copy
 from privsub._input.label import PRIVATE, Label, as_quantity, describe, intersect
+from privsub._input.label_checks import check_no_copy
 from privsub._input.types import Array, Column, Data, Index, LabelKind, LabelKinds
 
 ROUTING_FIX = (
     "Call sklearn.set_config(enable_metadata_routing=True) and pass the label by its plain "
     "name, as in search.fit(X, y, sensitive_features=label)."
 )
+# A spelling with fewer rows than this, beside a commoner one in another case, is a typo.
+_LEAST_ROWS_TO_A_SPELLING = 10
 
 
 def read_private(
@@ -30,6 +36,7 @@ def read_private(
     sample_weight: Column = None,
     chunk: bool = False,
     allow_copies: bool = False,
+    measured: bool = False,
 ) -> list[Label]:
     """Read the private label, one ``Label`` a column, and check it against the user's ``X``.
 
@@ -37,6 +44,10 @@ def read_private(
     is only part of the rows, so it may hold one class, or a different class in each row, and its
     caller must ``check_few_enough`` for all chunks together. ``allow_copies`` is for a model that
     deals with a column that restates the label, or that leaves the check to an inner one.
+
+    ``"F"`` and ``"f"`` may be one class, or two as ``"AA"`` and ``"Aa"`` are. Hiding them apart is
+    safe either way. Unless they are declared classes, a label that is ``measured`` has them merged,
+    and apart in its ``by_case``.
     """
     if sensitive_features is None:
         raise ValueError(
@@ -45,7 +56,9 @@ def read_private(
             f"In a Pipeline or a search: {ROUTING_FIX}"
         )
     sensitive_features = in_memory(sensitive_features)
-    labels = _weighted_private(sensitive_features, X, sensitive_type, sample_weight, chunk)
+    labels = _weighted_private(
+        sensitive_features, X, sensitive_type, sample_weight, chunk, measured
+    )
     label_checks.check_not_in_features(sensitive_features, X)
     if X is not None and not allow_copies:
         for label in labels:
@@ -61,17 +74,29 @@ def read_attacked(
 ) -> list[Label]:
     """Read the private label to measure its leakage, for which ``X`` may well contain it."""
     sensitive_features = in_memory(sensitive_features)
-    labels = _weighted_private(sensitive_features, X, sensitive_type, sample_weight, False)
+    labels = _weighted_private(sensitive_features, X, sensitive_type, sample_weight, False, True)
     label_checks.check_no_rows_lost(sensitive_features, X, PRIVATE)
     return labels
 
 
 def _weighted_private(
-    data: Column, X: Data | None, kinds: LabelKinds, sample_weight: Column, chunk: bool
+    data: Column,
+    X: Data | None,
+    kinds: LabelKinds,
+    sample_weight: Column,
+    chunk: bool,
+    measured: bool,
 ) -> list[Label]:
-    labels = [merge_spellings(x) for x in _encode_columns(data, X, PRIVATE, kinds, True)]
+    labels = [merge_spellings(x, class_key) for x in _encode_columns(data, X, PRIVATE, kinds, True)]
     weights = read_weights(sample_weight, X)
-    weighted = [label.weighted(weights) for label in labels]
+    weighted = []
+    for label, kind in zip(labels, _kind_of_each(kinds, len(labels), PRIVATE), strict=True):
+        is_open = kind == "auto" and not chunk
+        label = merge_spellings(label, rare_only=True) if is_open else label
+        merged, label = merge_spellings(label).weighted(weights), label.weighted(weights)
+        if is_open and measured and 1 < merged.n_classes < label.n_classes:
+            label = replace(merged, by_case=replace(label, name=f"{label.name} by letter case"))
+        weighted.append(label)
     for label in [] if chunk else weighted:
         label_checks.check_varies(label)
         label_checks.check_few_enough(label.name, label.n_classes, label.guessed, PRIVATE)
@@ -143,7 +168,7 @@ def read_labels(
     labels = _encode_columns(data, X, argument, label_type, allow_unknown)
     if not argument.startswith(PRIVATE):
         return labels
-    labels = [merge_spellings(label) for label in labels]
+    labels = [merge_spellings(label, class_key) for label in labels]
     for label in labels:
         label_checks.check_few_enough(label.name, label.n_classes, label.guessed, PRIVATE)
     return labels
@@ -159,29 +184,37 @@ def read_groups(groups: Column, X: Data | None) -> Index | None:
 
 
 def class_key(name: object) -> str:
-    """What two classes share if they are one, whatever their spelling or type of number."""
+    """What two classes share if they are surely one, whatever their spaces or type of number."""
     if isinstance(name, bytes):
         name = name.decode(errors="replace")
     if isinstance(name, np.generic):
         name = name.item()
     if isinstance(name, bool) or (isinstance(name, float) and name.is_integer()):
         name = int(name)
-    return spelling_key(str(name))
+    return tidied(str(name))
 
 
-def merge_spellings(label: Label) -> Label:
-    """One class, under its commonest spelling, for those that differ in case, width or spaces."""
+def caseless_key(name: object) -> str:
+    """``class_key``, whatever the letter case too."""
+    return class_key(name).casefold()
+
+
+def merge_spellings(
+    label: Label, key: Callable[[object], str] = caseless_key, *, rare_only: bool = False
+) -> Label:
+    """One class, under its commonest spelling, for those that have one ``key``."""
     if label.classes is None or label.classes.dtype.kind not in "OSUT":
         return label
-    merged, keys = pd.factorize(np.array([class_key(name) for name in label.classes], object))
+    merged, keys = pd.factorize(np.array([key(name) for name in label.classes], object))
     if len(keys) == label.n_classes:
         return label
     sizes = np.bincount(label.values[label.known], minlength=label.n_classes)
     by_size = np.argsort(-sizes, kind="stable")
-    commonest = by_size[np.unique(merged[by_size], return_index=True)[1]]
-    kept = np.sort(commonest)
-    codes = np.append(np.searchsorted(kept, commonest)[merged], -1)
-    return replace(label, values=codes[label.values], classes=label.classes[kept])
+    targets = by_size[np.unique(merged[by_size], return_index=True)[1]][merged]
+    if rare_only:
+        targets = np.where(sizes < _LEAST_ROWS_TO_A_SPELLING, targets, np.arange(len(sizes)))
+    kept, codes = np.unique(targets, return_inverse=True)
+    return replace(label, values=np.append(codes, -1)[label.values], classes=label.classes[kept])
 
 
 def _encode_columns(
@@ -252,9 +285,13 @@ def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> L
     if kind == "auto" and isinstance(column.dtype, pd.CategoricalDtype):
         kind = "categorical"
     column = _with_natural_dtype(column)
+    # Two values are two classes, whatever they are.
+    is_binary = (
+        kind == "auto" and column.dtype.kind in "fmM" and column.nunique() == 2 < len(column)
+    )
     if column.dtype.kind == "c":
         raise ValueError(f"Complex data not supported in {what}; pass classes or real numbers.")
-    if column.dtype.kind in "mM" and kind == "categorical":
+    if column.dtype.kind in "mM" and (kind == "categorical" or is_binary):
         column = column.astype(str)
     elif column.dtype.kind in "mM":
         column = _as_seconds(column)
@@ -262,7 +299,7 @@ def _encode_known(column: pd.Series, name: str, kind: LabelKind, what: str) -> L
     if column.dtype.kind == "f":
         values = column.to_numpy(dtype=float)
         _refuse_rows(np.isinf(values), f"{what} is infinity")
-        if kind == "auto" and (values != np.round(values)).any():
+        if kind == "auto" and not is_binary and (values != np.round(values)).any():
             kind = "continuous"
     if kind == "continuous":
         if len(column) and column.dtype.kind not in "biuf":

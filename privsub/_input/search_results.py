@@ -1,6 +1,6 @@
 """Reading the ``cv_results_`` of a search."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -32,3 +32,13 @@ def standard_errors(cv_results: SearchResults, name: str) -> NDArray[np.float64]
     n_folds = sum(key.startswith("split") and key.endswith(f"_test_{name}") for key in cv_results)
     # scikit-learn's deviation divides by the number of folds, so one less is left to divide by.
     return spreads(cv_results, name) / np.sqrt(max(n_folds - 1, 1))
+
+
+def worst_scores(
+    cv_results: SearchResults, names: str | Sequence[str]
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Each candidate's lowest mean among several scores, and that score's spread. NaN is lowest."""
+    names = [names] if isinstance(names, str) else names
+    means = np.array([mean_scores(cv_results, name) for name in names])
+    worst = means.argmin(axis=0), np.arange(means.shape[1])
+    return means[worst], np.array([spreads(cv_results, name) for name in names])[worst]

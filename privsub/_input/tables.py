@@ -12,13 +12,15 @@ from sklearn.utils.validation import validate_data
 
 from privsub._input import containers
 from privsub._input.blocks import RowBlocks
-from privsub._input.copies import check_no_copy
 from privsub._input.label import Label
+from privsub._input.label_checks import MOST_ROWS, check_no_copy
 from privsub._input.labels import read_private
 from privsub._input.types import Array, Block, Column, Data, LabelKinds
 
 if TYPE_CHECKING:
     from dask.delayed import Delayed
+
+_MOST_SAMPLED_VALUES = 2**22
 
 _T = TypeVar("_T")
 Summariser = Callable[[RowBlocks, Sequence[Label]], _T]
@@ -100,12 +102,15 @@ class DaskTable(FeatureTable):
         self, label: Column, kinds: LabelKinds, sample_weight: Column, *, chunk: bool = False
     ) -> list[Label]:
         labels = super().read_private(label, kinds, sample_weight, chunk=chunk)
-        # The keys hold no values, so a copy of the label is looked for in the largest part.
-        largest = int(np.argmax(self._lengths))
-        rows = slice(sum(self._lengths[:largest]), sum(self._lengths[: largest + 1]))
-        part = self._parts()[largest].compute()
+        # The keys hold no values, so a copy of the label is looked for in rows from every part.
+        size = min(MOST_ROWS, max(_MOST_SAMPLED_VALUES // self.n_columns, 100))
+        rows = np.sort(np.random.default_rng(0).permutation(self.n_rows)[:size])
+        chosen = Label("chosen", np.isin(np.arange(self.n_rows), rows))
+        sample = pd.DataFrame(
+            self.summarise(chosen_rows, [chosen], stacked), columns=containers.column_names(self._X)
+        )
         for one in labels:
-            check_no_copy(one.take(rows), part, chunk=True)
+            check_no_copy(one.take(rows), sample, chunk=chunk)
         return labels
 
     def summarise(
@@ -158,6 +163,21 @@ class DaskTable(FeatureTable):
         else:
             self._lengths = list(self._X.chunks[0])
         self.n_rows = sum(self._lengths)
+
+
+def chosen_rows(rows: RowBlocks, masks: Sequence[Label]) -> Array:
+    """A summariser that keeps some rows. Its mask travels as a label, which Dask's parts share."""
+    parts = []
+    for part in rows.slices(max(_MOST_SAMPLED_VALUES // rows.n_columns, 1)):
+        block = rows.block(part)
+        rows.check_finite(block)
+        parts.append(containers.to_host(block)[masks[0].values[part]])
+    return np.vstack(parts)
+
+
+def stacked(first: Array, second: Array) -> Array:
+    """The merge of ``chosen_rows``."""
+    return np.vstack([first, second])
 
 
 def _summarise_part(function: Summariser[_T], part: Data, labels: Sequence[Label]) -> _T:

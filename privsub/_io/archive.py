@@ -31,7 +31,7 @@ _Entry = tuple[str, Callable[[], IO[bytes]]]
 
 
 @dataclass(frozen=True)
-class Search:
+class FileQuery:
     """What to look for: file names or glob patterns, in any case and in any subfolder.
 
     ``name.gz`` counts as ``name``. Archives whose names hold one of ``hints`` are tried first.

@@ -15,8 +15,8 @@ from types import ModuleType
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import InconsistentVersionWarning
 
-from privsub._system.files import atomic_path
-from privsub._system.optional import require
+from privsub._utils.errors import require
+from privsub._utils.files import atomic_path
 
 # Beside what skops trusts itself. Each is rebuilt from plain arrays and containers.
 _TRUSTED = {"numpy.dtype", "sklearn.compose._column_transformer._RemainderColsList"}

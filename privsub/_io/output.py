@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from privsub._system.files import atomic_path
-from privsub._system.optional import require
+from privsub._utils.errors import require
+from privsub._utils.files import atomic_path
 
 # A spreadsheet runs a cell that begins so, unless the cell is a plain number.
 _FORMULA = r"^(?![+-][$€£]?[\d., ]*(?:[eE][+-]?\d+)?%?$)(?=[=+\-@\t\r])"

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from privsub._input.containers import off_device
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Column, Data, Index, Seed
-from privsub._state.fitting import fresh_fit
-from privsub._state.versions import Versioned
+from privsub._persistence.fitting import fresh_fit
+from privsub._persistence.versions import Versioned
 
 # What an attack chose by tuning, which a fit on a like sample of rows can take over.
 Tuning = tuple[float | None, ...]

@@ -9,7 +9,7 @@ from sklearn.utils import Tags
 
 from privsub._input.parameters import check_count, check_number
 from privsub._input.types import Array, Seed
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 from privsub.attacks._base import AttackClassifier, BaseAttack
 
 _EPS_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99)

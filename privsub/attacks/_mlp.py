@@ -10,7 +10,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from privsub._input.parameters import check_count
 from privsub._input.types import Array, Seed
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 from privsub.attacks._base import AttackClassifier, BaseAttack
 
 _PATIENCE = 6

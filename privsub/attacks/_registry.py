@@ -1,4 +1,9 @@
-"""The one list of attacks, and the way from a user's ``attack`` argument to a trained model."""
+"""The one list of attacks, and the way from a user's ``attack`` argument to a trained model.
+
+Each named attack is a classifier for classes and a regressor for a quantity. All are trained with
+the classes weighted equally, since leakage is a balanced accuracy: an attacker who always names the
+commonest class has learnt nothing.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +17,8 @@ from sklearn.utils.validation import has_fit_parameter
 from privsub._input.containers import count_rows, take_rows
 from privsub._input.label import Label
 from privsub._input.types import Array, Data, Index
-from privsub._state.fitting import seeded_clone
-from privsub.attacks import _dbscan, _kernel, _linear, _mlp, _neighbours, _svm, _trees
+from privsub._persistence.fitting import seeded_clone
+from privsub.attacks import _dbscan, _kernel, _mlp, _standard, _svm
 from privsub.attacks._base import BaseAttack, Tuning
 
 AttackName = Literal["kernel", "linear", "svm", "mlp", "dbscan", "knn", "trees"]
@@ -31,15 +36,15 @@ class _Family(NamedTuple):
 
 _REGISTRY: dict[AttackName, _Family] = {
     "kernel": _Family(_kernel.KernelAttack, _kernel.KernelRegression, True, [(False,), (True,)]),
-    "linear": _Family(_linear.LinearAttack, _linear.LinearRegression, True),
+    "linear": _Family(_standard.LinearAttack, _standard.LinearRegression, True),
     "svm": _Family(_svm.SVMAttack, _svm.SVMRegression, False),
     "mlp": _Family(_mlp.MLPAttack, _mlp.MLPRegression, True, [((300,),), ((600, 300),)]),
     "dbscan": _Family(_dbscan.DBSCANAttack, _dbscan.DBSCANRegression, False),
-    "knn": _Family(_neighbours.NeighboursAttack, _neighbours.NeighboursRegression, False),
-    "trees": _Family(_trees.TreesAttack, _trees.TreesRegression, True),
+    "knn": _Family(_standard.NeighboursAttack, _standard.NeighboursRegression, False),
+    "trees": _Family(_standard.TreesAttack, _standard.TreesRegression, True),
 }
-_UNREDUCED = _Family(_linear.UnreducedAttack, _linear.UnreducedRegression, True)
-_SCOUT = _Family(_trees.ScoutAttack, _trees.ScoutRegression, True)
+_UNREDUCED = _Family(_standard.UnreducedAttack, _standard.UnreducedRegression, True)
+_SCOUT = _Family(_standard.ScoutAttack, _standard.ScoutRegression, True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +62,7 @@ class Attacker:
     @property
     def ignores_scale(self) -> bool:
         """Whether centred and standardised columns are all the same to it."""
-        return isinstance(self.estimator, _trees.TreesAttack)
+        return isinstance(self.estimator, _standard.TreesAttack)
 
     @property
     def picks_columns(self) -> bool:

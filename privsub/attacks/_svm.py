@@ -14,8 +14,8 @@ from sklearn.svm import SVC, SVR
 
 from privsub._input.parameters import check_choice, check_count
 from privsub._input.types import Array, Seed
-from privsub._state.naming import public
-from privsub._system.memory import check_memory
+from privsub._persistence.versions import public
+from privsub._utils.memory import check_memory
 from privsub.attacks._base import AttackClassifier, BaseAttack, Tuning
 
 Kernel = Literal["linear", "rbf"]

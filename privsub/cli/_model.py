@@ -1,5 +1,6 @@
-"""A saved model, and how to give it the columns of a file."""
+"""A saved model in the command: loading it, giving it a file's columns, and exporting it."""
 
+import argparse
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,21 +13,26 @@ from sklearn.pipeline import Pipeline
 import privsub
 from privsub._cells import spelling_key
 from privsub._cells.dates import as_days
-from privsub._cells.reader import Reading
+from privsub._cells.reader import ColumnFormat
 from privsub._compose.columns import InputColumn, input_columns
 from privsub._compose.routing import nested_parts
 from privsub._io.models import read_model
+from privsub._io.output import check_outputs
+from privsub._utils.files import atomic_path
+
+# --------------------------------------------------------------------------------------------------
+# A saved model, and how to give it the columns of a file.
 
 
 class Kinds(TypedDict):
     """How a file's reader is to take the columns that a model reads."""
 
-    fitted: dict[str, Reading]
+    fitted: dict[str, ColumnFormat]
     numbers: list[str]
     text: list[str]
 
 
-class Model:
+class SavedModel:
     """Any fitted transformer that was saved with skops, and fitted on named columns.
 
     One that begins with a TableEncoder says itself what its columns mean. For any other, that is
@@ -107,3 +113,19 @@ class Model:
         numbers = pd.Series(as_days(cells), cells.index) if is_date else cells.astype(float)
         numbers = numbers.mask(numbers.abs() == float("inf"))
         return numbers.astype(bool) if column.kind == "boolean" and not numbers.hasnans else numbers
+
+
+# --------------------------------------------------------------------------------------------------
+# ``privsub export``.
+
+
+def export(options: argparse.Namespace) -> int:
+    """Turn a model into one ONNX file, which runs without Python."""
+    check_outputs([options.output], [options.model])
+    model = SavedModel(options.model)
+    with model.explaining_versions():
+        exported = privsub.to_onnx(model.transformer)
+    with atomic_path(options.output) as scratch:
+        scratch.write_bytes(exported.SerializeToString())
+    print(f"Wrote {options.output}.")
+    return 0

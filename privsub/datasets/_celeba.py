@@ -21,7 +21,7 @@ from privsub._io.images.folder import Folder
 from privsub._io.images.pixels import Size, _PhotoFiles, read_photo, read_size
 from privsub._io.problems import Problems, warn
 from privsub._io.tables.labels import LabelTable, read_table
-from privsub._system.optional import require
+from privsub._utils.errors import require
 from privsub.datasets._bunch import PARTITIONS, private_columns
 
 _REMEDY = (

@@ -9,7 +9,7 @@ from sklearn.utils import Bunch
 
 from privsub._input.parameters import check_choice
 from privsub._io.home import StrPath
-from privsub._io.images.pgm import read_pgm
+from privsub._io.images.pixels import read_pgm
 from privsub.datasets._bunch import pixel_names, private_columns, table_bunch
 from privsub.datasets._fetch import Arrays, Remote, fetch_arrays
 

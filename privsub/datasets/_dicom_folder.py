@@ -11,9 +11,8 @@ from privsub._cells.numbers import as_number
 from privsub._input.types import Array, Data
 from privsub._io.home import StrPath
 from privsub._io.images.dicom import is_keyword
-from privsub._io.images.matching import PATH_MATCHES, SCIENTIFIC, id_key, match_rows
 from privsub._io.images.pixels import Size
-from privsub._io.images.scans import Scans
+from privsub._io.images.scans import PATH_MATCHES, SCIENTIFIC, Scans, id_key, match_rows
 from privsub._io.tables.labels import frame_table, read_table
 from privsub.datasets._bunch import declared, private_columns
 

@@ -14,10 +14,10 @@ import numpy as np
 import pooch
 
 from privsub._input.types import Array
-from privsub._io.archive import Search, matches
+from privsub._io.archive import FileQuery, matches
 from privsub._io.home import StrPath, cache_folder
 from privsub._io.problems import warn
-from privsub._system.files import atomic_path
+from privsub._utils.files import atomic_path
 
 Arrays = dict[str, Array]
 
@@ -42,8 +42,8 @@ class Remote:
     variant: str = "data"  # Tells apart the parsed forms of one download.
 
     @property
-    def search(self) -> Search:
-        return Search(tuple(self.files), (*self.hints, self.name), self.max_bytes)
+    def search(self) -> FileQuery:
+        return FileQuery(tuple(self.files), (*self.hints, self.name), self.max_bytes)
 
 
 def fetch_arrays(

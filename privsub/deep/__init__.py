@@ -6,7 +6,7 @@ What needs torch is imported on first use, so the paper's formulas work without 
 import importlib
 from typing import TYPE_CHECKING
 
-from privsub._system.optional import require
+from privsub._utils.errors import require
 from privsub.deep._analysis import (
     estimate_tendency,
     private_prediction_information,
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from privsub.deep._dispnet import DisPNet
     from privsub.deep._encoders import make_encoder
     from privsub.deep._frozen import FrozenEncoder
-    from privsub.deep._hiding import KernelPenalty
+    from privsub.deep._kernel_penalty import KernelPenalty
     from privsub.deep._loss import DisPLoss, TanhNormalize
 
 __all__ = [
@@ -38,7 +38,7 @@ _MODULE_OF = {
     "DisPLoss": "_loss",
     "DisPNet": "_dispnet",
     "FrozenEncoder": "_frozen",
-    "KernelPenalty": "_hiding",
+    "KernelPenalty": "_kernel_penalty",
     "RandomWarp": "_augment",
     "TanhNormalize": "_loss",
     "make_encoder": "_encoders",

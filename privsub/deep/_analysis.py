@@ -10,7 +10,7 @@ from privsub._input.containers import to_host
 from privsub._input.labels import read_labels
 from privsub._input.parameters import check_choice
 from privsub._input.types import Array, Data
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 
 
 @public("privsub.deep")

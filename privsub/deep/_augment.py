@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import affine_grid, grid_sample
 
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 
 
 @public("privsub.deep")

@@ -1,14 +1,13 @@
-"""Saving a run after each epoch, so that the same call takes it up again.
+"""Checkpoints: all that a run needs in order to go on as if it had not been stopped."""
 
-skorch's ``Checkpoint`` overwrites four files in turn, so a run that is killed can leave two epochs
-mixed. It also passes over a failed write, cannot tell one run from another, and keeps no state of
-the callbacks.
-"""
-
+import pickle
 import re
+from collections import Counter, OrderedDict
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import cast
 
 import joblib
 import numpy as np
@@ -16,9 +15,12 @@ import torch
 from skorch.callbacks import (
     Callback,
     EarlyStopping,
+    EpochScoring,
+    EpochTimer,
     GradientNormClipping,
     LRScheduler,
     ParamMapper,
+    PrintLog,
 )
 from skorch.history import History
 from torch import nn
@@ -26,18 +28,92 @@ from torch.types import Storage
 
 from privsub._input.types import Array, Index
 from privsub._io.images.array import ImageArray
-from privsub._state.versions import FORMAT_VERSION, State, upgraded
-from privsub._system.files import atomic_path
-from privsub.deep._batches import LabelledRows
-from privsub.deep._callback_state import CallbackState, allowing_numpy
-from privsub.deep._callbacks import KeepBest, TrackWeights
+from privsub._persistence.versions import FORMAT_VERSION, State, upgraded
+from privsub._utils.files import atomic_path
+from privsub.deep._callbacks import KeepBest, TrackWeights, named
 from privsub.deep._encoders import Activation
+from privsub.deep._inputs import LabelledRows
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet, Epoch
-from privsub.deep._params import hiding_for
-from privsub.deep._user_callbacks import named
+from privsub.deep._params import DisPParams, hiding_for
 
-if TYPE_CHECKING:
-    from privsub.deep._dispnet import DisPNet
+# --------------------------------------------------------------------------------------------------
+# What callbacks learn in training, as data that a checkpoint loads without running any code.
+
+# These start each epoch afresh, or read what they need from the history. EpochScoring's cache
+# would also put every row's label into the file.
+_STATELESS = (EpochScoring, EpochTimer, PrintLog)
+_NUMBER_CODES = "?bhilqBHILQefd"
+
+
+class CallbackState:
+    """The attributes of a callback that end in an underscore, and that training has changed.
+
+    One that keeps its value from ``on_train_begin``, such as the time at which this call began,
+    belongs to the call and not to the run.
+    """
+
+    def __init__(self, callback: Callback) -> None:
+        self.callback = callback
+        self.at_first = {name: pickle.dumps(value) for name, value in self._read().items()}
+
+    def save(self) -> State:
+        """The state to write."""
+        found = self._read().items()
+        return {name: now for name, now in found if pickle.dumps(now) != self.at_first.get(name)}
+
+    def load(self, saved: State) -> None:
+        """Undo ``save``, on a callback whose ``on_train_begin`` has run."""
+        for name, state in saved.items():
+            if "value" in state:
+                setattr(self.callback, name, state["value"])
+            elif (part := getattr(self.callback, name, None)) is not None:
+                part.load_state_dict(part.state_dict() | state["state_dict"])
+
+    def _read(self) -> State:
+        if isinstance(self.callback, _STATELESS):
+            return {}
+        found: State = {}
+        for name, value in vars(self.callback).items():
+            if not name.endswith("_"):
+                continue
+            if isinstance(value, np.float64):
+                found[name] = {"value": float(value)}
+            elif _is_data(value):
+                found[name] = {"value": value}
+            elif hasattr(value, "state_dict") and not isinstance(value, type):
+                entries = value.state_dict().items()
+                found[name] = {"state_dict": {key: part for key, part in entries if _is_data(part)}}
+        return found
+
+
+def _is_data(value: object) -> bool:
+    if isinstance(value, np.ndarray | np.generic):
+        is_plain = isinstance(value, np.generic) or type(value) is np.ndarray
+        return is_plain and value.dtype.char in _NUMBER_CODES
+    if isinstance(value, dict):
+        return type(value) in (dict, OrderedDict, Counter) and all(map(_is_data, value.items()))
+    if isinstance(value, list | tuple | set):
+        return type(value) in (list, tuple, set) and all(map(_is_data, value))
+    return isinstance(value, torch.Tensor) or type(value) in (type(None), bool, int, float, str)
+
+
+def allowing_numpy() -> AbstractContextManager[None]:
+    """Let ``torch.load`` read NumPy's numbers, which scores and learning rates often are."""
+    needed: list[Callable[..., object]] = [np.ndarray, np.dtype]
+    needed += [type(np.dtype(code)) for code in _NUMBER_CODES]
+    # The functions that rebuild an array and a scalar have no public names.
+    needed += [cast(Callable, example.__reduce__()[0]) for example in (np.zeros(0), np.float64(0))]
+    # On leaving, PyTorch would also withdraw what the user had allowed before.
+    allowed = torch.serialization.get_safe_globals()
+    return torch.serialization.safe_globals([item for item in needed if item not in allowed])
+
+
+# --------------------------------------------------------------------------------------------------
+# Saving a run after each epoch, so that the same call takes it up again.
+#
+# skorch's ``Checkpoint`` overwrites four files in turn, so a run that is killed can leave two
+# epochs mixed. It also passes over a failed write, cannot tell one run from another, and keeps no
+# state of the callbacks.
 
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
@@ -49,7 +125,7 @@ _N_SAMPLED_IMAGES = 32
 
 
 def find_checkpoint(
-    model: "DisPNet", data: list[LabelledRows | None], groups: Index | None, device: torch.device
+    model: DisPParams, data: list[LabelledRows | None], groups: Index | None, device: torch.device
 ) -> tuple[Path, State]:
     """The file of this run, and its saved state, which is empty if the run has not begun.
 

@@ -1,8 +1,8 @@
 """Choosing a device and a precision, and keeping out the caller's seeds and defaults."""
 
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from typing import Any, cast
 
 import torch
 
@@ -90,18 +90,27 @@ def seeded(seed: int, device: torch.device = HOST) -> Iterator[None]:
 def full_precision() -> Iterator[None]:
     """Keep a GPU from rounding float32 to TF32, as it does in convolutions by default.
 
-    That would move a row's output by more than an exported file may differ from it.
+    That would move a row's output by more than an exported file may differ from it. PyTorch has
+    older and newer flags for this, and refuses to read the older ones once they disagree. So the
+    older ones are set, which sets both, and afterwards each goes back to what it was.
     """
-    cudnn = torch.backends.cudnn
-    kinds: list[Any] = [cudnn.conv, cudnn.rnn, torch.backends.cuda.matmul]  # type: ignore[attr-defined]
-    before = [kind.fp32_precision for kind in kinds]
-    try:
+    cudnn, backends = torch.backends.cudnn, cast(Any, torch.backends)
+    kinds = [backends.cudnn.conv, backends.cudnn.rnn, backends.cuda.matmul, backends.mkldnn.matmul]
+    newer = [kind.fp32_precision for kind in kinds]
+    with ExitStack() as restore:
+        for kind, precision in zip(kinds, newer, strict=True):
+            restore.callback(setattr, kind, "fp32_precision", precision)
+        with suppress(RuntimeError):
+            restore.callback(setattr, cudnn, "allow_tf32", cudnn.allow_tf32)
+            cudnn.allow_tf32 = False
+        with suppress(RuntimeError):
+            restore.callback(
+                torch.set_float32_matmul_precision, torch.get_float32_matmul_precision()
+            )
+            torch.set_float32_matmul_precision("highest")
         for kind in kinds:
             kind.fp32_precision = "ieee"
         yield
-    finally:
-        for kind, precision in zip(kinds, before, strict=True):
-            kind.fp32_precision = precision
 
 
 def _parse(requested: str | torch.device) -> torch.device:

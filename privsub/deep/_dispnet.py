@@ -1,10 +1,14 @@
-"""The estimator that trains a network with the DisP penalty."""
+"""The estimator that trains a network with the DisP penalty.
+
+``fit`` checks the rows (``_inputs``) and hands them to ``_training``. The network and its objective
+are in ``_module``, and the two penalties in ``_loss`` and ``_kernel_penalty``. It holds a skorch
+net and is not one, since a subclass fails scikit-learn's checks.
+"""
 
 import copy
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from operator import itemgetter
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -16,34 +20,29 @@ from torch import Tensor, nn
 
 from privsub._input.containers import off_device
 from privsub._input.parameters import check_choice
-from privsub._input.types import Array, Column, Data, LabelKinds, Seed
-from privsub._state.fitting import fresh_fit, numbered_names
-from privsub._state.naming import public
-from privsub._state.versions import State
-from privsub.base import BaseDesensitizer
+from privsub._input.types import Array, Column, Data
+from privsub._persistence.fitting import fresh_fit, numbered_names
+from privsub._persistence.versions import State, public
+from privsub.deep._callbacks import PREFIX, nested_params, with_params
 from privsub.deep._checkpoint import epoch_record
 from privsub.deep._inference import run_module
-from privsub.deep._inputs import check_X, declare_inputs, training_rows
-from privsub.deep._module import Output, released
+from privsub.deep._inputs import check_ids, check_X, declare_inputs, training_rows
+from privsub.deep._module import released
 from privsub.deep._own_modules import TakesModules
 from privsub.deep._params import (
-    BatchSize,
-    OptimizerFactory,
-    OptimizerName,
-    Schedule,
+    PRESETS,
+    DisPParams,
+    Preset,
     check_params,
 )
-from privsub.deep._presets import PRESETS, Preset
 from privsub.deep._saving import pack_net, unpack_net
 from privsub.deep._training import inference_net, train
-from privsub.deep._user_callbacks import PREFIX, NamedCallback, nested_params, with_params
-from privsub.deep._weights import Weights
 
 _BOOKKEEPING = ("train_batch_count", "valid_batch_count", "train_loss_best", "valid_loss_best")
 
 
 @public("privsub")
-class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
+class DisPNet(ClassifierMixin, DisPParams, TakesModules):
     """A neural classifier whose ``transform`` gives scores that hide the private label.
 
     It is trained with two penalties. DisP (Tartaglione, Gennari and Grangetto, 2022) stops the
@@ -59,6 +58,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
         ``"mlp"``, ``"small_conv"``, ``"resnet18"`` or another name that
         :func:`privsub.deep.make_encoder` knows, or a module that maps a float32 batch to features.
         A module is copied, and its width is inferred. Only ``"mlp"`` standardises ``X``.
+        One that starts with ``nn.Embedding`` gets ``X`` as whole-number token ids.
     gamma : float, default=0.1
         The strength of the protection: at 0 there is none. It weights both terms of DisP, which
         are measured even at 0, and sets ``gamma_hide``.
@@ -132,7 +132,7 @@ class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
     num_workers : int, default=0
         The number of processes that read batches ahead, for images that are slow to decode.
     verbose : bool, default=False
-        Show a progress bar, in a terminal or a notebook.
+        Show a bar with each batch's progress. Without it, a long fit shows only a clock.
     random_state : int, RandomState or None, default=None
         An integer gives one result on the CPU, for a given machine and number of threads.
 
@@ -173,75 +173,6 @@ class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
     __metadata_request__fit: ClassVar = {"sensitive_features": True, "groups": True}
 
     input_shape_: tuple[int, ...]
-
-    def __init__(
-        self,
-        encoder: str | nn.Module = "mlp",
-        *,
-        gamma: float = 0.1,
-        gamma_mem: float | None = None,
-        gamma_batch: float | None = None,
-        gamma_hide: float | Literal["auto"] = "auto",
-        output: Output | Literal["auto"] = "auto",
-        eta: float = 1.0,
-        beta: float = 0.1,
-        balance: bool = False,
-        oversample: float = 0.0,
-        augment: Callable[[Tensor], Tensor] | None = None,
-        weights: Weights = None,
-        logit_scale: float = 8.0,
-        max_epochs: int = 30,
-        batch_size: BatchSize = "auto",
-        optimizer: OptimizerName | OptimizerFactory = "adamw",
-        lr: float = 3e-3,
-        momentum: float = 0.9,
-        weight_decay: float = 0.05,
-        schedule: Schedule = "one_cycle",
-        patience: int = 10,
-        min_lr: float = 1e-5,
-        validation_fraction: float | None = None,
-        restore_best: bool = True,
-        callbacks: Sequence[NamedCallback] | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        sensitive_type: LabelKinds = "auto",
-        device: str = "auto",
-        mixed_precision: bool | Literal["auto"] = "auto",
-        num_workers: int = 0,
-        verbose: bool = False,
-        random_state: Seed = None,
-    ) -> None:
-        self.encoder = encoder
-        self.gamma = gamma
-        self.gamma_mem = gamma_mem
-        self.gamma_batch = gamma_batch
-        self.gamma_hide = gamma_hide
-        self.output = output
-        self.eta = eta
-        self.beta = beta
-        self.balance = balance
-        self.oversample = oversample
-        self.augment = augment
-        self.weights = weights
-        self.logit_scale = logit_scale
-        self.max_epochs = max_epochs
-        self.batch_size = batch_size
-        self.optimizer = optimizer
-        self.lr = lr
-        self.momentum = momentum
-        self.weight_decay = weight_decay
-        self.schedule = schedule
-        self.patience = patience
-        self.min_lr = min_lr
-        self.validation_fraction = validation_fraction
-        self.restore_best = restore_best
-        self.callbacks = callbacks
-        self.checkpoint = checkpoint
-        self.sensitive_type = sensitive_type
-        self.device = device
-        self.mixed_precision = mixed_precision
-        self.num_workers = num_workers
-        self.verbose = verbose
-        self.random_state = random_state
 
     @classmethod
     def from_preset(cls, name: Preset, **params: Any) -> Self:
@@ -412,10 +343,11 @@ class DisPNet(ClassifierMixin, BaseDesensitizer, TakesModules):
 
     def _run(self, X: Data, pick: Callable[[tuple[Tensor, Tensor]], Tensor]) -> Array:
         check_is_fitted(self)
-        module = self.net_.module_
+        module, rows = self.net_.module_, check_X(self, X, reset=False)
+        check_ids(rows, module.n_ids)
         output = run_module(
             module,
-            check_X(self, X, reset=False),
+            rows,
             pick,
             device=self.device,
             batch_size=self.net_.batch_size,

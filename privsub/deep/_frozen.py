@@ -9,18 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from privsub._input.types import Array, Column, Data
-from privsub._state.fitting import fresh_fit, numbered_names
-from privsub._state.naming import public
-from privsub._state.onnx_hooks import OnnxHooks
-from privsub._state.versions import State, Versioned
+from privsub._persistence.fitting import fresh_fit, numbered_names
+from privsub._persistence.onnx_hooks import OnnxHooks
+from privsub._persistence.versions import State, Versioned, public
 from privsub.deep._devices import seeded, training_device
-from privsub.deep._encoders import fresh_encoder, output_width
+from privsub.deep._encoders import Weights, fresh_encoder, output_width
 from privsub.deep._inference import run_module
 from privsub.deep._inputs import check_X, declare_inputs
 from privsub.deep._own_modules import TakesModules
 from privsub.deep._params import batch_size_for, check_batching
 from privsub.deep._saving import pack_encoder, unpack_encoder
-from privsub.deep._weights import Weights
 
 
 @public("privsub.deep")

@@ -1,4 +1,14 @@
-"""The DisP penalty and the normalisation that it acts on."""
+"""The DisP penalty and the normalisation that it acts on.
+
+DisP is from "Disentangling private classes through regularization" (Tartaglione, Gennari and
+Grangetto). The encoder's features are scaled to length 1, so the product of two rows says how alike
+they are. The penalty is that product for rows of the same private class and different utility
+classes. To lower it, the network must drop what such rows have in common, which is their private
+class.
+
+The penalty sees only products of pairs of rows. A non-linear attacker can often still read the
+label, which is what ``_kernel_penalty`` is for.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from numbers import Integral, Real
@@ -8,7 +18,7 @@ from sklearn.utils import check_scalar
 from torch import Tensor, nn
 from torch.nn.functional import normalize, one_hot
 
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 
 
 def at_least_float32(tensor: Tensor) -> Tensor:

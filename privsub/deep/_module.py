@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize
 
 from privsub.deep._encoders import Activation, ends_in_tanh
-from privsub.deep._hiding import KernelPenalty
+from privsub.deep._kernel_penalty import KernelPenalty
 from privsub.deep._loss import DisPLoss, TanhNormalize, at_least_float32
 
 Output = Literal["bottleneck", "log_odds"]
@@ -20,6 +20,7 @@ class ModuleLayout(TypedDict):
     n_targets: int
     logit_scale: float
     n_standardized: int
+    n_ids: int  # how many token ids the encoder takes, or 0 if it takes numbers
     output: Output
     most_log_odds: float | None
 
@@ -86,7 +87,7 @@ class DisPModule(nn.Module):
         n_standardized = layout["n_standardized"]
         self.standardize = Standardize(n_standardized) if n_standardized else nn.Identity()
         self.reads_a_table = n_standardized > 0
-        self.encoder = encoder
+        self.encoder, self.n_ids = encoder, layout["n_ids"]
         self.normalize = UnitLength() if ends_in_tanh(encoder) else TanhNormalize()
         self.head = nn.Linear(layout["n_features"], layout["n_targets"])
         self.logit_scale = layout["logit_scale"]
@@ -101,7 +102,13 @@ class DisPModule(nn.Module):
 
     def unlimited(self, X: Tensor) -> tuple[Tensor, Tensor]:
         """What the loss is computed from, since a limited logit has no gradient."""
-        v = self.encoder(self.standardize(X).to(self.head.weight.dtype))
+        if self.n_ids:
+            # An exported file cannot raise, so a row with a bad id gives NaN.
+            ids = X.clamp(0, self.n_ids - 1).long().clamp(0, self.n_ids - 1)
+            is_valid = (ids == X).flatten(1).all(dim=1, keepdim=True)
+            v = torch.where(is_valid, self.encoder(ids).flatten(1), torch.nan)
+        else:
+            v = self.encoder(self.standardize(X).to(self.head.weight.dtype))
         v_hat = self.normalize(v.flatten(1))
         return self.head(v_hat).to(v_hat.dtype) * self.logit_scale, v_hat
 

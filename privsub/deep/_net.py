@@ -14,9 +14,9 @@ from torch.utils.data import DataLoader
 
 from privsub._input.containers import to_numeric_array
 from privsub._input.types import Column, Data
-from privsub.deep._batches import Batch, LabelledRows, Rows, SkorchRows, batch_loader
 from privsub.deep._devices import seed_generators
-from privsub.deep._hiding import exaggerate
+from privsub.deep._inputs import Batch, LabelledRows, Rows, SkorchRows, batch_loader
+from privsub.deep._kernel_penalty import exaggerate
 
 # skorch's own records, to which callbacks add what they like.
 Epoch = dict[str, Any]

@@ -11,7 +11,7 @@ import torch
 from torch import nn
 
 from privsub._input.types import Array
-from privsub._system.optional import require
+from privsub._utils.errors import require
 from privsub.deep._devices import HOST, torch_defaults
 from privsub.deep._own_modules import copied
 

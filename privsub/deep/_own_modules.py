@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.utils import parametrize
 
 from privsub._input.types import Array
-from privsub._state.versions import State
+from privsub._persistence.versions import State
 from privsub.deep._devices import HOST
 
 _T = TypeVar("_T")

@@ -2,34 +2,81 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 from skorch.callbacks import Callback, LRScheduler
 from skorch.helper import predefined_split
 from torch import nn
 from tqdm import tqdm
 
-from privsub._input.types import Index
-from privsub._system.progress import progress_bar
-from privsub.deep._balance import cell_counts, draw_weights, log_prior
-from privsub.deep._batches import LabelledRows, SkorchRows, batch_starts
-from privsub.deep._callbacks import KeepBest, Progress, RampUpHiding, RefuseNonFinite, TrackWeights
+from privsub._input.types import Array, Index
+from privsub._utils.progress import progress_bar
+from privsub.deep._callbacks import (
+    DecayOnPlateau,
+    KeepBest,
+    OneCycle,
+    Progress,
+    RampUpHiding,
+    RefuseNonFinite,
+    TrackWeights,
+    late_cut,
+    working_copies,
+)
 from privsub.deep._checkpoint import Resume, find_checkpoint
 from privsub.deep._devices import autocast_dtype, making_tensors_on, seeded, training_device
-from privsub.deep._encoders import Activation, fresh_encoder, output_width
-from privsub.deep._inputs import hold_out, joint_private, mean_and_scale, output_dtype
+from privsub.deep._encoders import Activation, count_ids, fresh_encoder, output_width
+from privsub.deep._inputs import (
+    LabelledRows,
+    SkorchRows,
+    batch_starts,
+    check_ids,
+    hold_out,
+    joint_private,
+    mean_and_scale,
+    output_dtype,
+)
 from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet
 from privsub.deep._own_modules import copied
-from privsub.deep._params import batch_size_for, hiding_for, optimizer_factory, output_for
-from privsub.deep._schedules import DecayOnPlateau, OneCycle, late_cut
-from privsub.deep._user_callbacks import working_copies
+from privsub.deep._params import (
+    DisPParams,
+    batch_size_for,
+    hiding_for,
+    optimizer_factory,
+    output_for,
+)
 
-if TYPE_CHECKING:
-    from privsub.deep._dispnet import DisPNet
+# --------------------------------------------------------------------------------------------------
+# Undoing a correlation between the two labels: a prior for the logits, and oversampling.
+
+
+def cell_counts(
+    target: Index, private: Index, n_targets: int, weights: Array | None
+) -> NDArray[np.float64]:
+    """The number of rows in each cell, of shape ``(n_private, n_targets)``."""
+    counts = np.zeros((private.max() + 1, n_targets))
+    np.add.at(counts, (private, target), 1 if weights is None else weights / weights.mean())
+    return counts
+
+
+def draw_weights(
+    counts: NDArray[np.float64], target: Index, private: Index, power: float
+) -> NDArray[np.float64]:
+    """Weights under which a cell of ``n`` rows is drawn in proportion to ``n ** (1 - power)``."""
+    return counts[private, target] ** -power
+
+
+def log_prior(counts: NDArray[np.float64], power: float) -> NDArray[np.float64]:
+    """``log P(target | private class)`` among the rows as drawn, with a row added to each cell."""
+    drawn = (counts + 1) ** (1 - power)
+    return np.log(drawn / drawn.sum(axis=1, keepdims=True))
+
+
+# --------------------------------------------------------------------------------------------------
+# From DisPNet's parameters and checked rows to a trained skorch net.
 
 _MAX_MEMORY_BYTES = 2**31
 _MOST_LOG_ODDS = float(np.log(100))
@@ -38,7 +85,7 @@ _LEAST_ROWS_IN_MEMORY = 5
 
 
 def train(
-    params: "DisPNet", rows: LabelledRows, valid: LabelledRows | None, groups: Index | None
+    params: DisPParams, rows: LabelledRows, valid: LabelledRows | None, groups: Index | None
 ) -> tuple[DisPNeuralNet, Layout, int]:
     """Return the net, the arguments that build its modules again, and the epoch that it kept."""
     device = training_device(params.device)
@@ -120,7 +167,7 @@ def _softmax(logits: torch.Tensor) -> torch.Tensor:
 
 
 def _build_modules(
-    params: "DisPNet",
+    params: DisPParams,
     rows: LabelledRows,
     valid: LabelledRows | None,
     activation: Activation,
@@ -128,7 +175,10 @@ def _build_modules(
 ) -> tuple[DisPModule, DisPObjective, Layout]:
     input_shape = rows.X.shape[1:]
     encoder = fresh_encoder(params.encoder, input_shape, params.weights, activation)
-    n_features = output_width(encoder, input_shape, device)
+    n_ids = count_ids(encoder, input_shape, device)
+    n_features = output_width(encoder, input_shape, device, of_ids=n_ids > 0)
+    for part in filter(None, (rows, valid)):
+        check_ids(part.X, n_ids)
     n_targets = int(rows.target.max()) + 1
     private = rows.private if valid is None else np.vstack([rows.private, valid.private])
     n_private = (private.max(axis=0) + 1).tolist()
@@ -155,6 +205,7 @@ def _build_modules(
             "n_targets": n_targets,
             "logit_scale": float(params.logit_scale),
             "n_standardized": len(statistics[0]) if statistics else 0,
+            "n_ids": n_ids,
             "output": output_for(params),
             "most_log_odds": _MOST_LOG_ODDS if hides_scores else None,
         },
@@ -178,7 +229,7 @@ def _check_memory_fits(n_private: int, n_targets: int, n_features: int) -> None:
 
 
 def _rebalance(
-    params: "DisPNet", rows: LabelledRows, criterion: DisPObjective, layout: Layout
+    params: DisPParams, rows: LabelledRows, criterion: DisPObjective, layout: Layout
 ) -> LabelledRows:
     joint = joint_private(rows.private)
     counts = cell_counts(rows.target, joint, layout["module"]["n_targets"], rows.draw_weights)
@@ -193,7 +244,7 @@ def _rebalance(
 
 
 def _callbacks(
-    params: "DisPNet",
+    params: DisPParams,
     n_batches: int,
     best: KeepBest,
     track: TrackWeights,
@@ -217,7 +268,7 @@ def _callbacks(
     ]
 
 
-def _schedule(params: "DisPNet", n_batches: int, has_scheduler: bool) -> Callback | None:
+def _schedule(params: DisPParams, n_batches: int, has_scheduler: bool) -> Callback | None:
     match params.schedule:
         # It sets the rate outright. The other two multiply it, and so leave a scheduler its effect.
         case "one_cycle" if not has_scheduler:

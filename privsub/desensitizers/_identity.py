@@ -6,6 +6,7 @@ from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from privsub._input.blocks import naming_text_columns
 from privsub._input.containers import (
     detached,
     header,
@@ -16,10 +17,9 @@ from privsub._input.containers import (
     to_numeric_array,
 )
 from privsub._input.tables import table_tags
-from privsub._input.text_columns import naming_text_columns
 from privsub._input.types import Column, Data
-from privsub._state.fitting import fresh_fit
-from privsub._state.naming import public
+from privsub._persistence.fitting import fresh_fit
+from privsub._persistence.versions import public
 from privsub.base import BaseDesensitizer
 
 

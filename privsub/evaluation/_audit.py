@@ -1,33 +1,37 @@
-"""Every attack at once, by the strict protocol."""
+"""Every attack at once, by the strict protocol.
 
-from dataclasses import replace
+``audit`` reads its arguments, and ``_run`` takes the five steps that the package's docstring lists.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 
-from privsub._compose.steps import fit_released_steps, released_steps
+from privsub._compose.steps import Steps, fit_released_steps, released_steps
 from privsub._input import containers
 from privsub._input.containers import take_rows
+from privsub._input.groups import columns_and_index, find_groups
+from privsub._input.label import Label
 from privsub._input.label_checks import check_rows_match
 from privsub._input.labels import read_attacked, read_groups, read_labels, read_utility
 from privsub._input.parameters import check_confidence, check_count, check_number, check_that
 from privsub._input.types import Column, Data, Index, LabelKinds, Seed
-from privsub._state.naming import public
-from privsub._system.errors import SettingError
-from privsub._system.progress import progress_bar
-from privsub.attacks._registry import ALL_ATTACKS, Attacks, attackers
-from privsub.evaluation import _caveats, _tables
+from privsub._persistence.versions import public
+from privsub._utils.errors import Setting, SettingError
+from privsub._utils.progress import progress_bar
+from privsub.attacks._registry import ALL_ATTACKS, Attacker, Attacks, attackers
+from privsub.evaluation import _report, _wording
 from privsub.evaluation._assessment import Assessor
+from privsub.evaluation._attack import DEFAULT_MAX_ROWS, Engine, Target
 from privsub.evaluation._checks.finding import utility_matrix
-from privsub.evaluation._conclusion import conclude
-from privsub.evaluation._engine import DEFAULT_MAX_ROWS, Engine, Target
-from privsub.evaluation._outcome import decide
-from privsub.evaluation._release import Release, release_rows
-from privsub.evaluation._sample import plan_sample, plan_split
-from privsub.evaluation._scene import scene_of
+from privsub.evaluation._judge import decide
+from privsub.evaluation._release import Release, make_views, release_rows
+from privsub.evaluation._report import conclude
+from privsub.evaluation._sample import context_of, plan_sample, plan_split
 from privsub.evaluation._utility import Scoring, UtilityJudge, read_scoring, utility_records
-from privsub.evaluation._views import make_views
 from privsub.report._certificate import Certificate
 from privsub.report._records import Note
 from privsub.report._report import PrivacyReport
@@ -68,8 +72,8 @@ def audit(
     ----------
     estimator : transformer, Pipeline, search, array-like or None
         What makes the released features. It may also be those features themselves, a row for
-        each row of ``X``, or None if ``X`` is what would be released. The order of such rows is
-        part of the release, and is attacked too.
+        each row of ``X``, or None if ``X`` is what would be released. The index and the order of
+        such rows are attacked too, as is any column of ``y`` among them.
     X : array-like, frame, sparse matrix or ImageArray
     y : array-like or None
         The utility label: classes or quantities, in one column or several. A row that lacks it
@@ -81,6 +85,8 @@ def audit(
         The person or recording of each row. A group is never split, and its rows are also attacked
         together. If it is the private label itself, the audit is about new people: half of them
         fit the estimator, and the others are named in their later rows from their earlier ones.
+        Without it, a column whose many values each keep to one private class may be an id or a
+        leak, and the data must pass both ways.
     prefit : bool, default=False
         Use the estimator as it is. The rows must then be ones that did not fit it; 60% of them
         train the attackers and 40% test them.
@@ -130,6 +136,94 @@ def audit(
     >>> report.outcome, report.leakage > 0.9
     ('leaks', True)
     """
+    job = read_inputs(
+        estimator,
+        X,
+        y,
+        sensitive_features,
+        groups,
+        random_state=random_state,
+        attack=attack,
+        sensitive_type=sensitive_type,
+        utility_type=utility_type,
+        max_rows=max_rows,
+        confidence=confidence,
+        max_leakage=max_leakage,
+        n_jobs=n_jobs,
+        progress=progress,
+        prefit=prefit,
+        step=step,
+        scoring=scoring,
+        utility_model=utility_model,
+        other_tasks=other_tasks,
+        sample_weight=sample_weight,
+    )
+    private = job.private
+    found = (
+        find_groups(columns_and_index(X, sensitive_features), private) if groups is None else None
+    )
+    if found is None:
+        return _run(job, groups, [])
+    # Neither reading is the careful one. Taken for an id, a column that leaks would never be learnt
+    # by an attacker; taken for a feature, an id would hide what one person's rows say together.
+    report = _run(job, None, [_wording.of_found_groups(found, grouped=False)])
+    if not report.allows_release:
+        return report
+    note = _wording.of_found_groups(found, grouped=True)
+    try:
+        return _run(job, found.codes, [note])
+    except ValueError as error:
+        raise SettingError(
+            f"{error} {note.fact} To settle it, pass ", Setting("groups"), "."
+        ) from error
+
+
+@dataclass(frozen=True)
+class AuditInputs:
+    """The arguments of ``audit``, with its labels read. ``others`` are the other tasks."""
+
+    estimator: BaseEstimator | Data | None
+    X: Data
+    y: Column
+    sensitive_features: Column
+    private: list[Label]
+    utility: list[Label]
+    others: list[Label]
+    prefit: bool
+    step: str | int | None
+    attackers: Sequence[Attacker]
+    judge: UtilityJudge
+    max_rows: int | None
+    confidence: float
+    limit: float | None
+    n_jobs: int | None
+    progress: bool | None
+
+
+def read_inputs(
+    estimator: BaseEstimator | Data | None,
+    X: Data,
+    y: Column,
+    sensitive_features: Column,
+    groups: Column,
+    *,
+    random_state: Seed,
+    attack: Attacks,
+    sensitive_type: LabelKinds,
+    utility_type: LabelKinds,
+    max_rows: int | None,
+    confidence: float,
+    max_leakage: float | None,
+    n_jobs: int | None,
+    progress: bool | None,
+    prefit: bool = False,
+    step: str | int | None = None,
+    scoring: Scoring = None,
+    utility_model: BaseEstimator | None = None,
+    other_tasks: Column = None,
+    sample_weight: Column = None,
+) -> AuditInputs:
+    """Check the arguments of ``audit`` or ``compare``, and read their labels."""
     check_count("max_rows", max_rows, 10, also=[None])
     check_confidence(confidence)
     check_number("max_leakage", max_leakage, 0, 1, also=[None])
@@ -148,72 +242,64 @@ def audit(
         if other_tasks is None
         else read_utility(other_tasks, X, argument="other_tasks", allow_unknown=True)
     )
-    group_codes = read_groups(groups, X)
-    seed = check_random_state(random_state).randint(2**31 - 1)
-    rng = np.random.default_rng(seed)
+    return AuditInputs(
+        estimator=estimator,
+        X=X,
+        y=y,
+        sensitive_features=sensitive_features,
+        private=private,
+        utility=utility,
+        others=others,
+        prefit=prefit,
+        step=step,
+        attackers=chosen,
+        judge=UtilityJudge(
+            scorers, utility_model, check_random_state(random_state).randint(2**31 - 1)
+        ),
+        max_rows=max_rows,
+        confidence=confidence,
+        limit=None if max_leakage is None else float(max_leakage),
+        n_jobs=n_jobs,
+        progress=progress,
+    )
 
-    is_estimator = _is_estimator(estimator)
-    split = plan_split(private, utility or others, group_codes, is_estimator and not prefit, rng)
-    sample = plan_sample(X, private, group_codes, split, max_rows, rng)
-    steps = None
-    if is_estimator and prefit:
-        steps = released_steps(estimator, step, guess=True)
-    elif is_estimator:
-        own = np.sort(split.fit)
-        for label in utility:
-            own = own[label.known[own]]
-        metadata = {
-            "sensitive_features": sensitive_features,
-            "groups": groups,
-            "sample_weight": private[0].weights,
-        }
-        metadata = {name: take_rows(value, own) for name, value in metadata.items()}
-        try:
-            steps = fit_released_steps(
-                estimator, step, take_rows(X, own), take_rows(y, own), seed, metadata
-            )
-        except SettingError as error:
-            if any(getattr(part, "parameter", None) == "max_leakage" for part in error.args):
-                error.add_note(
-                    f"audit fits a copy of the estimator on {len(own):,} of the rows. To audit one "
-                    "that you have fitted, on other rows, pass prefit=True."
-                )
-            raise
-    rows = sample.rows
-    raw = take_rows(X, rows)
-    if steps is not None:
-        # The fitting rows map back best, and need no made-up ones however few they are.
-        n_known = None if len(split.fit) else len(sample.known)
-        release = release_rows(steps, raw, n_known, rng, take_rows(sensitive_features, rows))
-    elif estimator is None:
-        release = Release.of(raw)
-    else:
-        check_rows_match(estimator, containers.count_rows(estimator), X, "the released features")
-        release = Release.of(take_rows(estimator, rows), raw)
 
-    known = np.searchsorted(rows, sample.known)
-    hidden = None if progress is None else not progress
+def _run(job: AuditInputs, groups: Column, notes: list[Note]) -> PrivacyReport:
+    """Split the rows, make the release, attack it, judge the findings and write the report."""
+    private, utility, seed = job.private, job.utility, job.judge.seed
+    group_codes, rng = read_groups(groups, job.X), np.random.default_rng(seed)
+    needs_fit = _is_estimator(job.estimator) and not job.prefit
+    split = plan_split(private, utility or job.others, group_codes, needs_fit, rng)
+    sample = plan_sample(job.X, private, group_codes, split, job.max_rows, rng)
+    rows, known = sample.rows, np.searchsorted(sample.rows, sample.known)
+
+    steps = fit_steps(job, groups, np.sort(split.fit))
+    # The fitting rows map back best, and need no made-up ones however few they are.
+    release = make_release(job, steps, groups, rows, None if len(split.fit) else len(known), rng)
+
+    hidden = None if job.progress is None else not job.progress
     with progress_bar(total=0, desc="audit", unit="attack", leave=False, disable=hidden) as bar:
         assessor = Assessor(
-            Engine(seed, max_rows or DEFAULT_MAX_ROWS, n_jobs, bar),
-            chosen,
+            Engine(seed, job.max_rows or DEFAULT_MAX_ROWS, job.n_jobs, bar),
+            job.attackers,
             before=None if release.raw is None else make_views(release.raw, known),
             after=make_views(release, known),
             utility=utility_matrix([label.take(rows) for label in utility]),
-            risk=(1 - confidence) / len(sample.plans),
+            risk=(1 - job.confidence) / len(sample.plans),
+            confidence=job.confidence,
         )
         assessments = [
             assessor.assess(
                 Target(plan.label, None if plan.new_people else group_codes).take(rows),
                 plan.fresh.among(rows),
                 plan.fitting and plan.fitting.among(rows),
-                scene_of(
+                context_of(
                     plan,
                     rows,
                     utility,
-                    group_codes,
-                    by_estimator=is_estimator,
-                    as_it_stands=estimator is None,
+                    # A model will meet other rows, but a repair is for the rows at hand.
+                    order_is_released=steps is None or steps.needs_label,
+                    as_it_stands=job.estimator is None,
                 ),
             )
             for plan in sample.plans
@@ -222,38 +308,95 @@ def audit(
             record
             for found, plan in zip(assessments, sample.plans, strict=True)
             if len(plan.columns) == 1
-            for record in _tables.proxy_records(found, release)
+            for record in _report.proxy_records(found, release)
         ]
-        judge = UtilityJudge(scorers, utility_model, seed)
         tasks = [
-            replace(label, weights=private[0].weights).take(rows) for label in (*utility, *others)
+            replace(label, weights=private[0].weights).take(rows)
+            for label in (*utility, *job.others)
         ]
-        scored = utility_records(judge, release, tasks, len(utility), sample.utility.among(rows))
+        # A table that goes out with y is attacked whole, and its other columns predict y.
+        useful = release.without([label.name for label in utility])
+        scored = utility_records(job.judge, useful, tasks, len(utility), sample.utility.among(rows))
 
-    limit = None if max_leakage is None else float(max_leakage)
     last = steps.transformers[-1] if steps and steps.transformers else None
     certificate = getattr(last, "certificate_", None)
     certificate = certificate if isinstance(certificate, Certificate) else None
-    decisions = [decide(found, confidence, limit, certificate) for found in assessments]
+    decisions = [
+        decide(found, job.confidence, job.limit, certificate, is_own_fit=needs_fit)
+        for found in assessments
+    ]
     fitted_on_rows = False if len(split.fit) else None
-    notes = [note for one in decisions for note in _caveats.of_findings(one, certificate)]
-    if fitted_on_rows is None and _caveats.were_fitted(release, [x.take(rows) for x in private]):
+    notes = [
+        *notes,
+        *(note for one in decisions for note in _wording.of_findings(one, certificate)),
+    ]
+    if fitted_on_rows is None and _wording.were_fitted(release, [x.take(rows) for x in private]):
         fitted_on_rows = True
-        notes.append(_caveats.FITTING_ROWS)
-    notes += [*_caveats.of_release(release, steps, len(split.fit)), *map(Note, sample.notes)]
+        notes.append(_wording.FITTING_ROWS)
+    notes += [*_wording.of_release(release, steps, len(split.fit)), *map(Note, sample.notes)]
     for decision, plan in zip(decisions, sample.plans, strict=True):
-        notes += _caveats.of_rows(decision, plan.available)
+        notes += _wording.of_row_counts(decision, plan.available)
     return conclude(
         decisions,
-        _tables.all_tables(decisions, scored, proxies),
+        _report.all_tables(decisions, scored, proxies),
         notes,
         steps=None if steps is None else steps.describe(),
-        audited=_describe(X, group_codes),
+        audited=_describe(job.X, group_codes),
         n_fit=len(split.fit),
         fitted_on_rows=fitted_on_rows,
-        confidence=confidence,
+        confidence=job.confidence,
         certificate=certificate,
     )
+
+
+def fit_steps(job: AuditInputs, groups: Column, rows: Index) -> Steps | None:
+    """The fitted steps that make the release, if there is an estimator. ``rows`` may fit it."""
+    if not _is_estimator(job.estimator):
+        return None
+    if job.prefit:
+        return released_steps(job.estimator, job.step, guess=True)
+    for label in job.utility:
+        rows = rows[label.known[rows]]
+    metadata = {
+        "sensitive_features": job.sensitive_features,
+        "groups": groups,
+        "sample_weight": job.private[0].weights,
+    }
+    metadata = {name: take_rows(value, rows) for name, value in metadata.items()}
+    X, y = take_rows(job.X, rows), take_rows(job.y, rows)
+    try:
+        return fit_released_steps(job.estimator, job.step, X, y, job.judge.seed, metadata)
+    except SettingError as error:
+        if any(getattr(part, "parameter", None) == "max_leakage" for part in error.args):
+            error.add_note(
+                f"audit fits a copy of the estimator on {len(rows):,} of the rows. To audit one "
+                "that you have fitted, on other rows, pass prefit=True."
+            )
+        raise
+
+
+def make_release(
+    job: AuditInputs,
+    steps: Steps | None,
+    groups: Column,
+    rows: Index,
+    n_known: int | None,
+    rng: np.random.Generator,
+) -> Release:
+    """What goes out of these rows."""
+    given = job.X if steps is not None or job.estimator is None else job.estimator
+    # The numbers that a shuffled or filtered frame keeps tell where each row once was.
+    index = containers.row_index(given)
+    numbered = index is not None and not containers.is_row_numbers(index)
+    raw = take_rows(job.X, rows)
+    if steps is not None:
+        labels = {"sensitive_features": job.sensitive_features, "groups": groups, "y": job.y}
+        labels = {name: take_rows(value, rows) for name, value in labels.items()}
+        return release_rows(steps, raw, n_known, rng, labels, row_numbers=numbered)
+    if job.estimator is None:
+        return Release.of(raw, row_numbers=numbered)
+    check_rows_match(given, containers.count_rows(given), job.X, "the released features")
+    return Release.of(take_rows(given, rows), raw, row_numbers=numbered)
 
 
 def _kinds_beside(groups: Column, private: Data, X: Data) -> LabelKinds:
@@ -263,7 +406,8 @@ def _kinds_beside(groups: Column, private: Data, X: Data) -> LabelKinds:
     people = read_labels(groups, X, argument="groups", label_type="categorical")[0].decoded()
     columns = read_labels(private, X, label_type="categorical", allow_unknown=True)
     same = (np.array_equal(x.decoded()[x.known], people[x.known]) for x in columns)
-    return ["categorical" if is_same else "auto" for is_same in same]
+    are_numbers = people.dtype.kind not in "OSUT"
+    return ["categorical" if is_same and are_numbers else "auto" for is_same in same]
 
 
 def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:
@@ -282,6 +426,6 @@ def _describe(X: Data, groups: Index | None) -> str:
         description += f" of {shape[0]:,} column{'' if shape[0] == 1 else 's'}"
     elif shape:
         description += f" of {' x '.join(map(str, shape))} values"
-    if groups is not None:
+    if groups is not None and groups.max() + 1 < len(groups):
         description += f", in {groups.max() + 1:,} groups"
     return description

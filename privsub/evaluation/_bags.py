@@ -17,12 +17,10 @@ from privsub._input.containers import take_rows
 from privsub._input.label import Label
 from privsub._input.sampling import bags_of
 from privsub._input.types import Array, Index
-from privsub._measures.estimate import Estimate, Share
-from privsub._measures.measures import leakage_measure
-from privsub.evaluation._cross_fitting import without_luck
-from privsub.evaluation._engine import Result, Target, worst
-from privsub.evaluation._splits import Fold
-from privsub.evaluation._views import Views
+from privsub._measures import Estimate, Share, leakage_measure
+from privsub.evaluation._attack import Result, Target, without_selection_bias, worst
+from privsub.evaluation._release import Views
+from privsub.evaluation._split import Fold
 
 _LEAST_BAGS = 10
 _MOST_BAGS = 2000
@@ -74,7 +72,9 @@ class Pooled:
         """The best attack's output, without the luck of being the best of several."""
         estimates = {name: self._of_bags(output) for name, output in self.outputs.items()}
         best = max(estimates, key=lambda name: estimates[name].value)
-        return without_luck(estimates[best], self.outputs[best], list(self.outputs.values()))
+        return without_selection_bias(
+            estimates[best], self.outputs[best], list(self.outputs.values())
+        )
 
     def leakage(self, output: Array) -> Estimate:
         """The leakage of an attack that gave ``output`` for the bags."""

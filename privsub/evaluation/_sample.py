@@ -1,18 +1,20 @@
-"""The rows that an audit works on: how many, which for each label, and what is released of them."""
+"""The rows that an audit works on, and what it can tell of them before any attack."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from privsub._input import containers
-from privsub._input.features.reduction import MOST_COLUMNS
-from privsub._input.label import Label, intersect, quantity_reading
+from privsub._input.features import MOST_COLUMNS
+from privsub._input.groups import may_be_people
+from privsub._input.label import Label, intersect, second_reading
 from privsub._input.sampling import balanced_sample, rank_within
 from privsub._input.types import Data, Index
-from privsub.evaluation._checks.pooling import SIZES
-from privsub.evaluation._engine import DEFAULT_MAX_ROWS
-from privsub.evaluation._splits import (
+from privsub.evaluation._attack import DEFAULT_MAX_ROWS
+from privsub.evaluation._checks.finding import ReleaseContext
+from privsub.evaluation._checks.related_rows import SIZES
+from privsub.evaluation._split import (
     Fold,
     Split,
     groups_are_the_label,
@@ -23,6 +25,9 @@ from privsub.evaluation._splits import (
     strict_split,
     testable_split,
 )
+
+# --------------------------------------------------------------------------------------------------
+# The rows that an audit works on: how many, which for each label, and what is released of them.
 
 # Without max_rows, the attacks that scale get as many rows as these limits allow.
 _MOST_TRAINING_ROWS = 100_000
@@ -48,7 +53,7 @@ class LabelPlan:
 
 
 @dataclass(frozen=True)
-class Sample:
+class AuditRows:
     """``rows`` is every row that is used, sorted. ``known`` teaches the views, with no label."""
 
     rows: Index
@@ -78,17 +83,13 @@ def plan_sample(
     split: Split,
     max_rows: int | None,
     rng: np.random.Generator,
-) -> Sample:
+) -> AuditRows:
     """Choose the rows for each reading of each private column, and for their intersection."""
     people = [label for label in private if groups_are_the_label(label, groups)]
     # Who someone is already sets them apart, so it adds nothing to an intersection.
     categorical = [x for x in private if not x.continuous and not groups_are_the_label(x, groups)]
     labels = [(label, [label]) for label in private]
-    labels += [
-        (replace(quantity, name=f"{label.name} as a quantity"), [label])
-        for label in private
-        if (quantity := quantity_reading(label)) is not None
-    ]
+    labels += [(other, [label]) for label in private if (other := second_reading(label))]
     labels += [(intersect(categorical), categorical)] if len(categorical) > 1 else []
     few = max_rows or DEFAULT_MAX_ROWS
     many = max_rows or int(np.clip(_MOST_VALUES // _width(X), few, _MOST_TRAINING_ROWS))
@@ -128,7 +129,7 @@ def plan_sample(
         Fold(known, known),
         *(f for plan in plans for f in (plan.fresh, plan.fitting) if f),
     ]
-    return Sample(rows_of(folds), plans, utility, known, notes)
+    return AuditRows(rows_of(folds), plans, utility, known, notes)
 
 
 def _with_people_apart(
@@ -157,3 +158,48 @@ def _width(X: Data) -> int:
     """About how many columns the attacks will see."""
     width = int(np.prod(containers.shape_of(X)[1:]))
     return min(max(width, 1), 1000 if containers.kind_of(X) == "sparse" else MOST_COLUMNS)
+
+
+# --------------------------------------------------------------------------------------------------
+# What an audit can tell of a private label and its release, before any attack.
+
+
+def context_of(
+    plan: LabelPlan,
+    rows: Index,
+    utility: Sequence[Label],
+    *,
+    order_is_released: bool,
+    as_it_stands: bool,
+) -> ReleaseContext:
+    """``as_it_stands`` says that ``X`` itself is the release, so that ``y`` may well go with it."""
+    label, first = plan.label, plan.columns[0]
+    is_named = len(utility) == 1 and utility[0].name not in ("y", "utility")
+    return ReleaseContext(
+        positions=rows,
+        sequence=label,
+        learnable=plan.available.train,
+        order_is_released=order_is_released,
+        utility_is_released=as_it_stands,
+        utility_name=utility[0].name if is_named else "the utility label",
+        may_be_people=any(map(may_be_people, plan.columns)),
+        new_people=plan.new_people,
+        halves_of_one_label=halves_of_one_label(label, utility),
+        source_column=first.name if len(plan.columns) == 1 and label.name != first.name else None,
+        is_derived=label.name != first.name,
+    )
+
+
+def halves_of_one_label(label: Label, utility: Sequence[Label]) -> bool:
+    """Whether each row has a real class in just one of the two, as ``split_label`` makes them.
+
+    The other then holds a filler, which stands for "none of these" and is nobody's secret.
+    """
+    if len(utility) != 1 or min(label.n_classes, utility[0].n_classes) < 3:
+        return False
+    known = label.known & utility[0].known
+    pairs = np.unique(np.c_[label.values[known], utility[0].values[known]], axis=0)
+    if len(pairs) != label.n_classes + utility[0].n_classes - 2:
+        return False
+    fillers = [np.bincount(codes).argmax() for codes in pairs.T]
+    return bool(((pairs == fillers).sum(axis=1) == 1).all())

@@ -1,14 +1,14 @@
 """Choosing a candidate of a search that scores both utility and privacy."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
-from privsub._input.parameters import check_flag, check_number
-from privsub._input.search_results import SearchResults, mean_scores, standard_errors
-from privsub._state.naming import public
+from privsub._input.parameters import check_flag, check_number, check_that
+from privsub._input.search_results import SearchResults, mean_scores, standard_errors, worst_scores
+from privsub._persistence.versions import public
 
 
 @public("privsub")
@@ -16,7 +16,7 @@ def best_utility(
     *,
     min_privacy: float,
     utility: str = "utility",
-    privacy: str = "privacy",
+    privacy: str | Sequence[str] = "privacy",
     within_noise: bool = False,
 ) -> Callable[[SearchResults], int]:
     """Make a ``refit=`` callable that picks the most useful candidate that is private enough.
@@ -28,8 +28,10 @@ def best_utility(
     ----------
     min_privacy : float
         The least mean privacy score to accept.
-    utility, privacy : str
-        The names of the two scores in the search's ``scoring`` dictionary.
+    utility : str
+        The name of a score in the search's ``scoring`` dictionary.
+    privacy : str or list of str
+        The same, for privacy. Of several, such as one for each attack, the worst counts.
     within_noise : bool, default=False
         Also count as tied every candidate within one standard error, across the folds, of the best
         utility. A search then gives up no privacy for a gain that may be luck.
@@ -42,6 +44,7 @@ def best_utility(
     1
     """
     check_number("min_privacy", min_privacy, -1, 1)
+    check_that("privacy", privacy, len(privacy) > 0, "the name of a score, or a list of names")
     check_flag("within_noise", within_noise)
     return _BestUtility(min_privacy, utility, privacy, within_noise)
 
@@ -50,11 +53,12 @@ def best_utility(
 class _BestUtility:
     min_privacy: float
     utility: str
-    privacy: str
+    privacy: str | Sequence[str]
     within_noise: bool
 
     def __call__(self, cv_results: SearchResults) -> int:
-        utility, privacy = (mean_scores(cv_results, name) for name in (self.utility, self.privacy))
+        utility = mean_scores(cv_results, self.utility)
+        privacy, _ = worst_scores(cv_results, self.privacy)
         scored = np.isfinite(utility) & np.isfinite(privacy)
         allowed = np.flatnonzero(scored & (privacy >= self.min_privacy))
         if len(allowed):

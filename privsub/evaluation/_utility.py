@@ -1,4 +1,4 @@
-"""How well a model learns the utility label from features, before or after desensitizing."""
+"""What a release keeps: how well the utility label is learnt from it, or neighbours are found."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn import config_context
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,20 +15,75 @@ from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import get_scorer
+from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.model_selection import StratifiedKFold
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC, SVR
 
 from privsub._compose.routing import fit_clone
+from privsub._input import containers
 from privsub._input.containers import take_rows
 from privsub._input.label import Label
 from privsub._input.parameters import check_that
 from privsub._input.types import Array, Data, Index
-from privsub._measures.measures import BALANCED_ACCURACY, R_SQUARED, ROC_AUC
-from privsub.evaluation._neighbours import neighbour_records
+from privsub._measures import BALANCED_ACCURACY, R_SQUARED, ROC_AUC, Estimate, IndependentDraws
 from privsub.evaluation._release import Release
-from privsub.evaluation._splits import Fold
+from privsub.evaluation._split import Fold
 from privsub.report._records import UtilityRecord
+
+# --------------------------------------------------------------------------------------------------
+# Neighbour recall: whether a search among released rows finds what it found among raw ones.
+
+_NEAREST = 10
+# Recall falls as the rows searched grow, so their number is fixed where the data allows.
+_MOST_ROWS = 2000
+
+
+def neighbour_records(release: Release, rows: Index) -> list[UtilityRecord]:
+    """The share of each row's nearest, by cosine, that stay so; for vectors of one width."""
+    if release.raw is None or len(rows) <= 2 * _NEAREST:
+        return []
+    shape = containers.shape_of(release.raw.data)
+    if len(shape) != 2 or shape[1] < 2 or containers.shape_of(release.data)[1:] != shape[1:]:
+        return []
+    before, after = (_likeness(one.data, rows[:_MOST_ROWS]) for one in (release.raw, release))
+    if before is None or after is None:
+        return []
+    found = np.argpartition(-after, _NEAREST, axis=1)[:, :_NEAREST]
+    # A row that ties with the last true neighbour is as good as it.
+    least = np.partition(before, -_NEAREST, axis=1)[:, [-_NEAREST]]
+    recall = float(np.mean(np.take_along_axis(before, found, axis=1) >= least - 1e-9))
+    return [
+        {
+            "label": f"{_NEAREST} nearest rows",
+            "metric": "neighbour recall",
+            "before": 1.0,
+            "after": recall,
+            "task": "neighbours",
+        }
+    ]
+
+
+def _likeness(data: Data, rows: Index) -> Array | None:
+    """The cosine of each pair of rows, or None unless all cells are finite numbers."""
+    own = containers.take_rows(data, rows)
+    if containers.kind_of(own) == "sparse":
+        vectors = sparse.csr_array(own, dtype=float)
+        numbers = vectors.data
+    else:
+        columns = containers.split_columns(own)
+        if any(column.dtype.kind not in "biuf" for column in columns):
+            return None
+        numbers = vectors = np.column_stack([x.to_numpy(float, na_value=np.nan) for x in columns])
+    if not np.isfinite(numbers).all():
+        return None
+    likeness = cosine_similarity(vectors)
+    np.fill_diagonal(likeness, -np.inf)
+    return likeness
+
+
+# --------------------------------------------------------------------------------------------------
+# How well a model learns the utility label from features, before or after desensitizing.
 
 Scorer: TypeAlias = Callable[..., float]
 Scoring: TypeAlias = str | Scorer | Sequence[str] | Mapping[str, str | Scorer] | None
@@ -63,19 +119,7 @@ class UtilityJudge:
         """By metric: the user's first, and then the usual ones."""
         # The user's own model or metric may name a class, so they get the label as it was given.
         y = label.decoded() if self.scorers or self.model is not None else label.values
-        X: Data
-        if self.model is None:
-            X, template = self._choose(release.features.values, label, fold.train)
-            model = self._fit(
-                self._with_probabilities(template, label, fold), X, y, label, fold.train
-            )
-        else:
-            try:
-                X = release.data
-                model = self._fit(self.model, X, y, label, fold.train)
-            except (TypeError, ValueError):  # Raw text, say, and a model that takes numbers.
-                X = release.features.values
-                model = self._fit(self.model, X, y, label, fold.train)
+        X, model = self._fitted(release, label, y, fold)
         test, truth = take_rows(X, fold.test), label.take(fold.test)
         weights = {} if truth.weights is None else {"sample_weight": truth.weights}
         with config_context(enable_metadata_routing=False):
@@ -89,6 +133,33 @@ class UtilityJudge:
             for name, x in _usual_scores(model, test, truth, known).items()
             if name not in own
         }
+
+    def estimate(
+        self, release: Release, label: Label, fold: Fold, groups: Index | None
+    ) -> Estimate:
+        """Accuracy or R squared, with its sampling error."""
+        X, model = self._fitted(release, label, label.values, fold)
+        truth, own = label.take(fold.test), take_rows(groups, fold.test)
+        guess = np.ravel(model.predict(take_rows(X, fold.test)))
+        if label.continuous:
+            return R_SQUARED.estimate(truth, guess, own)
+        hits, weights = guess == truth.values, np.full(len(guess), 1 / len(guess))
+        influence = weights * (hits - hits.mean())
+        return IndependentDraws(weights, own).share(hits.mean(), 0.0, influence, len(hits))
+
+    def _fitted(
+        self, release: Release, label: Label, y: Array, fold: Fold
+    ) -> tuple[Data, BaseEstimator]:
+        """The form of the release that the model takes, and the model."""
+        X: Data = release.features.values
+        if self.model is None:
+            X, template = self._choose(release.features.values, label, fold.train)
+            template = self._with_probabilities(template, label, fold)
+            return X, self._fit(template, X, y, label, fold.train)
+        try:
+            return release.data, self._fit(self.model, release.data, y, label, fold.train)
+        except (TypeError, ValueError):  # Raw text, say, and a model that takes numbers.
+            return X, self._fit(self.model, X, y, label, fold.train)
 
     def _fit(
         self, template: BaseEstimator, X: Data, y: Array, label: Label, rows: Index

@@ -1,6 +1,6 @@
 """Fitted desensitizers as ONNX models."""
 
-from privsub._system.optional import require
+from privsub._utils.errors import require
 
 for _module in ("onnx", "onnxruntime", "skl2onnx"):
     require(_module, extra="onnx")

@@ -1,19 +1,57 @@
-"""Steps that privsub has no converter for, which it hands to skl2onnx one at a time."""
+"""Handing a step to skl2onnx, and running the result to see what it gives."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
 import onnx
+import onnxruntime
 import skl2onnx
 from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, StringTensorType
 from skl2onnx.common.exceptions import MissingConverter, MissingShapeCalculator
 from sklearn.base import BaseEstimator
 
-from privsub.export._graph import ML_DOMAIN, ML_OPSET, OPSET, TEXT, Tensor, side_by_side
-from privsub.export._runtime import quiet, run
-from privsub.export._table import Table, Unsupported
+from privsub._input.types import Array
+from privsub.export._graph import (
+    ML_DOMAIN,
+    ML_OPSET,
+    OPSET,
+    TEXT,
+    Table,
+    Tensor,
+    Unsupported,
+    side_by_side,
+)
+
+# --------------------------------------------------------------------------------------------------
+# Running a model on made-up rows.
+
+_FATAL_ONLY = 4
+
+
+def run(model: onnx.ModelProto, feeds: Mapping[str, Array]) -> list[Array]:
+    """The model's outputs. Feeds that it has no input for are left out."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    options.log_severity_level = _FATAL_ONLY  # Errors are raised as well as logged.
+    session = onnxruntime.InferenceSession(
+        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
+    )
+    return session.run(None, {port.name: feeds[port.name] for port in session.get_inputs()})
+
+
+@contextmanager
+def quiet() -> Iterator[None]:
+    """For calls on made-up rows, whose warnings say nothing of the user's data."""
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore")
+        yield
+
+
+# --------------------------------------------------------------------------------------------------
+# Steps that privsub has no converter for, which it hands to skl2onnx one at a time.
 
 _TYPES = {"float32": FloatTensorType, "float64": DoubleTensorType, "object": StringTensorType}
 

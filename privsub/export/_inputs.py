@@ -11,8 +11,7 @@ from privsub._cells.dates import as_days
 from privsub._compose.columns import InputColumn, Kind
 from privsub._input import containers
 from privsub._input.types import Array, Data
-from privsub.export._graph import TEXT, Graph
-from privsub.export._table import Table
+from privsub.export._graph import TEXT, Graph, Table
 
 _MOST_ROWS = 32
 _NUMBERS = {"floating", "integer", "mixed-integer-float", "decimal", "empty"}

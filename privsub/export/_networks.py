@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from privsub.export._graph import OPSET, Tensor
-from privsub.export._table import Unsupported
+from privsub.export._graph import OPSET, Tensor, Unsupported
 
 if TYPE_CHECKING:
     from torch import nn

@@ -9,9 +9,8 @@ from skl2onnx.common.data_types import DoubleTensorType, FloatTensorType, guess_
 from sklearn.utils.validation import check_is_fitted
 
 from privsub._compose.rows import check_holds_no_rows
-from privsub.export._graph import TEXT, Graph, Tensor
+from privsub.export._graph import TEXT, Graph, Table, Tensor
 from privsub.export._steps import convert
-from privsub.export._table import Table
 
 if TYPE_CHECKING:
     from skl2onnx.common._container import ModelComponentContainer

@@ -14,11 +14,10 @@ from sklearn.pipeline import FeatureUnion, Pipeline
 
 from privsub._compose.columns import Selection, selected
 from privsub._compose.steps import SideBySide, Steps
-from privsub._state.onnx_hooks import transform_owner
-from privsub.export import _borrowed, _categories, _general, _maps, _networks, _preprocessing
+from privsub._persistence.onnx_hooks import transform_owner
+from privsub.export import _borrowed, _maps, _networks, _preprocessing
 from privsub.export._certified import certified
-from privsub.export._graph import Tensor
-from privsub.export._table import Path, Table, joined, naming
+from privsub.export._graph import Path, Table, Tensor, joined, naming
 from privsub.export._table_encoder import table_encoder
 
 Converter: TypeAlias = Callable[[BaseEstimator, Table, Path], Table]
@@ -116,7 +115,7 @@ _CONVERTERS: dict[str, Converter] = {
     "privsub.CertifiedDesensitizer": partial(certified, convert_steps),
     "privsub.DisPNet": _numeric(_networks.dispnet),
     "privsub.FrozenEncoder": _numeric(_networks.frozen_encoder),
-    "privsub.GeneralDesensitizer": _numeric(_general.general),
+    "privsub.GeneralDesensitizer": _numeric(_maps.general),
     "privsub.NoDesensitizer": _numeric(_maps.identity),
     "privsub.RDCA": _numeric(_maps.rdca),
     "privsub.RDCADesensitizer": _numeric(_maps.rdca),
@@ -129,13 +128,13 @@ _CONVERTERS: dict[str, Converter] = {
     "sklearn.FeatureUnion": _feature_union,
     "sklearn.FrozenEstimator": _frozen,
     "sklearn.FunctionTransformer": _plain(_preprocessing.function_transformer),
-    "sklearn.KBinsDiscretizer": _plain(_categories.k_bins_discretizer),
+    "sklearn.KBinsDiscretizer": _plain(_preprocessing.k_bins_discretizer),
     "sklearn.KMeans": _plain(_preprocessing.k_means),
     "sklearn.MaxAbsScaler": _plain(_preprocessing.max_abs_scaler),
     "sklearn.MinMaxScaler": _plain(_preprocessing.min_max_scaler),
     "sklearn.Normalizer": _plain(_preprocessing.normalizer),
-    "sklearn.OneHotEncoder": _plain(_categories.one_hot_encoder),
-    "sklearn.OrdinalEncoder": _plain(_categories.ordinal_encoder),
+    "sklearn.OneHotEncoder": _plain(_preprocessing.one_hot_encoder),
+    "sklearn.OrdinalEncoder": _plain(_preprocessing.ordinal_encoder),
     "sklearn.PCA": _plain(_preprocessing.pca),
     "sklearn.Pipeline": _pipeline,
     "sklearn.PolynomialFeatures": _plain(_preprocessing.polynomial_features),
@@ -144,5 +143,5 @@ _CONVERTERS: dict[str, Converter] = {
     "sklearn.RobustScaler": _plain(_preprocessing.robust_scaler),
     "sklearn.SimpleImputer": _plain(_preprocessing.simple_imputer),
     "sklearn.StandardScaler": _plain(_preprocessing.standard_scaler),
-    "sklearn.TargetEncoder": _plain(_categories.target_encoder),
+    "sklearn.TargetEncoder": _plain(_preprocessing.target_encoder),
 }

@@ -1,6 +1,6 @@
 """Displays in scikit-learn's manner: ``from_*`` computes and draws, and ``plot`` draws again."""
 
-from privsub._system.optional import require
+from privsub._utils.errors import require
 
 require("matplotlib", extra="plot")
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
+from sklearn.base import BaseEstimator
 
 from privsub._input.types import Array
 
@@ -29,3 +30,12 @@ def plain(name: object, most: int = 48) -> str:
     """A user's name as text that matplotlib neither reads as mathematics nor hides."""
     text = str(name) if len(str(name)) <= most else str(name)[: most - 1] + "…"
     return (" " * text.startswith("_") + text).replace("$", r"\$")
+
+
+def step_with(estimator: BaseEstimator, attribute: str) -> BaseEstimator | None:
+    """The estimator itself or, in a Pipeline or a search, the last step with this attribute."""
+    if hasattr(estimator, attribute):
+        return estimator
+    steps = getattr(estimator, "steps", [("", getattr(estimator, "best_estimator_", None))])
+    found = (step_with(step, attribute) for _, step in reversed(steps) if step is not None)
+    return next((step for step in found if step is not None), None)

@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from privsub._compose.steps import released_steps
 from privsub._input.containers import count_rows, take_rows, to_host, to_numeric_array
 from privsub._input.parameters import check_count
 from privsub._input.types import Data
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 from privsub.plotting._axes import AxesLike, axes_for
 
 
@@ -54,7 +55,8 @@ class ImageDisplay:
         """Draw the first rows of ``X``, each a flattened image. Colour may come first or last."""
         check_count("n_images", n_images)
         X = take_rows(X, np.arange(min(n_images, count_rows(X))))
-        before, after = to_host(to_numeric_array(X)), to_host(estimator.transform(X))
+        before = to_host(to_numeric_array(X))
+        after = to_host(released_steps(estimator, guess=True).transform(X))
         if after.shape != before.shape:
             raise ValueError(
                 f"The estimator turns {before.shape[1]} columns into {after.shape[1]}, which are "

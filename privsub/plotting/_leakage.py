@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.ticker import PercentFormatter
 
 from privsub._input.parameters import check_choice
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
 from privsub.report._report import PrivacyReport
 

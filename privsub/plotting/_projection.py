@@ -8,12 +8,13 @@ from matplotlib import colormaps
 from sklearn.base import BaseEstimator
 from sklearn.decomposition import PCA
 
+from privsub._compose.steps import released_steps
 from privsub._input.containers import off_device, take_rows
-from privsub._input.features.reading import read_features
+from privsub._input.features import read_features
 from privsub._input.labels import read_attacked, read_labels, read_utility
 from privsub._input.parameters import check_count
 from privsub._input.types import Array, Column, Data
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 from privsub.attacks._registry import attackers
 from privsub.plotting._axes import AxesLike, axes_for, plain
 
@@ -87,10 +88,13 @@ class ProjectionDisplay:
         sensitive_features: Column,
         **options: Any,
     ) -> Self:
-        """Draw what a fitted transformer makes of ``X``. Options are those of ``from_features``."""
-        return cls.from_features(
-            estimator.transform(X), y, sensitive_features=sensitive_features, **options
-        )
+        """Draw what a fitted transformer, Pipeline or search releases of ``X``.
+
+        Options are those of ``from_features``.
+        """
+        labels = {"sensitive_features": sensitive_features}
+        Z = released_steps(estimator, guess=True).transform(X, labels)
+        return cls.from_features(Z, y, sensitive_features=sensitive_features, **options)
 
     def plot(self, ax: AxesLike = None) -> Self:
         """Draw on one axes for each panel, or on a new figure."""

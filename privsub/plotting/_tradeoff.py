@@ -1,19 +1,21 @@
 """The privacy-utility trade-off of a search, or of the releases that a certified fit tried."""
 
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from privsub._input.containers import to_host
-from privsub._input.search_results import mean_scores, spreads
+from privsub._input.search_results import mean_scores, spreads, worst_scores
 from privsub._input.types import Array, Index
-from privsub._measures.measures import privacy_of
-from privsub._state.naming import public
-from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain
+from privsub._measures import privacy_of
+from privsub._persistence.versions import public
+from privsub.plotting._axes import BLUE, GREY, ORANGE, AxesLike, axes_for, plain, step_with
 
 
 @public("privsub.plotting")
@@ -31,6 +33,8 @@ class TradeoffDisplay:
     certified : dict, optional
         A :class:`~privsub.CertifiedDesensitizer`'s ``front_``, with its ``chance`` and ``limit``.
         The axis then shows leakage.
+    comparison : DataFrame, optional
+        The result of :func:`~privsub.compare`. The axis then shows leakage too.
 
     Attributes
     ----------
@@ -55,6 +59,7 @@ class TradeoffDisplay:
         min_privacy: float | None = None,
         spread: ArrayLike | None = None,
         certified: Mapping[str, ArrayLike] | None = None,
+        comparison: pd.DataFrame | None = None,
     ) -> None:
         self.privacy = np.asarray(to_host(privacy), dtype=float)
         self.utility = np.asarray(to_host(utility), dtype=float)
@@ -63,16 +68,24 @@ class TradeoffDisplay:
         self.min_privacy = min_privacy
         self.spread = None if spread is None else np.asarray(to_host(spread), dtype=float)
         self.certified = certified
+        self.comparison = comparison
+
+    @classmethod
+    def from_comparison(cls, frame: pd.DataFrame, *, ax: AxesLike = None) -> Self:
+        """Draw the result of :func:`~privsub.compare`, with its intervals."""
+        if frame["utility"].isna().all():
+            raise ValueError("The comparison has no utility to draw. Give compare a y.")
+        privacy = list(map(privacy_of, frame["leakage"], frame["chance"]))
+        return cls(privacy, frame["utility"], names=list(frame.index), comparison=frame).plot(ax)
 
     @classmethod
     def from_estimator(cls, estimator: BaseEstimator, *, ax: AxesLike = None) -> Self:
-        """Draw the ``front_`` of a CertifiedDesensitizer, or of the one in a Pipeline.
+        """Draw the ``front_`` of a CertifiedDesensitizer, or of the one in a Pipeline or search.
 
         A point of the solid line is proved for a limit that was set before the line was seen.
         The dashed line is proved at all its points together, so any may be picked from it.
         """
-        steps = [step for _, step in getattr(estimator, "steps", [("", estimator)])]
-        model = next((step for step in reversed(steps) if hasattr(step, "front_")), None)
+        model = step_with(estimator, "front_")
         if model is None:
             raise ValueError(
                 "estimator has no front_: fit a CertifiedDesensitizer with max_leakage first. For "
@@ -91,25 +104,32 @@ class TradeoffDisplay:
         cls,
         search: BaseEstimator,
         *,
-        utility: str = "utility",
-        privacy: str = "privacy",
+        utility: str | None = None,
+        privacy: str | Sequence[str] | None = None,
         ax: AxesLike = None,
         show_spread: bool = True,
     ) -> Self:
-        """Draw a fitted search, or its ``cv_results_``, from the two scores of those names.
+        """Draw a fitted search, or its ``cv_results_``, from the scores of those names.
 
+        By default they are those of its :func:`~privsub.best_utility`, or else ``"utility"`` and
+        ``"privacy"``. Of several privacy scores, the worst is drawn.
         Bars show one standard deviation between folds, unless ``show_spread`` is False.
         """
         results = search if isinstance(search, Mapping) else getattr(search, "cv_results_", None)
         if results is None:
             raise ValueError("search has no cv_results_: fit it first.")
+        rule = getattr(search, "refit", None)
+        utility = utility or str(getattr(rule, "utility", "utility"))
+        worst, spread = worst_scores(
+            results, privacy or getattr(rule, "privacy", None) or "privacy"
+        )
         return cls(
-            mean_scores(results, privacy),
+            worst,
             mean_scores(results, utility),
             names=[_name(parameters) for parameters in results["params"]],
             chosen=getattr(search, "best_index_", None),
-            min_privacy=getattr(getattr(search, "refit", None), "min_privacy", None),
-            spread=[spreads(results, name) for name in (privacy, utility)] if show_spread else None,
+            min_privacy=getattr(rule, "min_privacy", None),
+            spread=[spread, spreads(results, utility)] if show_spread else None,
         ).plot(ax)
 
     def plot(self, ax: AxesLike = None) -> Self:
@@ -123,7 +143,9 @@ class TradeoffDisplay:
                 front.append(row)
                 best = y[row]
         self.front_ = np.array(front[::-1], dtype=int)
-        if self.certified is None:
+        if self.comparison is not None:
+            self._draw_comparison(ax, self.comparison.iloc[scored])
+        elif self.certified is None:
             self._draw_candidates(ax, scored)
         else:
             self._draw_bounds(ax, self.certified)
@@ -163,6 +185,24 @@ class TradeoffDisplay:
             assert self.names is not None
             ax.plot(x[row], y[row], marker, label=plain(self.names[int(row)]))
         ax.set(xlabel="privacy (1 is chance)", ylabel="utility", title="Privacy against utility")
+
+    def _draw_comparison(self, ax: Axes, frame: pd.DataFrame) -> None:
+        for (name, row), marker in zip(frame.iterrows(), cycle("osD^v<>PXph*")):
+            across, up = (
+                np.abs([[row[f"{key}_{end}"] - row[key]] for end in ("low", "high")])
+                for key in ("leakage", "utility")
+            )
+            point = row["leakage"], row["utility"]
+            ax.errorbar(*point, up, across, fmt=marker, elinewidth=0.8, label=plain(name))
+        lines = {
+            "a blind guess": (frame["chance"].iloc[0], GREY, ":"),
+            "the utility label alone": (frame["label_leakage"].iloc[0], GREY, "--"),
+            "max_leakage": (frame.attrs.get("max_leakage"), ORANGE, ":"),
+        }
+        for name, (place, color, style) in lines.items():
+            if pd.notna(place):
+                ax.axvline(place, color=color, linestyle=style, label=name)
+        ax.set(xlabel="leakage from one row", ylabel="utility", title="Up and left is better")
 
     def _draw_bounds(self, ax: Axes, front: Mapping[str, ArrayLike]) -> None:
         observed, bound, joint = (

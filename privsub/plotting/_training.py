@@ -8,8 +8,8 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from privsub._state.naming import public
-from privsub.plotting._axes import AxesLike, axes_for, plain
+from privsub._persistence.versions import public
+from privsub.plotting._axes import AxesLike, axes_for, plain, step_with
 
 _PANELS = {"r": "DisP penalty R", "loss": "loss", "accuracy": "accuracy"}
 
@@ -43,13 +43,18 @@ class TrainingDisplay:
 
     @classmethod
     def from_estimator(cls, estimator: BaseEstimator, *, ax: AxesLike = None) -> Self:
-        """Draw a fitted :class:`~privsub.DisPNet`, or a mapping from names to several."""
+        """Draw a fitted :class:`~privsub.DisPNet`, or a mapping from names to several.
+
+        Each may be inside a Pipeline or a search.
+        """
         models = estimator if isinstance(estimator, Mapping) else {"": estimator}
-        for model in models.values():
+        histories = {}
+        for name, model in models.items():
             check_is_fitted(model)
-            if not hasattr(model, "history_"):
-                raise TypeError(f"{type(model).__name__} has no history_; pass the DisPNet itself.")
-        return cls({name: model.history_ for name, model in models.items()}).plot(ax)
+            if (net := step_with(model, "history_")) is None:
+                raise TypeError(f"{type(model).__name__} has no history_, and holds no DisPNet.")
+            histories[name] = net.history_
+        return cls(histories).plot(ax)
 
     def plot(self, ax: AxesLike = None) -> Self:
         """Draw on three axes, or on a new figure."""

@@ -1,11 +1,7 @@
-"""A raw table to scaled numbers.
-
-skrub's TableVectorizer does not serve here: it keeps every category and the vocabulary of free text
-in its state, which would ship people's values with a model, and it has no units and no ONNX form.
-"""
+"""TableEncoder, which turns a raw table into scaled numbers."""
 
 import warnings
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -15,20 +11,89 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from privsub._cells import as_text, looks_like_identifier, looks_like_person, spelling_key
+from privsub._cells import as_text, is_identifier, spelling_key
 from privsub._cells.dates import as_days
-from privsub._cells.reader import CellReader, Reading, reading_of
-from privsub._cells.spelling import gap_marks
+from privsub._cells.numbers import as_number
+from privsub._cells.reader import CellReader, ColumnFormat, reading_of
+from privsub._cells.values import gap_marks
 from privsub._input import containers
+from privsub._input.groups import once_each
 from privsub._input.parameters import check_choice, check_that
-from privsub._input.types import Array, Column, Data
-from privsub._state.fitting import fresh_fit
-from privsub._state.naming import public
-from privsub._state.onnx_hooks import OnnxHooks
-from privsub._state.versions import Versioned
-from privsub._system.errors import Setting, SettingError
-from privsub._system.memory import check_memory
-from privsub.preprocessing._categories import LEAST_PEOPLE, category_codes, find_categories
+from privsub._input.types import Array, Column, Data, Index
+from privsub._persistence.fitting import fresh_fit
+from privsub._persistence.onnx_hooks import OnnxHooks
+from privsub._persistence.versions import Versioned, public
+from privsub._utils.errors import Setting, SettingError
+from privsub._utils.memory import check_memory
+
+# --------------------------------------------------------------------------------------------------
+# Which values of a column of text get an indicator, and which of them a new cell is.
+
+# A value that only one or two people have would be theirs, and a model names its categories.
+LEAST_PEOPLE = 3
+_MOST_CATEGORIES = 100
+
+
+def find_categories(
+    column: pd.Series, gaps: set[str], people: Array, *, exact: bool
+) -> tuple[list[str], str]:
+    """The common values, each in its commonest spelling, and a remark on the others."""
+    cells = as_text(column).reset_index(drop=True)
+    cells = cells.mask(cells.isin(gaps), "")
+    spellings: dict[str, str] = {}
+    merged = {
+        cell: spellings.setdefault(cell if exact else spelling_key(cell), cell)
+        for cell in _commonest(cells).index
+    }
+    values = cells.map(merged)
+    counts = _commonest(pd.DataFrame({"value": values, "of": people}).drop_duplicates()["value"])
+    known = sorted(counts[counts >= LEAST_PEOPLE].index[:_MOST_CATEGORIES])
+    remark = f"text, as {len(known)} indicators"
+    if n_rare := len(counts) - len(known):
+        remark += f"; {n_rare:,} rare value(s) get none"
+    if n_respelt := int((values != cells).sum()):
+        remark += f"; {n_respelt:,} cell(s) are read in a commoner spelling"
+    return (known if len(counts) > 1 else []), remark
+
+
+def category_codes(column: pd.Series, gaps: set[str], known: Sequence[str]) -> Index:
+    """The position of each cell in ``known``, or -1.
+
+    A cell may be typed in another way, or be a code such as 00501 that was parsed as a number.
+    """
+    positions: dict[str | float, int] = {}
+    for form in (as_number, spelling_key, str):
+        positions |= {form(value): at for at, value in reversed(list(enumerate(known)))}
+    numbers = pd.Series(list(map(as_number, known)), list(known), float).dropna()
+    twins = numbers[numbers.duplicated(keep=False)]
+    if column.dtype.kind in "iuf" and column.isin(twins).any():
+        raise ValueError(
+            f"The column {column.name!r} holds numbers, which cannot tell the codes "
+            f"{twins.index[:2].tolist()} apart. Read it as text, as with dtype=str."
+        )
+
+    def position(cell: str) -> int:
+        forms = (form("" if cell in gaps else cell) for form in (str, spelling_key, as_number))
+        return next((positions[form] for form in forms if form in positions and form == form), -1)
+
+    is_plain = pd.api.types.infer_dtype(column) in ("string", "categorical", "integer", "floating")
+    codes, distinct = pd.factorize(column if is_plain else as_text(column))
+    distinct = as_text(pd.Series(distinct))
+    # The code of a gap is -1.
+    return np.array([position(cell) for cell in (*distinct, "")], dtype=np.intp)[codes]
+
+
+def _commonest(cells: pd.Series) -> pd.Series:
+    """Ties are broken by the spelling, so that the order of the rows does not matter."""
+    return cells.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+
+
+# --------------------------------------------------------------------------------------------------
+# A raw table to scaled numbers.
+#
+# skrub's TableVectorizer does not serve here: it keeps every category and the vocabulary of free
+# text in its state, which would ship people's values with a model, and it has no units and no ONNX
+# form.
 
 # pandas reads these as gaps, so they share the gaps' indicator: the rows must not depend on who
 # read the file.
@@ -113,7 +178,7 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         with fresh_fit(self):
             table = _as_frame(X)
             validate_data(self, table, skip_check_array=True)
-            is_named = hasattr(self, "feature_names_in_")
+            is_frame = containers.column_names(X) is not None
             table = table.set_axis(self._names(), axis=1)
             use, classes = (_named(p, getattr(self, p), table) for p in ("use", "classes"))
             people = _people(groups, len(table))
@@ -121,14 +186,14 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
                 name
                 for name, column in table.items()
                 if name not in use
-                and (is_named or column.dtype.kind not in "iuf")
-                and (looks_like_identifier(column) or looks_like_person(column))
+                and (is_frame or column.dtype.kind not in "iuf")
+                and is_identifier(column if groups is None else once_each(column, people))
             }
             text = classes | set(table.select_dtypes("category"))
             reader = CellReader("X", _warn, self.missing, self.decimal, self.day_first, place="row")
             values = reader.read((table[n] for n in table if n not in ids | text), strict=True)
 
-            self.readings_: dict[str, Reading] = {}
+            self.readings_: dict[str, ColumnFormat] = {}
             self.widths_: dict[str, int] = {}
             self.categories_: dict[str, list[str]] = {}
             self.summary_: dict[str, str] = {}
@@ -256,7 +321,9 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         return table.set_axis(names, axis=1)
 
     def _numbers(self, table: pd.DataFrame) -> Array:
-        fitted: Mapping[Hashable, Reading] = {name: self.readings_[name] for name in self.widths_}
+        fitted: Mapping[Hashable, ColumnFormat] = {
+            name: self.readings_[name] for name in self.widths_
+        }
         reader = CellReader("X", _warn, self.missing, fitted=fitted, place="row")
         is_numeric = {name: dtype.kind in "biuf" for name, dtype in table.dtypes.items()}
         ready = {n for n, own in fitted.items() if is_numeric[n] and own["kind"] == "numbers"}
@@ -318,7 +385,7 @@ def _people(groups: Column, n_rows: int) -> Array:
     return pd.factorize(as_text(columns[0]))[0]
 
 
-def _as_block(values: pd.Series, reading: Reading) -> Array:
+def _as_block(values: pd.Series, reading: ColumnFormat) -> Array:
     if reading["kind"] == "dates":
         values = as_days(values)
     elif reading["kind"] == "vectors":
@@ -327,7 +394,7 @@ def _as_block(values: pd.Series, reading: Reading) -> Array:
     return values.to_numpy(float)[:, None]
 
 
-def _remark(block: Array, reading: Reading, people: Array) -> str:
+def _remark(block: Array, reading: ColumnFormat, people: Array) -> str:
     """What is done with a column of numbers, dates or vectors."""
     gaps = np.isnan(block)
     if gaps.any() and len(set(people[~gaps.all(axis=1)])) < LEAST_PEOPLE:

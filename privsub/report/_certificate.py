@@ -1,11 +1,10 @@
 """A bound on leakage, with what it rests on."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
-from privsub._state.naming import public
-from privsub._state.versions import Versioned
+from privsub._persistence.versions import Versioned, public
 
 
 @public("privsub")
@@ -33,8 +32,12 @@ class Certificate(Versioned):
         The bound of each private column, and of their intersection if each of its classes has
         ten rows or groups. All hold together.
     unit : {"row", "group"}
-        What the bound is an average over. With ``"group"`` the attacker meets a random group, and
-        then a random row of it, so a group of many rows counts no more than any other.
+        What counted as one independent draw.
+    covers_rows : bool
+        Whether the bound holds for a random row, as well as for a row of a random group. It is
+        false only for a certificate of groups that was saved in format 3 or earlier.
+    n_classes : dict
+        The number of classes behind each of ``bounds``.
 
     Examples
     --------
@@ -56,6 +59,23 @@ class Certificate(Versioned):
     label: str
     bounds: dict[str, float]
     unit: Literal["row", "group"] = "row"
+    covers_rows: bool = False
+    n_classes: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def parity_gap(self) -> float:
+        """The most by which any decision made from the cell differs between two private classes.
+
+        It bounds the difference in demographic parity, for every private column in ``bounds``.
+        """
+        # The best attacker's recalls add up to at least 1 plus two classes' total variation.
+        counts = {self.label: round(1 / self.chance)} | self.n_classes
+        gaps = [
+            counts[name] * bound - 1 if name in counts else 1.0
+            for name, bound in (self.bounds or {self.label: self.bound}).items()
+            if " & " not in name or name.split(" & ")[0] not in self.bounds
+        ]
+        return min(1.0, max(0.0, *gaps))
 
     def __str__(self) -> str:
         rows = f"{self.n_rows:,} rows"
@@ -74,12 +94,21 @@ class Certificate(Versioned):
             *columns, last = self.bounds
             if last != " & ".join(columns):
                 sentences.append("No bound covers their combinations, as some have too few rows.")
-        if self.unit == "group":
-            sentences.append("Every group counts equally, however many rows it has.")
+        if self.parity_gap < 1:
+            sentences.append(
+                "So the rate of any decision made from such a row differs between two private "
+                f"classes by at most {_rounded_up(self.parity_gap)[:-1]} points."
+            )
+        if self.unit == "group" and self.covers_rows:
+            sentences.append("This holds for a random row, and for a row of a random group.")
+        elif self.unit == "group":
+            sentences.append(
+                "Every group counts equally, so large ones may leak more: certify again."
+            )
         elif self.n_groups < self.n_rows:  # as format 1 certified groups
             sentences.append("It holds only if groups are of like size; if not, certify again.")
         return " ".join(sentences)
 
 
 def _rounded_up(bound: float) -> str:
-    return f"{math.ceil(1000 * bound) / 1000:.1%}"
+    return f"{math.ceil(1000 * bound - 1e-9) / 1000:.1%}"

@@ -1,10 +1,73 @@
-"""A report for a notebook, and as a page to print and sign. Every user's word is escaped here."""
+"""A report as HTML, with its charts."""
 
+import math
+from collections.abc import Sequence
 from html import escape
 
-from privsub.report import _charts, _layout
-from privsub.report._layout import Grid
-from privsub.report._records import Contents, LabelRecord
+from privsub.report import _layout
+from privsub.report._layout import Bar, Grid
+from privsub.report._records import Contents, LabelRecord, PoolingRecord
+
+# --------------------------------------------------------------------------------------------------
+# A report's charts. The browser draws them and their text, so any script and theme will do.
+
+# The plot's edges, within a picture of 340 by 190.
+_LEFT, _RIGHT, _TOP, _BOTTOM = 44, 326, 10, 150
+
+
+def bar(one: Bar) -> str:
+    """A score on a track from 0 to 100%. The cells beside it say the same in figures."""
+    value, mark = (f"{100 * min(max(x, 0), 1):.1f}%" for x in (one.value, one.mark))
+    return (
+        '<svg class="bar" width="100%" height="16" aria-hidden="true">'
+        '<rect class="track" y="3" width="100%" height="10"/>'
+        f'<rect class="{"alarm" if one.alarming else "calm"}" y="3" width="{value}" height="10"/>'
+        f'<line x1="{mark}" x2="{mark}" y2="16"/></svg>'
+    )
+
+
+def curve(records: Sequence[PoolingRecord], chance: float) -> str:
+    """Leakage against the rows seen together, beside what their utility labels alone give."""
+    span = math.log(max(record["rows"] for record in records))
+
+    def x(rows: int) -> float:
+        return round(_LEFT + 8 + (_RIGHT - _LEFT - 16) * math.log(rows) / span, 1)
+
+    def y(score: float) -> float:
+        return round(_BOTTOM - (_BOTTOM - _TOP) * score, 1)
+
+    parts = [
+        f'<line class="rule" x1="{_LEFT}" x2="{_RIGHT}" y1="{y(level)}" y2="{y(level)}"/>'
+        f'<text x="{_LEFT - 6}" y="{y(level) + 4}" text-anchor="end">{level:.0%}</text>'
+        for level in (0, 0.25, 0.5, 0.75, 1)
+    ]
+    parts += [
+        f'<text x="{x(one["rows"])}" y="{_BOTTOM + 16}" text-anchor="middle">{one["rows"]:d}</text>'
+        for one in records
+    ]
+    parts.append('<text x="185" y="185" text-anchor="middle">rows seen together</text>')
+    series: dict[str, tuple[str, list[float | None]]] = {
+        "guess": ("a blind guess", [chance for _ in records]),
+        "alone": ("the utility label alone", [one["label_leakage"] for one in records]),
+        "data": ("this data", [one["leakage"] for one in records]),
+    }
+    legend: list[str] = []
+    for kind, (name, scores) in series.items():
+        pairs = zip(records, scores, strict=True)
+        points = [f"{x(one['rows'])},{y(score)}" for one, score in pairs if score is not None]
+        if points:
+            parts.append(f'<polyline class="{kind}" points="{" ".join(points)}"/>')
+            sample = f'<polyline class="{kind}" points="0,5 24,5"/>'
+            legend.insert(0, f'<span><svg width="24" height="10">{sample}</svg> {name}</span>')
+    return (
+        '<svg class="curve" viewBox="0 0 340 190" role="img" '
+        f'aria-label="Leakage by the number of rows seen together">{"".join(parts)}</svg>'
+        f'<p class="legend">{"".join(legend)}</p>'
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# A report for a notebook, and as a page to print and sign. Every user's word is escaped here.
 
 # Text takes the colour of its surroundings and fills are translucent, so any theme will do.
 _STYLE = """
@@ -106,7 +169,12 @@ def _document(report: Contents, closing: str) -> str:
             _pooling(report, label),
             _table(_layout.classes(report, label), explained),
         ]
-    parts += [_table(_layout.utility(report), explained), closing, "</div>"]
+    parts += [
+        _table(_layout.utility(report), explained),
+        _table(_layout.fidelity(report), explained),
+        closing,
+        "</div>",
+    ]
     return "\n".join(filter(None, parts))
 
 
@@ -114,7 +182,7 @@ def _verdict(report: Contents) -> str:
     box = _tag("h4", _layout.heading(report)) + _tag("p", report.verdict)
     if report.advice:
         box += _tag("p", report.advice)
-    if certificate := _layout.certificate(report):
+    if certificate := _layout.certificate_text(report):
         box += f"<p><strong>Certificate.</strong> {escape(certificate)}</p>"
     return f'<section class="verdict{" allowed" * report.allows_release}">{box}</section>'
 
@@ -124,7 +192,7 @@ def _pooling(report: Contents, label: LabelRecord) -> str:
     if len(records) < 2:
         return ""
     title = f"How well {label['label']} is read from several rows"
-    return _section(title, _charts.curve(records, label["chance"]))
+    return _section(title, curve(records, label["chance"]))
 
 
 def _table(grid: Grid, explained: set[str]) -> str:
@@ -136,7 +204,7 @@ def _table(grid: Grid, explained: set[str]) -> str:
     for line in grid.lines:
         name = _tag("bdi", line.name)
         if line.bar is not None:
-            name = f'<div class="name">{name}{_charts.bar(line.bar)}</div>'
+            name = f'<div class="name">{name}{bar(line.bar)}</div>'
         alarming = line.bar is not None and line.bar.alarming and "finding" in grid.header
         body += '<tr class="alarming">' if alarming else "<tr>"
         body += f'<th scope="row">{name}</th>{"".join(_tag("td", x) for x in line.cells)}</tr>'

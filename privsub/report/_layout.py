@@ -1,9 +1,22 @@
-"""The parts of a report as titles and cells, which the text and the page both lay out."""
+"""The parts of a report, and their layout as text."""
 
+import re
+import textwrap
+import unicodedata
 from typing import NamedTuple
 
 from privsub.report._certificate import Certificate
-from privsub.report._records import Contents, LabelRecord, MeasureRecord, Outcome
+from privsub.report._records import (
+    GIVEN_FEATURES,
+    Contents,
+    FileRecord,
+    LabelRecord,
+    MeasureRecord,
+    Outcome,
+)
+
+# --------------------------------------------------------------------------------------------------
+# The parts of a report as titles and cells, which the text and the page both lay out.
 
 _MOST_LINES = 5
 _FINDINGS: dict[Outcome, str] = {
@@ -12,6 +25,7 @@ _FINDINGS: dict[Outcome, str] = {
     "none found": "none found",
     "inconclusive": "cannot tell",
 }
+_CAUSES = {"chance": "chance", "hiding": "hiding the label", "repair": "error of the repair"}
 _METRICS = {"ROC AUC": "ranking (ROC AUC)", "R squared": "variation explained (R squared)"}
 
 
@@ -49,12 +63,27 @@ def heading(report: Contents) -> str:
     return "No leak found" if report.allows_release else "Not cleared"
 
 
-def certificate(report: Contents) -> str | None:
+def certificate_text(report: Contents) -> str | None:
     """What is proved, and what is not."""
     if report.certificate is None:
         return None
-    # Its keys are the public arguments of Certificate.
-    return f"{Certificate(**report.certificate)} {report.beyond_certificate or ''}".strip()
+    # Its other keys are the public arguments of Certificate.
+    fields = {name: value for name, value in report.certificate.items() if name != "parity_gap"}
+    return f"{Certificate(**fields)} {report.beyond_certificate or ''}".strip()
+
+
+def cleared(report: Contents) -> list[FileRecord]:
+    """The file that passed: the output if there is one, or else the table that was audited."""
+    source = report.source
+    if not report.allows_release:
+        return []
+    if source["output"] is not None:
+        return [source["output"]]
+    return source["files"] if report.released == GIVEN_FEATURES and not source["left_out"] else []
+
+
+def with_checksum(file: FileRecord) -> str:
+    return f"{file['name']}, SHA-256 {file['sha256']}"
 
 
 def facts(report: Contents) -> list[tuple[str, list[str]]]:
@@ -70,8 +99,9 @@ def facts(report: Contents) -> list[tuple[str, list[str]]]:
     }[source["fitted_on_rows"]]
     found = {
         "Data": [", from ".join(filter(None, [_capital(report.released), report.audited]))],
-        "Files": [f"{file['name']}, SHA-256 {file['sha256']}" for file in source["files"]],
-        "Columns left out": [f"{', '.join(names)} ({why})" for why, names in reasons.items()],
+        "Report for": list(map(with_checksum, cleared(report))),
+        "Files": [with_checksum(file) for file in source["files"] if file not in cleared(report)],
+        "Left out": [f"{', '.join(names)} ({why})" for why, names in reasons.items()],
         "Rows": [f"Attackers learnt from {rows['train']:,} and were tested on {rows['test']:,}."],
         "Did they fit a model?": [fitted],
         "Date": [f"{report.date}, with privsub {report.privsub_version}"] if report.date else [],
@@ -168,6 +198,22 @@ def utility(report: Contents) -> Grid:
     return Grid("How useful the data is", ["before", "after"] if compared else ["score"], lines)
 
 
+def fidelity(report: Contents) -> Grid:
+    """What a repair changed most."""
+    lines = [
+        Line(
+            f"A model of {x['name']}" if x["kind"] == "model" else x["name"],
+            [f"{x['distance']:.1%}", f"{x['noise']:.1%}", _CAUSES[x["cause"]]],
+        )
+        for x in report.tables["fidelity"]
+    ]
+    key = (
+        "How far the values of a column or a pair moved, or a model's score fell; and how far they "
+        "would in another sample of this size."
+    )
+    return Grid("What the repair changed most", ["moved", "by chance", "cause"], lines, key)
+
+
 def _range(low: float, high: float) -> str:
     lowest, highest = f"{100 * low:.0f}", f"{100 * high:.0f}"
     return f"{highest}%" if lowest == highest else f"{lowest} to {highest}%"
@@ -179,3 +225,63 @@ def _worst_of(count: int) -> str:
 
 def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+# --------------------------------------------------------------------------------------------------
+# A report for a terminal.
+
+_WIDTH = 88
+# A name must not move the cursor, or reverse the text around it.
+_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def text(report: Contents) -> str:
+    """The verdict first, and then the figures behind it."""
+    paragraphs = [
+        f"Privacy audit of {report.released}: {heading(report).lower()}",
+        f"{report.verdict} {report.advice or ''}",
+    ]
+    if certificate := certificate_text(report):
+        paragraphs.append(f"Certificate: {certificate}")
+    paragraphs += [f"This report is for {with_checksum(x)}." for x in cleared(report)]
+    blocks = [_wrapped(paragraph) for paragraph in paragraphs]
+    grids = [
+        grid
+        for label in report.tables["labels"]
+        for grid in (checks(report, label, drawn=False), proxies(report, label))
+    ]
+    blocks += [_aligned(grid) for grid in [*grids, utility(report), fidelity(report)] if grid.lines]
+    blocks.append(_wrapped(grids[0].key))
+    if report.warnings:
+        blocks.append("\n".join(["Warnings", *(_wrapped(one, "  - ") for one in report.warnings)]))
+    return "\n\n".join(blocks)
+
+
+def _wrapped(paragraph: str, first: str = "") -> str:
+    return textwrap.fill(
+        _CONTROLS.sub(" ", paragraph),
+        _WIDTH,
+        initial_indent=first,
+        subsequent_indent=" " * len(first),
+    )
+
+
+def _aligned(grid: Grid) -> str:
+    rows = [("", grid.header), *((line.name, line.cells) for line in grid.lines)]
+    widths = [max(map(len, column)) for column in zip(*(cells for _, cells in rows), strict=True)]
+    room = _WIDTH - 2 - sum(width + 2 for width in widths)
+    room = min(room, max(_cells_taken(name) for name, _ in rows))
+    lines = [_wrapped(grid.title)]
+    for name, cells in rows:
+        most = room if _cells_taken(name) <= max(room, len(name)) else room // 2
+        first, *rest = textwrap.wrap(_CONTROLS.sub(" ", name), max(most, 1)) or [""]
+        padded = first + " " * (room - _cells_taken(first))
+        lines.append("  " + "  ".join([padded, *map(str.rjust, cells, widths)]).rstrip())
+        lines += [f"  {part}" for part in rest]
+    return "\n".join(lines)
+
+
+def _cells_taken(name: str) -> int:
+    """A Chinese character takes two cells of a terminal, and an accent none."""
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in name)
+    return len(name) + wide - sum(bool(unicodedata.combining(character)) for character in name)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Final, Literal, NamedTuple, TypedDict, get_args
 
-from privsub._state.versions import State
+from privsub._persistence.versions import State
 
 # From the worst.
 Outcome = Literal["leaks", "inconclusive", "label only", "none found"]
@@ -13,6 +13,8 @@ Stage = Literal["before", "after"]
 TrainedOn = Literal["fresh rows", "fitting rows"]
 FRESH: Final = "fresh rows"
 FITTING: Final = "fitting rows"
+# What was released, where no estimator made it.
+GIVEN_FEATURES = "the given features"
 
 
 class _Attack(TypedDict):
@@ -44,6 +46,7 @@ class LabelRecord(_Attack):
     leaked_before: bool | None
     rising: bool
     at_most: float  # the one-sided confidence limit that max_leakage is held against
+    smallest_leak: float | None  # the least leakage from one row that would have been found
     outcome: Outcome
     passed: bool | None
     allows_release: bool
@@ -119,6 +122,16 @@ class ProxyRecord(TypedDict):
     released: bool
 
 
+class FidelityRecord(TypedDict):
+    """How far a repair moved a column, a pair of columns or a model."""
+
+    kind: str
+    name: str
+    distance: float
+    noise: float
+    cause: str
+
+
 class Tables(TypedDict):
     """All the tables of a report."""
 
@@ -130,6 +143,7 @@ class Tables(TypedDict):
     pooling: list[PoolingRecord]
     measures: list[MeasureRecord]
     proxies: list[ProxyRecord]
+    fidelity: list[FidelityRecord]
 
 
 class FileRecord(TypedDict):
@@ -140,10 +154,14 @@ class FileRecord(TypedDict):
 
 
 class Source(TypedDict):
-    """Where the audited rows came from. ``left_out`` says why, for each such column."""
+    """Where the audited rows came from, and the ``output`` that was made of them, if it is a file.
+
+    ``left_out`` says why, for each part of the files that was not audited.
+    """
 
     files: list[FileRecord]
     left_out: dict[str, str]
+    output: FileRecord | None
     fitted_on_rows: bool | None
 
 

@@ -1,6 +1,5 @@
 """The result of an audit."""
 
-import copy
 import hashlib
 import json
 import math
@@ -14,21 +13,31 @@ from typing import Self
 import pandas as pd
 
 from privsub._input.parameters import check_choice
-from privsub._state.naming import public
-from privsub._state.versions import FORMAT_VERSION, Versioned, upgraded
-from privsub._system.errors import Setting
-from privsub._system.files import atomic_path
-from privsub.report import _html, _text
-from privsub.report._records import Contents, FileRecord, LabelRecord, Stage, Tables
+from privsub._persistence.versions import FORMAT_VERSION, State, Versioned, public, upgraded
+from privsub._utils.errors import Setting
+from privsub._utils.files import atomic_path
+from privsub.report import _html, _layout
+from privsub.report._records import (
+    GIVEN_FEATURES,
+    Contents,
+    FidelityRecord,
+    FileRecord,
+    LabelRecord,
+    Stage,
+    Tables,
+)
 
 _FORMAT = "privsub.PrivacyReport"
+_WORST_OF_A_KIND = 3
 
 
 @public("privsub")
 class PrivacyReport(Contents, Versioned):
     """What :func:`audit` found. It holds figures and names of columns, never a row or a person.
 
-    Print it, show it in a notebook, or save it with :meth:`to_html` or :meth:`to_json`.
+    Print it, show it in a notebook, or save it with :meth:`to_html` or :meth:`to_json`. Private
+    classes may be people, so it numbers them. ``to_frame("classes")`` has the key, which is never
+    saved.
 
     Attributes
     ----------
@@ -53,7 +62,8 @@ class PrivacyReport(Contents, Versioned):
         How many rows there were to ``"fit"`` the estimator, ``"train"`` attackers and ``"test"``.
     confidence, max_leakage : float
     certificate : dict or None
-        The fields of the audited estimator's :class:`Certificate`, if it has one.
+        The fields of the audited estimator's :class:`Certificate` and its ``parity_gap``, if
+        it has one.
     beyond_certificate : str or None
         What that certificate does not cover.
     tables : dict
@@ -71,7 +81,9 @@ class PrivacyReport(Contents, Versioned):
     True
     """
 
-    # Not fields, so they stay out of the JSON. The first points at rows.
+    # Not fields, so they stay out of the JSON. The first has a name for each record of a class, and
+    # the second points at rows.
+    _class_names: list[str] | None = None
     _exposed: dict[str, list[int]] | None = None
     _remedies: Sequence[str] = ()
 
@@ -164,6 +176,7 @@ class PrivacyReport(Contents, Versioned):
         files: Iterable[str | os.PathLike[str]] = (),
         left_out: Mapping[str, str] | None = None,
         fitted_on_rows: bool | None = None,
+        output: str | os.PathLike[str] | None = None,
     ) -> Self:
         """A copy that also says where the audited rows came from.
 
@@ -175,16 +188,41 @@ class PrivacyReport(Contents, Versioned):
             For each column that was not audited, why.
         fitted_on_rows : bool, optional
             Whether these rows also fitted the model. By default, what the audit knew.
+        output : path, optional
+            The model or table that the report clears, recorded as ``files`` are. Without one, an
+            audited table is itself the release, and the verdict asks to remove what was left out.
         """
         paths = [files] if isinstance(files, str | os.PathLike) else files
         known = self.source["fitted_on_rows"]
-        report = copy.copy(self)
+        report = self._copy()
+        is_the_release = self.released == GIVEN_FEATURES and output is None
+        if is_the_release and self.allows_release and left_out:
+            names = ", ".join(map(str, left_out))
+            report.verdict = f"First remove what was not audited: {names}. {self.verdict}"
         report.source = {
             "files": [*self.source["files"], *(_file_record(Path(path)) for path in paths)],
             "left_out": self.source["left_out"]
             | {str(name): why for name, why in (left_out or {}).items()},
+            "output": self.source["output"] if output is None else _file_record(Path(output)),
             "fitted_on_rows": known if fitted_on_rows is None else bool(fitted_on_rows),
         }
+        return report
+
+    def with_class_names(self) -> Self:
+        """A copy that names the private classes, also when it is saved. Not for people."""
+        if self._class_names is None:
+            raise ValueError("A report that was saved has no key to its classes. Audit again.")
+        report = self._copy()
+        named = zip(self.tables["classes"], self._class_names, strict=True)
+        report.tables = {**self.tables, "classes": [{**x, "class": name} for x, name in named]}
+        return report
+
+    def with_fidelity(self, fidelity: pd.DataFrame) -> Self:
+        """A copy that also shows the worst few rows of :meth:`TableDesensitizer.fidelity`."""
+        worst = fidelity.groupby("kind", sort=False).head(_WORST_OF_A_KIND)
+        report = self._copy()
+        records = worst[list(FidelityRecord.__annotations__)].to_dict("records")
+        report.tables = {**self.tables, "fidelity": records}
         return report
 
     def worded(self, spell: Callable[[Setting], str | None]) -> Self:
@@ -199,10 +237,12 @@ class PrivacyReport(Contents, Versioned):
 
         def reworded(text: str) -> str:
             for remedy in self._remedies:
-                text = text.replace(spelt(remedy, str), spelt(remedy, spell))
+                text = text.replace(
+                    with_settings_spelt(remedy, str), with_settings_spelt(remedy, spell)
+                )
             return text.strip()
 
-        report = copy.copy(self)
+        report = self._copy()
         report.advice = reworded(self.advice or "") or None
         report.warnings = [reworded(warning) for warning in self.warnings]
         return report
@@ -215,12 +255,17 @@ class PrivacyReport(Contents, Versioned):
         table : str, default="attacks"
             ``"attacks"``: every attack, before and after. ``"labels"``: the worst attack on each
             private label, and its outcome. ``"measures"``: each check, with its interval.
-            ``"utility"``. ``"classes"``: recall by private class. ``"learning"``: leakage by the
-            attacker's training rows. ``"pooling"``: leakage by the rows that it sees together.
-            ``"proxies"``: :meth:`proxies` of every label.
+            ``"utility"``. ``"classes"``: recall by private class, with the ``number`` that stands
+            for it in a saved report. ``"learning"``: leakage by the attacker's training rows.
+            ``"pooling"``: leakage by the rows that it sees together.
+            ``"proxies"``: :meth:`proxies` of every label. ``"fidelity"``: see
+            :meth:`with_fidelity`.
         """
         check_choice("table", table, list(Tables.__annotations__))
-        return pd.DataFrame(dict(self.tables)[table])
+        frame = pd.DataFrame(dict(self.tables)[table])
+        if table == "classes" and self._class_names:
+            return frame.assign(**{"number": frame["class"], "class": self._class_names})
+        return frame
 
     def to_json(self, path: str | os.PathLike[str] | None = None) -> str:
         """The report as versioned JSON, also written to ``path`` if one is given."""
@@ -251,8 +296,17 @@ class PrivacyReport(Contents, Versioned):
         """A self-contained page to print and sign, also written to ``path`` if one is given."""
         return _saved(_html.page(self), path)
 
+    def __getstate__(self) -> State:
+        return {name: x for name, x in super().__getstate__().items() if name != "_class_names"}
+
+    def _copy(self) -> Self:
+        """``copy.copy`` would go through the saved state, and lose the key to the classes."""
+        report = object.__new__(type(self))
+        vars(report).update(vars(self))
+        return report
+
     def __repr__(self) -> str:
-        return _text.text(self)
+        return _layout.text(self)
 
     def _repr_html_(self) -> str:
         return _html.fragment(self)
@@ -272,7 +326,7 @@ class PrivacyReport(Contents, Versioned):
         return sum(firsts.values()) / len(firsts) if firsts else math.nan
 
 
-def spelt(remedy: str, spell: Callable[[Setting], str | None]) -> str:
+def with_settings_spelt(remedy: str, spell: Callable[[Setting], str | None]) -> str:
     """A note's remedy with its settings written out, or nothing if one of them cannot be."""
     words = {name: spell(Setting(name)) for _, name, _, _ in Formatter().parse(remedy) if name}
     return "" if None in words.values() else remedy.format(**words)

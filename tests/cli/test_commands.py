@@ -75,15 +75,14 @@ def test_a_leak_in_untidy_numbers_is_never_passed(spell):
     assert main(["audit", "untidy.csv", *LABELS, "--drop", "id"]) == 1
 
 
-def test_numbered_classes_keep_their_names(folder):
+def test_classes_are_numbered_unless_their_names_are_asked_for(folder, capsys):
     table = people(200)
     table.assign(sex=table.sex.map({"F": 1, "M": 2}).mask(table.index < 5)).to_csv("n.csv")
-    assert (
-        main(["audit", "n.csv", "--private", "sex", "--drop", "id", "index", "--json", "r.json"])
-        == 1
-    )
-    classes = privsub.PrivacyReport.from_json(folder / "r.json").to_frame("classes")
-    assert sorted(classes["class"]) == ["1", "2"]
+    for flags, expected in (("", ["no. 1", "no. 2"]), ("--name-classes", ["1", "2"])):
+        assert main(f"audit n.csv --private sex --drop id index --json r.json {flags}".split()) == 1
+        classes = privsub.PrivacyReport.from_json(folder / "r.json").to_frame("classes")
+        assert sorted(classes["class"]) == expected
+        assert ("no. 1 is '" in capsys.readouterr().err) == (not flags)
 
 
 def test_serial_numbers_are_not_taken_for_the_dates_of_the_fit(capsys):
@@ -153,7 +152,8 @@ def test_other_methods_take_gaps_groups_weights_and_quantities(method, capsys, m
         pytest.importorskip("torch")
         monkeypatch.setitem(privsub.GeneralDesensitizer.__init__.__kwdefaults__, "n_steps", 3)
     table = people(500).assign(person=np.arange(500) // 2, w=2, age=18 + np.arange(500) % 60)
-    table.assign(sex=table.sex.mask(table.index % 4 == 0)).to_csv("more.csv", index=False)
+    table = table.assign(sex=table.sex.mask(table.index % 4 == 0))
+    table.sample(frac=1, random_state=0).to_csv("more.csv", index=False)
     flags = {
         "rdca": "age --method rdca --continuous age",
         "certified": "--utility rich",

@@ -8,7 +8,7 @@ import pytest
 import skops.io
 
 import privsub
-from privsub.cli import main
+from privsub.cli import _fit, main
 from tests.cli.common import LABELS, people
 
 
@@ -113,3 +113,17 @@ def test_the_private_label_may_be_the_groups(capsys):
     pd.DataFrame(X).add_prefix("x").assign(who=person).to_csv("d.csv", index=False)
     assert run("audit d.csv --private who --groups who --json r.json") == 1
     assert report().to_frame("pooling").leakage.max() > 2 * report().leakage
+
+
+def test_a_proved_model_is_not_refused_for_the_luck_of_its_audit(monkeypatch):
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=8000)
+    X = rng.normal(size=(8000, 2)) + np.outer(sex, [2, 0])
+    pd.DataFrame(X).add_prefix("x").assign(y=X @ [1, 2] > 1, sex=sex).to_csv("d.csv", index=False)
+    steps, real = [], _fit._step_back
+    monkeypatch.setattr(_fit, "_step_back", lambda *a: steps.append(real(*a)) or steps[-1])
+    fit = "fit d.csv --private sex --utility y --max-leakage 0.56 --json r.json -o x.skops"
+    for seed in range(3):
+        assert run(f"{fit} --seed {seed}") == 0
+        assert report().leakage <= report().certificate["bound"] == 0.56
+    assert any(steps)

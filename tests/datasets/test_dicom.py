@@ -14,7 +14,7 @@ from pydicom.encaps import encapsulate, get_frame
 from pydicom.pixels import get_decoder
 
 from benchmarks._dicom_files import compress_lossless, write_dicom
-from privsub._io.images.jpeg import jpeg_2000_claims, jpeg_claims
+from privsub._io.images.dicom import jpeg_2000_claims, jpeg_claims
 from privsub.datasets import read_dicom
 from tests.datasets.images import write_scan
 from tests.datasets.tables import damaged

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from privsub._io.images.pgm import read_pgm
+from privsub._io.images.pixels import read_pgm
 from tests.datasets.tables import damaged
 
 PLAIN = b"P2\n# made by a test\n2 2\n255\n10 32\n  9 200\n"

@@ -72,6 +72,7 @@ def test_without_torch_the_error_names_the_extra():
 def test_a_net_that_is_already_fitted_can_be_certified_and_audited(wrap):
     X, y, private = table(300, seed=1)
     net = wrap(fitted(max_epochs=5))
-    certified = CertifiedDesensitizer(net, random_state=0).fit(X, y, sensitive_features=private)
+    certified = CertifiedDesensitizer(net, fresh_rows=True, random_state=0)
+    certified.fit(X, y, sensitive_features=private)
     assert len(np.unique(certified.transform(X), axis=0)) == 3
     assert audit(net, X, y, sensitive_features=private, attack="knn").utility > 0.9

@@ -15,8 +15,9 @@ from torch._subclasses import FakeTensorMode
 
 from privsub import GeneralDesensitizer, to_onnx
 from privsub.deep import FrozenEncoder, RandomWarp, _devices, _training, make_encoder
-from privsub.deep._batches import LabelledRows, batch_loader
+from privsub.deep._devices import full_precision
 from privsub.deep._encoders import ENCODERS
+from privsub.deep._inputs import LabelledRows, batch_loader
 from privsub.deep._module import DisPModule, DisPObjective
 from privsub.deep._net import DisPNeuralNet
 from tests.deep.common import fitted, images, table
@@ -32,7 +33,13 @@ def modules(name):
     return (
         DisPModule(
             make_encoder(name, SHAPE),
-            {"logit_scale": 8, "most_log_odds": 4.0, "n_standardized": int(name == "mlp"), **sizes},
+            {
+                "logit_scale": 8,
+                "most_log_odds": 4.0,
+                "n_standardized": int(name == "mlp"),
+                "n_ids": 0,
+                **sizes,
+            },
         ),
         DisPObjective({"n_private": [2, 2], "n_priors": 2, **sizes, **weights}),
     )
@@ -299,3 +306,15 @@ def test_a_model_trained_on_a_gpu_loads_without_one(own_module, tmp_path):
         env={**os.environ, "CUDA_VISIBLE_DEVICES": ""},
     )
     assert_allclose(pickle.loads(output), model.transform(X), atol=1e-3)
+
+
+def test_the_older_tf32_flags_can_be_read_while_full_precision_is_on():
+    torch.set_float32_matmul_precision("high")
+    try:
+        with full_precision():
+            assert torch.get_float32_matmul_precision() == "highest"
+            assert not torch.backends.cudnn.allow_tf32
+        assert torch.get_float32_matmul_precision() == "high"
+        assert torch.backends.cudnn.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")

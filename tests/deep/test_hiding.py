@@ -11,7 +11,7 @@ from skorch.callbacks import EarlyStopping
 from privsub import DisPNet
 from privsub.attacks import SVMAttack
 from privsub.deep import KernelPenalty
-from privsub.deep._presets import PRESETS
+from privsub.deep._params import PRESETS
 from tests.deep.common import fitted, quick, table
 
 PENALTY = KernelPenalty()

@@ -112,9 +112,9 @@ def test_a_refused_fit_leaves_no_model(data, message):
         model.transform(X)
 
 
-def test_misspelt_private_classes_are_one():
+def test_private_classes_that_differ_in_case_are_hidden_apart():
     model = fitted(data=(X, y, np.resize(["F", "f", "F ", "m"], len(X))))
-    assert memory_shapes(model) == [(3, 2, 64)]
+    assert memory_shapes(model) == [(3, 3, 64)]
 
 
 def test_offsets_and_scales_of_columns_do_not_matter(reference):
@@ -194,7 +194,11 @@ def test_a_last_batch_of_one_row():
 def test_a_memory_too_large_is_refused_before_it_is_allocated():
     wide = nn.Sequential(nn.Unflatten(1, (1, 5)), nn.Upsample(size=300_000))
     with pytest.raises(ValueError, match=r"would take 2\.6 GiB.*Merge classes"):
-        fitted(wide, data=(X, np.arange(96) % 48, np.arange(96) // 2), sensitive_type="categorical")
+        fitted(
+            wide,
+            data=(X, (np.arange(96) % 48).astype(str), np.arange(96) // 2),
+            sensitive_type="categorical",
+        )
 
 
 @pytest.mark.parametrize("encoder", ["mlp", "small_conv"])
@@ -262,3 +266,10 @@ def test_unusable_images_are_explained():
 def test_a_bad_parameter_is_named(name, value):
     with pytest.raises((ValueError, TypeError), match=f"^{name} must be"):
         quick(**{name: value}).fit(X, y, sensitive_features=private)
+
+
+def test_whole_numbers_that_seldom_repeat_are_a_quantity_and_are_refused():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(200, 3)), rng.integers(100, 300, 200)
+    with pytest.raises(ValueError, match="UtilityDesensitizer"):
+        fitted(data=(X, y, np.arange(200) % 2))

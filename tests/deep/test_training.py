@@ -12,7 +12,7 @@ from torch import nn
 from privsub import DisPNet
 from privsub.datasets import fetch_har
 from privsub.deep import DisPLoss, RandomWarp
-from privsub.deep._presets import PRESETS
+from privsub.deep._params import PRESETS
 from tests.deep.common import fitted, images, quick, table
 
 X, y, private = table()

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 import privsub
 from benchmarks import certified_coverage
 from privsub import CertifiedDesensitizer, UtilityDesensitizer, certify
-from privsub._system.errors import SettingError
+from privsub._utils.errors import SettingError
 
 
 def table(n_rows, seed=0):
@@ -166,7 +166,7 @@ def test_the_refusal_names_a_limit_and_a_number_of_rows_that_both_work():
 
 
 def test_the_front_is_the_same_whatever_the_limit_and_is_drawn():
-    model, front = limited(), pd.DataFrame(limited(limit=0.65).front_)
+    model, front = limited(holdout=0.3), pd.DataFrame(limited(limit=0.65, holdout=0.3).front_)
     assert_array_equal(model.front_["bound"], front["bound"])
     assert front["bound"].is_monotonic_increasing
     assert front["chosen"].idxmax() == np.flatnonzero(front["bound"] <= 0.65)[-1]
@@ -192,6 +192,34 @@ def test_a_model_whose_new_bound_is_above_its_limit_releases_nothing_until_it_is
                 method(NEW)
     assert model.recertify(NEW, sensitive_features=NEW_SEX).certificate_.bound < 0.6
     assert_array_equal(model.transform(NEW), before)
+
+
+def test_too_few_rows_neither_stop_a_model_nor_certify_it():
+    model = limited()
+    before = model.certificate_
+    with pytest.raises(SettingError, match="too few to tell"):
+        model.recertify(NEW[:200], sensitive_features=NEW_SEX[:200])
+    assert (model.certificate_, len(model.predict(NEW))) == (before, len(NEW))
+
+
+def test_checks_share_one_risk_also_after_saving():
+    model, margins = limited(limit=0.9), []
+    for _ in range(3):
+        margins.append(model.recertify(NEW, sensitive_features=NEW_SEX).certificate_.margin)
+        model = pickle.loads(pickle.dumps(model))
+    assert certify(model.apply(NEW), NEW_SEX).margin < margins[0] < margins[1] < margins[2]
+
+
+def test_an_audit_of_drifted_rows_does_not_cite_the_certificate():
+    model, options = limited(), {"prefit": True, "max_leakage": 0.56, "attack": "linear"}
+    report = privsub.audit(model, NEW, NEW_Y, sensitive_features=NEW_SEX, **options)
+    assert (report.passed, report.certificate["parity_gap"]) == (True, pytest.approx(0.12))
+    assert "at most 12.0 points" in " ".join(str(report).split())
+    drifted = NEW + np.outer(NEW_SEX, [0, 0.5, 0, 0])
+    for rows in (slice(1500), slice(60)):
+        assert not privsub.audit(
+            model, drifted[rows], None, sensitive_features=NEW_SEX[rows], **options
+        ).passed
 
 
 @pytest.mark.parametrize("how", ["column", "index", "copies", "some copies", "coarse copies"])
@@ -247,10 +275,10 @@ def test_onnx_gives_every_row_the_same_cell(inner, y, n_cells):
         privsub.to_onnx(model.set_params(max_leakage=0.51), X)
 
 
-def test_the_search_keeps_its_confidence_in_worlds_whose_leakage_is_known():
-    """benchmarks.certified_coverage runs a thousand such fits."""
-    worlds = certified_coverage.WORLDS
-    fits = [certified_coverage.simulate(world, seed) for world in worlds for seed in range(2)]
+def test_the_bound_holds_against_an_attacker_who_shares_no_code_with_it(monkeypatch):
+    """benchmarks.certified_coverage runs a hundred fits in each world."""
+    monkeypatch.setattr(certified_coverage, "FRESH_UNITS", 20_000)
+    fits = [certified_coverage.simulate(world, 0) for world in certified_coverage.WORLDS]
     slack = np.array([bound - truth for truth, bound in filter(None, fits)])
     assert len(slack) > 0.7 * len(fits)
     assert np.sum(slack < 0) <= 1

@@ -20,7 +20,7 @@ from sklearn.svm import SVC
 
 import privsub
 from privsub import CertifiedDesensitizer, GeneralDesensitizer, RDCADesensitizer
-from privsub.desensitizers._general import sample
+from privsub.desensitizers._general import recipe as sample
 from tests.helpers import leaky_table
 
 X, Y, PRIVATE = leaky_table(200, 8)
@@ -307,7 +307,7 @@ def test_a_table_that_cannot_be_scaled_is_refused(rows, message):
 
 
 def test_a_loss_that_turns_nan_is_an_error(monkeypatch):
-    monkeypatch.setattr("privsub.deep._general_training._LEARNING_RATE", 1e30)
+    monkeypatch.setattr("privsub.desensitizers._general.training._LEARNING_RATE", 1e30)
     with pytest.raises(ValueError, match="turned NaN"):
         released()
 

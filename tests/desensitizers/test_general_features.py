@@ -159,3 +159,14 @@ def test_few_wide_rows_do_not_give_their_classes_away_as_a_set(prepare):
     assert found_without_labels(rows - rows @ gap.T @ gap) > 0.9
     Z = GeneralDesensitizer(output="features").fit_transform(rows, sensitive_features=private)
     assert found_without_labels(Z) < 0.5
+
+
+@pytest.mark.parametrize("form", ["one-hot", "scaled", "beside numbers"])
+def test_a_label_that_shows_in_categories_is_refused(form):
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=1000)
+    table = np.eye(4)[rng.binomial(3, 0.3 + 0.4 * sex)]
+    table = table / table.std(axis=0) if form == "scaled" else table
+    table = np.c_[table, rng.normal(size=(1000, 20))] if form == "beside numbers" else table
+    with pytest.raises(ValueError, match="TableDesensitizer"):
+        GeneralDesensitizer(output="features").fit(table, sensitive_features=sex)

@@ -12,7 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.svm import SVC
 
 from privsub import GeneralDesensitizer, PrivacyAttackScorer, to_onnx
-from privsub.desensitizers._general import sample
+from privsub.desensitizers._general import recipe as sample
 
 
 def streams(n_people=24, n_rows=120, n_states=4, seed=0):
@@ -153,3 +153,14 @@ def test_cells_are_saved_and_exported():
     session = onnxruntime.InferenceSession(to_onnx(model, rows).SerializeToString())
     (found,) = session.run(None, {session.get_inputs()[0].name: rows})
     assert_allclose(found, model.transform(rows), atol=1e-6)
+
+
+def test_classes_that_are_only_shifted_may_be_regions_and_are_asked_about():
+    rng = np.random.default_rng(0)
+    region = rng.integers(8, size=len(X))
+    rows = X + rng.normal(size=(8, 24))[region]
+    with pytest.raises(ValueError, match="groups"):
+        fitted(rows, region)
+    assert fitted(rows, region, region).method_ == "cells"
+    pytest.importorskip("torch")
+    assert fitted(rows, region, np.arange(len(X))).method_ == "code"

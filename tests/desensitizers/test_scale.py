@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.exceptions import NotFittedError
 
 from privsub import RDCA, RDCADesensitizer
-from privsub.desensitizers import _rdca
+from privsub.desensitizers._rdca import estimator as _rdca
 from tests.helpers import leaky_table, mean_gap
 
 

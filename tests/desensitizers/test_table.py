@@ -6,11 +6,16 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from sklearn.ensemble import ExtraTreesClassifier, ExtraTreesRegressor
+from sklearn.ensemble import (
+    ExtraTreesClassifier,
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+)
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import balanced_accuracy_score, roc_auc_score
-from sklearn.model_selection import GridSearchCV
+from sklearn.metrics import balanced_accuracy_score, check_scoring, roc_auc_score
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.utils.metadata_routing import get_routing_for_object
 
 from privsub import PrivacyAttackScorer, TableDesensitizer, audit
 
@@ -171,15 +176,34 @@ def test_rows_of_unknown_class_are_repaired_too(model):
         model.transform(X)
 
 
-def test_the_utility_label_keeps_its_rank():
+def test_a_table_beside_its_y_shows_no_more_than_y():
+    X, _, sex = staff(6000)
+    pay = X["hours"] + 6 * X["skill"] + np.random.default_rng(8).normal(0, 3, len(X))
+
+    def read(table):
+        trees = HistGradientBoostingClassifier(max_iter=30, max_depth=4, random_state=0)
+        return cross_val_score(trees, table.assign(pay=pay), sex, cv=3).mean()
+
+    alone = read(X[[]])
+    assert read(repair(X, sex)) > alone + 0.04
+    assert read(repair(X, sex, pay)) < alone + 0.02
+
+
+def test_y_decides_the_repair_of_new_rows_and_fitted_rows_keep_theirs():
     X, y, sex = staff()
-    released = repair(X, sex, y)
-    areas = [
-        roc_auc_score(y, LogisticRegression().fit(table, y).decision_function(table))
-        for table in (repair(X, sex), released)
-    ]
-    assert areas[1] > areas[0] + 0.01
-    assert leakage(released, sex) < 0.54
+    model = TableDesensitizer(random_state=0)
+    released = model.fit_transform(X, y, sensitive_features=sex)
+    assert model.transform(X, sensitive_features=sex).equals(released)
+    X, y, sex = staff(seed=1)
+    assert leakage(model.transform(X, sensitive_features=sex), sex) < 0.54
+    beside = model.transform(X, y, sensitive_features=sex).assign(y=y)
+    assert leakage(beside, sex) < balanced_accuracy_score(sex == "male", y) + 0.02
+
+
+def test_y_is_refused_where_fit_had_none(model):
+    X, y, sex = staff(seed=1)
+    with pytest.raises(ValueError, match="pass y to fit"):
+        model.transform(X, y, sensitive_features=sex)
 
 
 def test_strength_only_adds_repaired_rows():
@@ -253,3 +277,37 @@ def test_strength_is_searched_in_a_pipeline_without_any_request():
         search.fit(X, y, sensitive_features=sex)
         assert search.best_params_ == {"tabledesensitizer__strength": 1}
         assert search.best_estimator_.score(X, y, sensitive_features=sex) > 0.7
+
+
+def test_a_search_gives_a_score_of_each_kind():
+    X, y, sex = staff(1200)
+    pipeline = make_pipeline(TableDesensitizer(random_state=0), LogisticRegression())
+    with sklearn.config_context(enable_metadata_routing=True):
+        scoring = {"with label": check_scoring(pipeline), "without": "accuracy"}
+        search = GridSearchCV(
+            pipeline, {"tabledesensitizer__strength": [0.5]}, scoring=scoring, cv=2, refit=False
+        )
+        with pytest.warns(UserWarning, match="check_scoring"):
+            results = search.fit(X, y, sensitive_features=sex).cv_results_
+        # scikit-learn 1.6 does not route through a Pipeline's own score either.
+        routing = get_routing_for_object(scoring["with label"])
+        is_routed = bool(routing.consumes("score", ["sensitive_features"]))
+    with_label, without = (results[f"mean_test_{name}"][0] for name in scoring)
+    assert without > 0.5
+    assert (with_label > without) == is_routed
+
+
+def test_fidelity_tells_the_price_of_hiding_from_an_error(model):
+    X, y, sex = staff()
+    released = model.transform(X, sensitive_features=sex)
+    found = model.fidelity(X, released, y).set_index(["kind", "name"])
+    assert found.loc[("column", "skill"), "cause"] == "chance"
+    hours, fitted = found.loc["column", "hours"], found.loc["model", "y"]
+    assert hours["changed"] == pytest.approx((released != X)["hours"].mean())
+    assert hours["needed"] == pytest.approx(hours["changed"], abs=0.03)
+    assert found.loc[("pair", "hours & y"), "cause"] == "hiding"
+    assert fitted["raw"] > fitted["repaired"] > 0.7
+    assert (model.fidelity(X, X, y)["distance"] == 0).all()
+    shuffled = X.assign(grade=X["grade"].sample(frac=1, random_state=0).to_numpy())
+    wrong = model.fidelity(X, shuffled).query("cause == 'repair'")
+    assert list(wrong["name"]) == ["hours & grade"]

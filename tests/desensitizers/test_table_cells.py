@@ -46,14 +46,14 @@ def repair(X, private=SEX, **settings):
 def test_a_column_keeps_its_type(name):
     X = pd.DataFrame({name: COLUMNS[name]}).set_axis(np.arange(N)[::-1])
     untouched, model = X.copy(), TableDesensitizer(random_state=0)
-    released = model.fit_transform(X, sensitive_features=SEX)
+    released = model.fit_transform(X, sensitive_features=SEX, groups=np.arange(N))
     pd.testing.assert_frame_equal(X, untouched)
     assert released.index.equals(X.index)
     before, after = X[name], released[name]
     assert after.dtype == before.dtype
     assert set(map(type, after)) == set(map(type, before))
     for row in np.flatnonzero(before.isna())[:4]:  # A lone gap shows nothing of its type.
-        alone = model.transform(X.iloc[[row]], sensitive_features=SEX[[row]])
+        alone = model.transform(X.iloc[[row]], sensitive_features=SEX[[row]], groups=[row])
         pd.testing.assert_frame_equal(alone, released.iloc[[row]])
     assert 0.1 < np.mean(list(map(str.__ne__, map(str, before), map(str, after)))) < 0.6
     if before.nunique() < 100:
@@ -157,3 +157,39 @@ def test_columns_that_determine_each_other_still_agree(keep):
     assert Z["total"].equals(Z["pay"] + Z["bonus"])
     assert (Z["start"] <= Z["end"]).all()
     assert (Z.filter(like="job").sum(axis=1) == 1).all()
+
+
+def test_dates_written_as_numbers_stay_dates():
+    X = pd.DataFrame({"born": DAYS.dt.strftime("%Y%m%d").astype(int)})
+    born = repair(X)["born"]
+    assert (born != X["born"]).mean() > 0.1
+    assert pd.to_datetime(born.astype(str), format="%Y%m%d", errors="coerce").notna().all()
+
+
+@pytest.mark.parametrize("modulus", [2, 7, 10])
+def test_the_last_digits_of_a_number_hide_the_label(modulus):
+    rng = np.random.default_rng(3)
+    sex = rng.integers(2, size=3000)
+    X = pd.DataFrame({"amount": modulus * rng.integers(500, 50_000, 3000) + sex})
+    amount = repair(X, sex)["amount"]
+    assert amount.isin(X["amount"]).all()
+    assert np.mean(amount % modulus == sex) < 0.54
+
+
+@pytest.mark.parametrize("share_empty", [0, 0.3])
+def test_an_end_stays_after_its_start_and_within_its_range(share_empty):
+    rng = np.random.default_rng(4)
+    first = rng.normal(50 + 20 * SEX, 18).clip(0, 100)
+    best = (first + rng.exponential(25 - 15 * SEX)).clip(0, 100)
+    X = pd.DataFrame({"first": first, "best": best}).round().mask(rng.random((N, 2)) < share_empty)
+    Z = repair(X)
+    assert (Z.fillna(-1) != X.fillna(-1)).mean(axis=None) > 0.1
+    assert not (Z["best"] < Z["first"]).any()
+    assert (Z.min() >= X.min()).all()
+    assert (Z.max() <= X.max()).all()
+
+
+def test_one_refusal_names_every_column_at_fault():
+    X = pd.DataFrame({"size": SIZE, "serial": np.arange(N), "lists": [[1, 2]] * N})
+    with pytest.raises(ValueError, match=r"'serial'.*'lists'"):
+        repair(X)

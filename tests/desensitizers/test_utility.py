@@ -6,8 +6,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from privsub import PrivacyAttackScorer, RDCADesensitizer, UtilityDesensitizer
-from privsub._linalg.fourier import draw_frequencies
-from privsub.desensitizers import _utility
+from privsub.desensitizers._utility import estimator as _utility
+from privsub.desensitizers._utility.features import draw_frequencies
 from tests.helpers import leaky_table, mean_gap
 
 kernels = pytest.mark.parametrize("kernel", ["linear", "rbf"])

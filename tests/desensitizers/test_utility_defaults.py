@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LogisticRegression
 
 from privsub import UtilityDesensitizer
-from privsub._system.errors import SettingError
+from privsub._utils.errors import SettingError
 
 RNG = np.random.default_rng(0)
 Y, SEX = RNG.integers(2, size=(2, 1600))

@@ -49,7 +49,7 @@ def test_an_exposed_minority_shows():
     report = audit(None, X, None, sensitive_features=private, **QUICK)
     classes = report.to_frame("classes").set_index("class")
     assert classes.index[classes.exposed].tolist() == ["rare"]
-    assert "'rare'" in report.verdict
+    assert "the rows of 1 of the 6 classes stand out" in report.verdict
     assert np.isnan(report.utility)
 
 

@@ -11,10 +11,10 @@ from sklearn.preprocessing import FunctionTransformer
 from privsub import NoDesensitizer, PrivacyAttackScorer
 from privsub._input.label import Label
 from privsub.attacks._registry import attackers
+from privsub.evaluation._attack import Engine, Target
 from privsub.evaluation._bags import attack_bags
-from privsub.evaluation._engine import Engine, Target
-from privsub.evaluation._splits import Fold, groups_are_the_label, new_people_split
-from privsub.evaluation._views import STANDARDISED, Views
+from privsub.evaluation._release import STANDARDISED, Views
+from privsub.evaluation._split import Fold, groups_are_the_label, new_people_split
 
 
 def label_of(values):

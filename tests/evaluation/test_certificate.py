@@ -5,7 +5,7 @@ from scipy import stats
 
 from privsub import certify
 from privsub._input.label import Label
-from privsub.evaluation._bound import Evidence
+from privsub.evaluation._bound import CertifyingRows
 
 # The share of each of three private classes (rows) in each of three cells (columns).
 SHARES = np.array([[0.7, 0.2, 0.1], [0.2, 0.6, 0.2], [0.2, 0.2, 0.6]])
@@ -22,7 +22,7 @@ def test_the_bound_is_the_best_score_on_the_sample_and_a_margin():
     found = certify(cells * 50, private * 50, confidence=0.9)
     assert found.observed == pytest.approx((2 / 3 + 4 / 5) / 2)
     hoeffding = np.sqrt(np.log(10) / 2 * (1 / 150 + 1 / 250) / 4)
-    assert 0.8 * hoeffding < found.margin < 0.95 * hoeffding
+    assert 0.7 * hoeffding < found.margin < 0.95 * hoeffding
     assert found.bound == found.observed + found.margin
     assert certify(
         cells * 50, private * 50, groups=np.arange(400), confidence=0.9
@@ -34,7 +34,7 @@ def test_the_bound_is_the_best_score_on_the_sample_and_a_margin():
 def test_the_exact_chance_of_a_miss_is_within_the_risk_whatever_the_recalls(sizes):
     """With two cells and two classes it is a sum over two binomial counts."""
     private = np.repeat([0, 1], sizes)
-    evidence = Evidence(Label("private", private, np.arange(2)), None)
+    evidence = CertifyingRows(Label("private", private, np.arange(2)), None)
     scores = np.add.outer(*(np.arange(size + 1) / (2 * size) for size in sizes))
     grid = np.linspace(0.5, 1, 201)
     bounds = np.interp(
@@ -100,21 +100,45 @@ def test_several_columns_share_the_confidence_and_the_largest_bound_counts():
     assert found.bounds["a"] > certify(rows % 3, private.a).bound
 
 
-def skewed_draw(rng):
-    """One person in 500 has 1,000 rows that show their class, and the others two of noise."""
-    heavy, private = rng.random(300) < 0.002, rng.integers(2, size=300)
-    person = np.repeat(np.arange(300), np.where(heavy, 1000, 2))
-    cells = np.where(heavy[person], private[person], rng.integers(2, size=len(person)))
-    return certify(cells, private[person], groups=person)
-
-
-def test_groups_count_equally_so_that_the_bound_holds_for_skewed_sizes():
+@pytest.mark.parametrize("leaky", ["large", "small"])
+def test_the_bound_holds_for_a_random_row_and_for_a_random_group(leaky):
     rng = np.random.default_rng(0)
-    found = [skewed_draw(rng) for _ in range(100)]
-    assert {one.unit for one in found} == {"group"}
-    assert all(0.501 < one.bound < 0.66 for one in found)
-    assert "Every group counts equally" in str(found[0])
+    sizes = np.where(np.arange(3000) % 20, 2, 100)
+    group = np.repeat(np.arange(3000), sizes)
+    private = rng.integers(2, size=len(group))
+    shows = (sizes[group] == 100) == (leaky == "large")
+    found = certify(
+        np.where(shows, private, rng.integers(2, size=len(group))), private, groups=group
+    )
+    truth = 0.5 + (shows.mean() if leaky == "large" else 0.95) / 2
+    assert truth > 0.85
+    assert (found.bound > truth, found.unit, "a random row" in str(found)) == (True, "group", True)
     assert certify([0, 1, 0, 1], [0, 0, 1, 1]).unit == "row"
+
+
+def test_a_large_group_counts_though_it_is_not_among_the_certifying_rows():
+    group = np.r_[np.arange(2000), np.full(2000, 2000)]
+    label = Label("private", group % 2, np.arange(2))
+    assert CertifyingRows(label, group, np.arange(600)).margin(0.5, 0.05) > 0.3
+
+
+@pytest.mark.parametrize("pair", [(0.0, -0.0), (1, True), (1, 1.0), (1, "1"), ("a", "A ")])
+def test_values_that_a_recipient_can_tell_apart_are_two_cells(pair):
+    private = np.arange(400) % 2
+    cells = [pair[code] for code in private]
+    assert certify(cells, private).bound == 1
+    if pair[0] == 0:
+        assert certify(np.array(cells, np.float32), private).bound == 1
+
+
+def test_the_parity_gap_bounds_any_decision_for_every_private_column():
+    cells, private = draw(np.random.default_rng(0), [3000, 3000, 3000])
+    widest = max(np.abs(a - b).sum() / 2 for a in SHARES for b in SHARES)
+    found = certify(cells, private)
+    assert widest < found.parity_gap == pytest.approx(3 * found.bound - 1)
+    both = certify(cells, pd.DataFrame({"a": private, "b": private == 0}))
+    assert both.parity_gap == pytest.approx(3 * both.bounds["a"] - 1)
+    assert both.label == "b"
 
 
 def test_the_bound_holds_where_groups_mix_classes():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from privsub import UtilityDesensitizer, audit
+from privsub import TableDesensitizer, UtilityDesensitizer, audit
 
 
 def noise(n_rows, n_classes=2):
@@ -85,7 +85,7 @@ def test_whole_numbers_are_attacked_as_classes_and_as_a_quantity():
 
 
 def test_a_small_clean_table_is_allowed_and_a_tiny_one_is_not():
-    _, X, private = noise(200)
+    _, X, private = noise(1000)
     report = quick(X, private, estimator=StandardScaler())
     assert (report.outcome, report.allows_release) == ("inconclusive", True)
     for estimator in (None, StandardScaler()):
@@ -165,3 +165,69 @@ def test_a_sample_of_a_large_table_keeps_enough_of_some_people_to_pool():
     person = rng.permutation(len(X)) % 1000
     report = quick(X + 0.3 * (person % 2)[:, None], person % 2, groups=person, max_rows=2000)
     assert report.to_frame("pooling").set_index("rows").leakage[30] > 0.75
+
+
+def test_small_tables_with_a_leak_that_matters_are_seldom_allowed():
+    allowed = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        X, sex = rng.normal(size=(300, 5)), rng.integers(2, size=300)
+        X[:, 0] += 0.72 * sex  # which a threshold reads at 64%
+        allowed.append(quick(X, sex).allows_release)
+    assert sum(allowed) <= 1
+
+
+def test_the_smallest_leak_that_would_show_is_stated_and_falls_with_the_rows():
+    reports = [quick(*noise(n_rows)[1:]) for n_rows in (60, 1000, 20_000)]
+    smallest = [report.tables["labels"][0]["smallest_leak"] for report in reports]
+    assert smallest[0] > 0.7 > smallest[1] > 0.55 > smallest[2] > 0.5
+    assert all(f"{x:.1%}" in one.verdict for x, one in zip(smallest, reports, strict=True))
+
+
+@pytest.mark.parametrize("limit", [None, 0.7])
+def test_too_few_people_to_pool_do_not_clear_their_rows(limit):
+    def report(n_people, shift, seed):
+        rng = np.random.default_rng(seed)
+        person = rng.permutation(40 * n_people) % n_people
+        X = rng.normal(size=(len(person), 2)) + np.outer(person % 2, [shift, 0])
+        return quick(X, person % 2, groups=person, max_leakage=limit)
+
+    # One row is read at 57%, and a person's 40 rows at 85%.
+    few = [report(20, 0.33, seed) for seed in range(6)]
+    assert not any(one.allows_release for one in few)
+    assert any("too few" in one.verdict for one in few)
+    assert report(400, 0, 0).allows_release
+
+
+def test_classes_that_may_be_people_are_pooled_until_groups_say_otherwise():
+    rng, X, person = noise(4000, 5)
+    X += 0.25 * rng.normal(size=(5, 2))[person]
+    report = quick(X, person, max_leakage=0.35)
+    assert (report.passed, "may be people" in " ".join(report.warnings)) == (False, True)
+    assert quick(X, person, max_leakage=0.35, groups=np.arange(4000)).passed
+
+
+@pytest.mark.parametrize("estimator", [None, StandardScaler().set_output(transform="pandas")])
+def test_the_old_row_numbers_of_a_shuffled_frame_are_attacked(estimator):
+    frame = pd.DataFrame(noise(1500)[1]).sample(frac=1, random_state=0)
+    sex = frame.index.to_numpy() >= 750
+    assert "index" in quick(frame, sex, estimator=estimator).warnings[0]
+    assert not quick(frame, sex, estimator=estimator).allows_release
+    assert quick(frame.reset_index(drop=True), sex, estimator=estimator).allows_release
+
+
+def test_a_repair_of_sorted_rows_is_not_cleared():
+    X = pd.DataFrame(noise(1200)[1]).round(1)
+    report = quick(X, np.arange(1200) >= 600, estimator=TableDesensitizer(random_state=0))
+    assert (leaking(report), report.allows_release) == ({"row order"}, False)
+
+
+def test_classes_that_differ_in_case_are_attacked_both_ways_unless_declared():
+    _, X, code = noise(2000, 3)
+    genotype = pd.Series(np.array(["AA", "Aa", "other"])[code], name="gene")
+    X = X + 4 * np.array([-1, 1, 0])[code, None] * [1, 0]
+    report = quick(X, genotype)
+    assert report.to_frame("labels").set_index("label").leaks["gene by letter case"]
+    assert quick(X, genotype, sensitive_type="categorical").to_frame("labels").chance.tolist() == [
+        1 / 3
+    ]

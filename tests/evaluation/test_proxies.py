@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privsub._input.features.reading import read_features
+from privsub._input.features import read_features
 from privsub._input.labels import read_attacked
 from privsub.evaluation._proxies import find_proxies, proxy_table
-from privsub.evaluation._splits import sampled_fold, strict_split
+from privsub.evaluation._split import sampled_fold, strict_split
 
 N = 2000
 

@@ -14,7 +14,7 @@ from sklearn.impute import KNNImputer
 from sklearn.pipeline import make_pipeline, make_union
 
 import privsub
-from privsub import CertifiedDesensitizer, RDCADesensitizer
+from privsub import CertifiedDesensitizer, RDCADesensitizer, TableEncoder
 from privsub._compose.rows import check_holds_no_rows
 from tests.helpers import leaky_table
 
@@ -83,8 +83,11 @@ def test_identifiers_are_told_from_categories():
     check_holds_no_rows(fit(pre.OneHotEncoder(), frame[["town"]]))
     with pytest.raises(ValueError, match="200 values of column 'who'"):
         check_holds_no_rows(fit(pre.OrdinalEncoder(), frame.assign(rooms=X[:, 0].round())))
-    with pytest.raises(ValueError, match="40 values of column 'patient_id'"):
-        check_holds_no_rows(fit(pre.OneHotEncoder(), pd.DataFrame({"patient_id": frame["town"]})))
+    serials = pd.DataFrame({"c": [f"P{i % 40:04}" for i in range(200)]})
+    for encoder in (pre.OneHotEncoder(), TableEncoder()):
+        with pytest.raises(ValueError, match="40 values of column 'c'"):
+            check_holds_no_rows(fit(encoder, serials))
+    check_holds_no_rows(fit(TableEncoder(classes=["c"]), serials))
 
 
 @pytest.mark.parametrize(

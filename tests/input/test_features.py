@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.tree import DecisionTreeClassifier
 
-from privsub._input.features.reading import read_features
+from privsub._input.features import read_features
 
 VALUES = (2000 * np.random.default_rng(0).normal(size=(200, 2))).round(3)
 FRAME = pd.DataFrame(VALUES, columns=["a", "b"])

@@ -56,20 +56,23 @@ def test_every_desensitizer_knows_its_private_columns_and_drops_their_index(mode
     assert indexed.index.name == "sex"
 
 
-@pytest.mark.parametrize("at_fit", [False, True])
 @pytest.mark.parametrize("name", [None, "other"])
 @pytest.mark.parametrize("kind", LABELS)
-def test_the_label_is_found_in_an_index_without_its_name(kind, name, at_fit):
+def test_the_label_is_found_in_an_index_without_its_name(kind, name):
     indexed = X.set_axis(pd.Index(LABELS[kind], name=name))
-    model = Own().fit(indexed if at_fit else X, None, LABELS[kind])
+    model = Own().fit(indexed, None, LABELS[kind])
     assert is_plain(model.transform(indexed))
+    assert is_plain(model.transform(indexed.iloc[5:7]))
 
 
-def test_one_row_a_recoded_label_and_one_level_of_several_are_found():
-    model = Own().fit(X, sensitive_features=SEX)
-    assert is_plain(model.transform(X[:1].set_axis(["Male"])))
-    assert is_plain(model.transform(X.set_axis(ROWS % 2 + 1)))
+def test_a_recoded_label_another_unit_and_one_level_of_several_are_found():
+    pay = RNG.choice(np.arange(1000, 30_000), 400, replace=False)
+    for index, label in ((ROWS % 2 + 1, SEX), (12 * pay, pay), (np.log(pay), pay)):
+        assert is_plain(
+            Own().fit(X.set_axis(index), None, label).transform(X.set_axis(index).iloc[3:6])
+        )
     both = X.set_axis(pd.MultiIndex.from_arrays([SEX, ROWS], names=[None, "id"]))
+    model = Own().fit(both, sensitive_features=SEX)
     pd.testing.assert_index_equal(model.transform(both).index, pd.Index(ROWS, name="id"))
 
 
@@ -102,3 +105,8 @@ def test_chunks_of_one_class_add_up():
     for name in np.unique(SEX):
         model.partial_fit(indexed[name == SEX], sensitive_features=SEX[name == SEX])
     assert is_plain(model.transform(indexed[-1:]))
+
+
+def test_an_index_that_fit_never_saw_stays_whatever_its_values():
+    shops = pd.Index(np.array(["York", "Hull"])[ROWS % 2], name="shop")
+    assert Own().fit(X, sensitive_features=SEX).transform(X.set_axis(shops)).index.equals(shops)

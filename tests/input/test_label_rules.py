@@ -1,5 +1,7 @@
 """What a label is taken for, which rows it is paired with, and whether X still holds it."""
 
+import pickle
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -12,9 +14,10 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from privsub import RDCA, NoDesensitizer, RDCADesensitizer
-from privsub._input.label import quantity_reading
+from privsub._input.label import second_reading
 from privsub._input.labels import read_attacked, read_groups, read_private, read_utility
-from privsub._system.errors import Setting, SettingError
+from privsub._utils.errors import Setting, SettingError
+from tests.helpers import mean_gap
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(600, 40))
@@ -29,11 +32,11 @@ def test_whole_numbers_are_classes_then_both_then_refused(read, dtype):
     def label(n_values):
         return read(pd.Series(18 + ROWS % n_values, name="age").astype(dtype), X)[0]
 
-    assert (label(10).kind, quantity_reading(label(10))) == ("categorical", None)
+    assert (label(10).kind, second_reading(label(10))) == ("categorical", None)
     for n_values in (11, 30):
         assert label(n_values).n_classes == n_values
         fold = label(n_values).take(slice(0, 5))
-        assert_array_equal(quantity_reading(fold).values, 18 + ROWS[:5] % n_values)
+        assert_array_equal(second_reading(fold).values, 18 + ROWS[:5] % n_values)
     with pytest.raises(SettingError, match="31 different whole numbers") as caught:
         label(31)
     parameter = "sensitive_type" if read is read_private else "utility_type"
@@ -147,3 +150,33 @@ def test_a_small_table_may_agree_by_chance():
         rng = np.random.default_rng(seed)
         assert read_private(np.arange(8) % 2, rng.integers(2, size=(8, 500)))
         assert read_private(rng.normal(size=5), rng.normal(size=(5, 500)))
+
+
+@pytest.mark.parametrize("kind", ["auto", "categorical"])
+def test_classes_that_differ_in_case_are_hidden_apart(kind):
+    code = ROWS % 3
+    genotype, leaky = np.array(["AA", "Aa", "aa"])[code], X + 5 * np.eye(3, 40)[code]
+    whole = RDCADesensitizer(sensitive_type=kind).fit(leaky, sensitive_features=genotype)
+    stream = RDCADesensitizer(sensitive_type=kind)
+    for name in ("aa", "AA", "Aa"):
+        stream.partial_fit(leaky[genotype == name], sensitive_features=genotype[genotype == name])
+        stream = pickle.loads(pickle.dumps(stream))
+    assert mean_gap(leaky, code) > 1
+    assert max(mean_gap(model.transform(leaky), code) for model in (whole, stream)) < 1e-6
+
+
+@pytest.mark.parametrize("values", [[0.5, 1.5], pd.to_datetime(["2020-01-01", "2021-01-01"])])
+def test_two_values_of_any_type_are_two_classes(values):
+    assert read_private(np.array(values)[ROWS % 2])[0].n_classes == 2
+
+
+def test_a_copy_is_found_in_sorted_chunks_and_parts():
+    sex = np.sort(ROWS % 2)
+    table, model = np.c_[X, 3 * sex], RDCADesensitizer()
+    for rows in np.split(np.arange(600), 4):
+        model.partial_fit(table[rows], sensitive_features=sex[rows])
+    with pytest.raises(ValueError, match=r"still in X.*40"):
+        model.transform(table)
+    parts = pytest.importorskip("dask.array").from_array(table, (150, 41))
+    with pytest.raises(ValueError, match=r"still in X.*40"):
+        RDCADesensitizer().fit(parts, sensitive_features=sex)

@@ -1,6 +1,7 @@
 """The report as the person who approves a release gets it."""
 
 import hashlib
+import pickle
 import re
 
 import numpy as np
@@ -37,6 +38,7 @@ def report():
         ("label", ["Annika", "Bobby", "Cydney", "Dovid"]),
         ("from", ["ann@a.org", "bob@a.org", "cyd@a.org", "dov@a.org"]),
         ("group_member", ["Annika", "Bobby", "Cydney", "Dovid"]),
+        ("c0", ["ann_lee", "bob_ray", "cyd_orr", "dov_kay"]),
         ("姓名", ["张伟", "王芳", "李娜", "刘洋"]),
     ],
 )
@@ -44,11 +46,14 @@ def test_no_person_is_named(name, classes):
     report = leak_of(name, classes)
     assert report.to_frame("classes").exposed.any()
     assert not re.search(rf"\b({'|'.join(classes)})\b", everywhere(report))
+    assert not any(one.encode() in pickle.dumps(report) for one in classes[1:])
 
 
-def test_categories_are_named_as_they_were_written(report):
-    assert "'汉\xa0族'" in report.verdict
-    assert "\\xa0" not in str(report) + report.to_html()
+def test_the_owner_has_the_key_and_may_ask_for_the_names(report):
+    assert report.to_frame("classes").set_index("number")["class"]["no. 1"] == "汉\xa0族"
+    assert "汉\xa0族" in report.with_source().with_class_names().to_html()
+    with pytest.raises(ValueError, match="no key"):
+        pickle.loads(pickle.dumps(report)).with_class_names()
 
 
 def test_the_source_is_shown_and_saved(report, tmp_path):

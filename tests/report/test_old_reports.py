@@ -19,6 +19,7 @@ RECORDS = {
     "pooling": _records.PoolingRecord,
     "measures": _records.MeasureRecord,
     "proxies": _records.ProxyRecord,
+    "fidelity": _records.FidelityRecord,
 }
 
 

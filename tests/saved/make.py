@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import privsub
-from privsub._state.versions import FORMAT_VERSION
+from privsub._persistence.versions import FORMAT_VERSION
 from tests.helpers import leaky_table
 
 FOLDER = Path(__file__).parent
@@ -60,8 +60,9 @@ def main():
         general = privsub.GeneralDesensitizer(n_components=2, random_state=0)
         models["general"] = general.fit(X, sensitive_features=private)
     stream = leaky_table(480, 6)[0]
+    person = np.arange(480) % 8
     cells = privsub.GeneralDesensitizer(random_state=0)
-    models["general_cells"] = cells.fit(stream, sensitive_features=np.arange(480) % 8)
+    models["general_cells"] = cells.fit(stream, sensitive_features=person, groups=person)
     table = privsub.TableDesensitizer(random_state=0).fit(X, sensitive_features=private)
     repaired = table.transform(X[:20], sensitive_features=private[:20])
     write("table.repair", pickle.dumps((pickle.dumps(table), X[:20], private[:20], repaired)))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from privsub._input.containers import to_host
 from privsub._input.types import Array, Index
 from privsub._io.mapped import mapped_at, place_of
-from privsub._state.naming import public
+from privsub._persistence.versions import public
 
 
 class ImageSource(Protocol):

@@ -23,11 +23,10 @@ from numpy.typing import NDArray
 from privsub._input.types import Array, Index
 from privsub._io.home import StrPath, cache_folder
 from privsub._io.problems import Problems
-from privsub._state.migrations import State
-from privsub._state.migrations.caches import older_pixels, upgraded_images
-from privsub._state.naming import public
-from privsub._system.files import atomic_path
-from privsub._system.progress import progress_bar
+from privsub._persistence.migrations import State, older_pixels, upgraded_images
+from privsub._persistence.versions import public
+from privsub._utils.files import atomic_path
+from privsub._utils.progress import progress_bar
 
 # Fewer files are decoded sooner than worker processes start.
 _PARALLEL_FROM = 32

@@ -43,7 +43,7 @@ def number(item: "Dataset", keyword: str) -> float | None:
 
 
 @dataclass(frozen=True)
-class _Table:
+class _LookupTable:
     """A lookup table. pydicom's and highdicom's refuse or misread many depths and packings."""
 
     entries: Array
@@ -67,7 +67,7 @@ class _Table:
         return int(2 ** (self.n_bits if used == self.n_bits - 1 else used) - 1)
 
 
-def _read_table(item: "Dataset", name: str, *, signed: bool) -> _Table | None:
+def _read_table(item: "Dataset", name: str, *, signed: bool) -> _LookupTable | None:
     """The table in the fields ``<name>Descriptor`` and ``<name>Data`` (C.11.1.1, C.11.2.1.1)."""
     data = item.get(f"{name}Data")
     if not item.get(f"{name}Descriptor") or data in (None, b""):
@@ -85,10 +85,10 @@ def _read_table(item: "Dataset", name: str, *, signed: bool) -> _Table | None:
     entries = entries.astype("<u2")
     if len(entries) == (n_entries + 1) // 2 and (n_bits <= 8 or name != "LUT"):
         entries = entries.view(np.uint8)  # Two entries share each word.
-    return _Table(entries[:n_entries], n_entries, first, n_bits)
+    return _LookupTable(entries[:n_entries], n_entries, first, n_bits)
 
 
-def _sequence_table(item: "Dataset", keyword: str, *, signed: bool) -> _Table | None:
+def _sequence_table(item: "Dataset", keyword: str, *, signed: bool) -> _LookupTable | None:
     return _read_table(item[keyword][0], "LUT", signed=signed) if item.get(keyword) else None
 
 

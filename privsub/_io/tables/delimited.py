@@ -15,7 +15,7 @@ import pandas as pd
 
 from privsub._io.tables.sheet import TOP_ROWS, Row, Sheet, find_table
 from privsub._io.tables.text import encoding_of
-from privsub._system.errors import Setting, SettingError
+from privsub._utils.errors import Setting, SettingError
 
 # Each call opens the text anew. A line keeps the ending that it was written with.
 Lines = Callable[[], AbstractContextManager[TextIO]]

@@ -1,24 +1,114 @@
 """A user's own table, in a CSV, Parquet or Excel file."""
 
 import io
+import uuid
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pandas as pd
 
+from privsub._cells import as_cell
 from privsub._cells.reader import CellReader
 from privsub._input.parameters import check_choice, check_count, check_that
 from privsub._io.home import StrPath
 from privsub._io.problems import warn
-from privsub._io.tables import parquet
 from privsub._io.tables.delimited import Lines, file_lines, open_text
 from privsub._io.tables.sheet import Empty, Sheet, require_column
 from privsub._io.tables.workbook import Workbook, is_workbook, open_workbook
-from privsub._state.naming import public
-from privsub._system.progress import progress_bar
+from privsub._persistence.versions import public
+from privsub._utils.errors import require
+from privsub._utils.progress import progress_bar
+
+if TYPE_CHECKING:
+    from pyarrow import Array
+    from pyarrow.parquet import ParquetFile
+
+# --------------------------------------------------------------------------------------------------
+# The rows of a Parquet file.
+
+_START = b"PAR1\x15"  # With the byte that begins a page, as a column could be named PAR1.
+
+
+def is_parquet(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(5) == _START or path.suffix.lower() in (".parquet", ".pq")
+
+
+def parquet_header(path: Path) -> list[str]:
+    with _opened(path) as file:
+        return file.schema_arrow.names
+
+
+def shape(path: Path) -> tuple[int, int]:
+    """The number of rows, and how many values a row has, with those inside its vectors."""
+    with _opened(path) as file:
+        metadata = file.metadata
+    if not metadata.num_rows:
+        raise ValueError(f"{path} has no rows. Get the file again.")
+    group = metadata.row_group(0)
+    n_values = sum(group.column(at).num_values for at in range(group.num_columns))
+    return metadata.num_rows, n_values // max(1, group.num_rows) or group.num_columns
+
+
+def chunks(path: Path, size: int, columns: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """Frames indexed from 1. A flat column keeps Arrow's type, so that it has one in them all."""
+    n_read = 0
+    with _opened(path) as file:
+        for batch in file.iter_batches(size, columns=columns):
+            batch.validate(full=True)  # Broken text would otherwise fail far from here.
+            lines = pd.RangeIndex(len(batch)) + n_read + 1
+            yield pd.DataFrame({name: _values(batch[name]) for name in columns}, lines, copy=False)
+            n_read += len(batch)
+        if n_read != file.metadata.num_rows:
+            raise ValueError(f"it has {n_read:,} rows and announces {file.metadata.num_rows:,}")
+
+
+def _values(array: "Array") -> object:
+    """In a type that pandas can work with."""
+    arrow = require("pyarrow", extra="cli")
+    kind = str(array.type)
+    if arrow.types.is_dictionary(array.type):
+        return _values(array.dictionary_decode())
+    if isinstance(array.type, arrow.BaseExtensionType):
+        if "uuid" in kind:
+            ids = [cell and str(uuid.UUID(bytes=cell)) for cell in array.storage.to_pylist()]
+            return _values(arrow.array(ids, arrow.string()))
+        if "pandas.period" in kind:
+            return array.to_pandas().array
+        return _values(array.storage)
+    if arrow.types.is_nested(array.type):
+        is_vector = "view" not in kind and hasattr(array.type, "value_type")
+        if is_vector and arrow.types.is_floating(array.type.value_type):
+            return array.to_numpy(zero_copy_only=False)
+        return pd.Series(array.to_pylist(), dtype=object).to_numpy()
+    if "binary" in kind:
+        array = arrow.array([c if c is None else as_cell(c) for c in array.to_pylist()], "string")
+    elif kind in ("string_view", "null"):
+        array = array.cast(arrow.large_string())
+    elif kind == "halffloat":
+        array = array.cast(arrow.float32())
+    return pd.arrays.ArrowExtensionArray(array)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator["ParquetFile"]:
+    parquet = require("pyarrow.parquet", extra="cli")
+    try:
+        with parquet.ParquetFile(
+            path, buffer_size=2**20, pre_buffer=False, page_checksum_verification=True
+        ) as file:
+            yield file
+    except (ValueError, OSError, NotImplementedError) as error:
+        raise ValueError(f"{path} is not a whole Parquet file ({error}). Get it again.") from error
+
+
+# --------------------------------------------------------------------------------------------------
+# A user's own table, in a CSV, Parquet or Excel file.
 
 _CHUNK_CELLS = 500_000
 
@@ -51,7 +141,7 @@ class TableFile:
     Attributes
     ----------
     columns : list of str
-        All the table's columns.
+        All the table's columns. A second ``age`` is ``age.1``, as in pandas.
 
     Examples
     --------
@@ -91,10 +181,14 @@ class TableFile:
         if is_workbook(self._path):
             self._book = open_workbook(self._path, columns, sheet, decimal or ".")
             self._sheet = self._book.sheet
-        elif not parquet.is_parquet(self._path):
+        elif not is_parquet(self._path):
             self._lines = file_lines(self._path, encoding)
             self._sheet = open_text(str(path), self._lines, columns, separator=separator)
-        header = parquet.header(self._path) if self._sheet is None else self._sheet.header
+        self._repeats: dict[str, str] = {}
+        if self._sheet is not None:
+            header, self._repeats = _numbered_apart(self._sheet.header)
+            self._sheet = replace(self._sheet, header=header)
+        header = parquet_header(self._path) if self._sheet is None else self._sheet.header
         named = [name for name in header if name or self._sheet is None]
         self._spellings = _spellings(str(path), named, columns)
         self.columns = [self._spellings.get(name, name) for name in named]
@@ -159,7 +253,7 @@ class TableFile:
     def _last_line(self) -> int:
         """Roughly, and in far less time than it takes to read the table."""
         if self._sheet is None:
-            return parquet.shape(self._path)[0]
+            return shape(self._path)[0]
         if self._book:
             return len(self._book.stored)
         with self._path.open("rb") as file:
@@ -167,7 +261,7 @@ class TableFile:
 
     def _chunk_rows(self, n_more: int = 0) -> int:
         if self._sheet is None:
-            return _CHUNK_CELLS // (parquet.shape(self._path)[1] + n_more) + 1
+            return _CHUNK_CELLS // (shape(self._path)[1] + n_more) + 1
         # A cell of long text counts as several.
         top = [cells for _, cells in islice(self._sheet.rows(), self._sheet.after + 100)]
         width = sum(len(cell) for cells in top for cell in cells) // (20 * len(top))
@@ -184,7 +278,7 @@ class TableFile:
             return self._named(self._sheet.chunks(size, empty=empty))
         own = {asked: name for name, asked in self._spellings.items()}
         names = [own.get(name, name) for name in dict.fromkeys(columns)]
-        return self._named(parquet.chunks(self._path, size, names))
+        return self._named(chunks(self._path, size, names))
 
     def _named(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         for frame in chunks:
@@ -213,6 +307,23 @@ class TableFile:
         )
         table = {name: typed[name] if name in typed else found[name] for name in columns}
         return pd.DataFrame(table, cells.index).reset_index(drop=True)
+
+
+def _numbered_apart(header: list[str]) -> tuple[list[str], dict[str, str]]:
+    """The header with no name twice, as pandas reads it; and the old name of each new one."""
+    names, taken, repeats = [], set(header), {}
+    counts: Counter[str] = Counter()
+    for name in header:
+        own = name
+        while name and counts[name] and own in taken:
+            own = f"{name}.{counts[name]}"
+            counts[name] += own in taken
+        counts[name] += 1
+        names.append(own)
+        taken.add(own)
+        if own != name:
+            repeats[own] = name
+    return names, repeats
 
 
 def _spellings(table: str, names: list[str], columns: Sequence[str]) -> dict[str, str]:

@@ -11,7 +11,7 @@ import pandas as pd
 from privsub._cells import as_text
 from privsub._cells.numbers import MARKS, as_number, plain_numbers, twin_codes
 from privsub._cells.reader import CellReader, UnclearMark
-from privsub._cells.spelling import FLAGS, MISSING, na_is_a_code
+from privsub._cells.values import FLAGS, MISSING, na_is_a_code
 from privsub._input.types import Array
 from privsub._io.problems import warn
 from privsub._io.tables.delimited import open_text, text_lines

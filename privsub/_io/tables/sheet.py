@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from privsub._cells.spelling import MISSING
+from privsub._cells.values import MISSING
 from privsub._io.problems import warn
 
 # Its line number, and its cells without the spaces around them.

@@ -10,12 +10,11 @@ import pandas as pd
 
 from privsub._cells import as_cell, as_text
 from privsub._cells.numbers import Mark, split_unit
-from privsub._cells.reader import Reading, reading_of
-from privsub._io.problems import warn
+from privsub._cells.reader import ColumnFormat, reading_of
 from privsub._io.tables import delimited
 from privsub._io.tables.file import TableFile
 from privsub._io.tables.sheet import TOP_ROWS, is_total
-from privsub._system.optional import require
+from privsub._utils.errors import require
 
 
 class Conventions(TypedDict):
@@ -32,15 +31,13 @@ class SourceTable(TableFile):
     def cells(self, columns: Sequence[str]) -> pd.DataFrame:
         """The rows of ``read`` with nothing parsed, as whoever is sent the file sees them.
 
-        Where the styles of a workbook's cells or the endings of the lines vary, each gets a column.
+        Where the looks of a workbook's cells or the endings of the lines vary, each gets a column.
         """
         table = self._whole()
         found = {name: table[name].array for name in columns}
         at = {name: table.columns.get_loc(name) for name in columns}
         extra = {}
         if self._book:
-            if self._book.others:
-                warn(f"{self._path} has other sheets, which are not audited: {self._book.others}.")
             for name in columns:
                 values = [self._book.stored[line][at[name]] for line in table.index]
                 found[name] = [as_cell(value) for value in values]
@@ -59,6 +56,17 @@ class SourceTable(TableFile):
         kind = None if self._sheet is None else object
         return pd.DataFrame(varying | found, dtype=kind)[[*found, *varying]]
 
+    def repeats_of(self, name: str) -> list[str]:
+        """The later columns that have this name in the file too."""
+        return [new for new, old in self._repeats.items() if self._spellings.get(old, old) == name]
+
+    def beside_the_table(self) -> list[str]:
+        """What else the file shows, which ``cells`` lacks."""
+        if self._sheet is None:
+            return []
+        parts = ["the title above the header"] * bool(self._sheet.title)
+        return parts + (self._book.unread if self._book else [])
+
     def conventions(self, cells: pd.DataFrame, text: Collection[str] = ()) -> Conventions:
         """What the whole file shows of how these columns are written, or why it is unclear."""
         reader = replace(self._reader, warn=lambda _: None)  # The encoder will say the same.
@@ -74,14 +82,14 @@ class SourceTable(TableFile):
             missing=reader.missing,
         )
 
-    def note_units(self, fitted: Mapping[str, Reading]) -> None:
+    def note_units(self, fitted: Mapping[str, ColumnFormat]) -> None:
         """Add to an encoder's readings what a row of units says, which its cells did not show."""
         for name, unit in self._units(fitted).items():
             fitted[name]["unit"] = fitted[name]["unit"] or unit
 
     def read_as(
         self,
-        fitted: Mapping[str, Reading],
+        fitted: Mapping[str, ColumnFormat],
         *,
         verbatim: Collection[str] = (),
         numbers: Collection[str] = (),
@@ -98,7 +106,7 @@ class SourceTable(TableFile):
         self,
         columns: Sequence[str],
         *,
-        fitted: Mapping[str, Reading] | None = None,
+        fitted: Mapping[str, ColumnFormat] | None = None,
         verbatim: Collection[str] = (),
         numbers: Collection[str] = (),
         text: Collection[str] = (),
@@ -108,7 +116,7 @@ class SourceTable(TableFile):
 
         A column that is not ``fitted`` keeps the kind that it first shows.
         """
-        known: dict[Hashable, Reading] = {name: reading_of("text") for name in text}
+        known: dict[Hashable, ColumnFormat] = {name: reading_of("text") for name in text}
         self._reader.fitted = known
         known.update((fitted or {}).items())
         self._check_units(fitted or {})
@@ -147,7 +155,7 @@ class SourceTable(TableFile):
     def _cached(self) -> pd.DataFrame:
         return super()._whole()
 
-    def _units(self, fitted: Mapping[str, Reading]) -> dict[str, str]:
+    def _units(self, fitted: Mapping[str, ColumnFormat]) -> dict[str, str]:
         if self._sheet is None or (row := self._sheet.units()) is None:
             return {}
         names = (self._spellings.get(name, name) for name in self._sheet.header)
@@ -158,7 +166,7 @@ class SourceTable(TableFile):
             if (unit := split_unit(f"1 {cell.strip('[]()')}")[1]) not in ("", "%")
         }
 
-    def _check_units(self, fitted: Mapping[str, Reading]) -> None:
+    def _check_units(self, fitted: Mapping[str, ColumnFormat]) -> None:
         for name, unit in self._units(fitted).items():
             if fitted[name]["unit"] not in ("", unit):
                 raise ValueError(

@@ -15,18 +15,17 @@ _ENCODINGS = (
 
 
 def encoding_of(content: bytes) -> str:
-    """The likeliest encoding. Windows-1252 is by far the commonest, so it wins a close call."""
-    if content.isascii():
-        return "utf-8"
+    """The likeliest encoding."""
     import chardet  # Loading its models would add a tenth to the time that the command takes.
 
-    found = chardet.detect_all(
-        content, True, max_bytes=len(content), include_encodings=_ENCODINGS, compat_names=False
+    found = chardet.detect(
+        content,
+        max_bytes=len(content) + 1,
+        include_encodings=_ENCODINGS,
+        no_match_encoding="utf-8",
+        compat_names=False,
     )
-    scores = {guess["encoding"] or "latin-1": guess["confidence"] for guess in found}
-    if "cp1252" in scores:
-        scores["cp1252"] = 1.5 * scores["cp1252"] + 0.002
-    return max(scores, key=scores.__getitem__)
+    return found["encoding"] or "utf-8"  # None is for a binary file, which the reader then refuses
 
 
 def decode(content: bytes) -> str:

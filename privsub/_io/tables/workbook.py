@@ -1,4 +1,4 @@
-"""The rows of a workbook, as it shows them."""
+"""The rows of a workbook, with all that a recipient would see in it."""
 
 import posixpath
 import re
@@ -7,14 +7,154 @@ import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 from privsub._cells import as_cell
-from privsub._cells.numbers import as_quantity
+from privsub._cells.numbers import split_quantity
 from privsub._input.parameters import check_choice
 from privsub._io.tables.sheet import TOP_ROWS, Row, Sheet, find_table
-from privsub._system.errors import Setting, SettingError
-from privsub._system.optional import require
+from privsub._utils.errors import Setting, SettingError, require
+
+# --------------------------------------------------------------------------------------------------
+# What an .xlsx sheet shows beyond its values, which is all that calamine reads.
+#
+# A recipient sees colours, comments, links and hidden rows too, so the audit has to.
+
+# The tags of what is drawn over the cells, or worked out when the sheet is opened.
+_UNREAD = {
+    "drawing": "the charts and pictures",
+    "conditionalFormatting": "the conditional formats",
+    "headerFooter": "the page's header and footer",
+}
+
+
+class Cell(NamedTuple):
+    """``looks`` is text that is equal for cells that are shown alike. Positions count from 0."""
+
+    row: int
+    column: int
+    looks: str
+    number_format: str
+    error: str
+
+
+class Markup(NamedTuple):
+    """The cells, and in words whatever else the sheet shows."""
+
+    cells: list[Cell]
+    unread: list[str]
+
+
+def read_markup(path: Path, sheet: str) -> Markup:
+    """Refuse a formula whose stored value is not the one that a spreadsheet would show."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as book:
+            if "xl/workbook.xml" in book.namelist():
+                return _read(path, book, sheet)
+    return Markup([], ["the formats and comments, which are read in .xlsx files only"])
+
+
+def _read(path: Path, book: zipfile.ZipFile, sheet: str) -> Markup:
+    entry = {e.get("name"): e for e in _find(book, "xl/workbook.xml", ".//{*}sheet")}[sheet]
+    page = _resolved("xl/workbook.xml", _links(book, "xl/workbook.xml")[_link_id(entry)])
+    links = _links(book, page)
+    own = _find(book, "xl/styles.xml", "{*}numFmts/*")
+    codes = {e.get("numFmtId"): e.get("formatCode", "") for e in own}
+    styles = enumerate(_find(book, "xl/styles.xml", "{*}cellXfs/*"))
+    formats = {str(at): codes.get(e.get("numFmtId"), "") for at, e in styles}
+    fonts = {str(at): _fonts(e) for at, e in enumerate(_find(book, "xl/sharedStrings.xml", "*"))}
+    # A script that cannot work formulas out stores 0 for each, and asks for this.
+    settings = _find(book, "xl/workbook.xml", "{*}calcPr")
+    is_stale = any(e.get("fullCalcOnLoad") in ("1", "true") for e in settings)
+    notes = {
+        _position(e.get("ref", "")): "".join(e.itertext()) + e.get("authorId", "")
+        for target in links.values()
+        if "comments" in target.lower()
+        for e in _find(book, _resolved(page, target), ".//*[@ref]")
+    }
+    cells, unread, number = {}, set(), 0
+    with book.open(page) as content:
+        for _, part in ElementTree.iterparse(content):
+            if _tag(part) in _UNREAD and (len(part) or _tag(part) == "drawing"):
+                unread.add(_UNREAD[_tag(part)])
+            elif _tag(part) == "hyperlink":
+                at = _position(part.get("ref", ""))
+                notes[at] = f"{notes.get(at, '')} {links.get(_link_id(part), part.get('location'))}"
+            elif _tag(part) == "row":
+                number = int(part.get("r", number + 1))
+                for cell in _cells(part, number - 1, formats, fonts, is_stale, path):
+                    cells[cell.row, cell.column] = cell
+                part.clear()
+    for at, note in notes.items():
+        cell = cells.get(at, Cell(*at, "", "", ""))
+        cells[at] = cell._replace(looks=f"{cell.looks} {note}")
+    return Markup(list(cells.values()), sorted(unread) + ["the comments and links"] * bool(notes))
+
+
+def _cells(
+    row: Element,
+    at: int,
+    formats: dict[str, str],
+    fonts: dict[str, str],
+    is_stale: bool,
+    path: Path,
+) -> Iterator[Cell]:
+    of_row = [row.get(name, "") for name in ("hidden", "ht", "outlineLevel", "s")]
+    column = -1
+    for cell in row:
+        column = _position(cell.attrib["r"])[1] if "r" in cell.attrib else column + 1
+        inner = {_tag(part): part.text or "" for part in cell}
+        kind, value, style = cell.get("t", "n"), inner.get("v", ""), cell.get("s", "0")
+        if "f" in inner and (is_stale or (kind == "n" and not value)):
+            raise ValueError(
+                f"The cell {cell.get('r')} of {path} has a formula that was never worked out. Open "
+                "the workbook in a spreadsheet, and save it again."
+            )
+        font = fonts.get(value, "") if kind == "s" else _fonts(cell)
+        looks = " ".join([style, *of_row, font, "formula" * ("f" in inner)])
+        yield Cell(at, column, looks, formats.get(style, ""), value if kind == "e" else "")
+
+
+def _fonts(text: Element) -> str:
+    """The fonts that parts of one cell's text have."""
+    return " ".join(f"{_tag(e)}{list(e.attrib.values())}" for e in text.iterfind(".//{*}rPr/*"))
+
+
+def _position(reference: str) -> tuple[int, int]:
+    """The row and the column of ``B7``, or of the first cell of a range."""
+    found = re.match(r"\$?([A-Z]+)\$?(\d+)", reference)
+    if found is None:
+        raise KeyError(f"no cell is called {reference!r}")
+    column = sum((ord(letter) - 64) * 26**i for i, letter in enumerate(reversed(found[1])))
+    return int(found[2]) - 1, column - 1
+
+
+def _find(book: zipfile.ZipFile, name: str, tags: str) -> list[Element]:
+    return ElementTree.fromstring(book.read(name)).findall(tags) if name in book.namelist() else []
+
+
+def _links(book: zipfile.ZipFile, part: str) -> dict[str, str]:
+    folder, name = posixpath.split(part)
+    found = _find(book, f"{folder}/_rels/{name}.rels", "*")
+    return {e.attrib["Id"]: e.attrib["Target"] for e in found}
+
+
+def _link_id(element: Element) -> str:
+    return next((value for key, value in element.items() if key.endswith("}id")), "")
+
+
+def _resolved(part: str, target: str) -> str:
+    return posixpath.normpath(posixpath.join("/", posixpath.dirname(part), target)).lstrip("/")
+
+
+def _tag(element: Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+# --------------------------------------------------------------------------------------------------
+# The rows of a workbook, as it shows them.
 
 _PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # Zip, the older .xls, and gzip.
 _UNIT_IN_FORMAT = re.compile(r'[#0,.]*[#0]\\? ?" ?([^"]+)"|.*?(?:\[\$|"|^)([$€£¥₹])(?!-).*')
@@ -22,12 +162,12 @@ _UNIT_IN_FORMAT = re.compile(r'[#0,.]*[#0]\\? ?" ?([^"]+)"|.*?(?:\[\$|"|^)([$€
 
 @dataclass(frozen=True)
 class Workbook:
-    """A sheet, and for each of its rows, the values as stored and the cells' styles."""
+    """A sheet, and for each of its rows, the values as stored and how the cells look."""
 
     sheet: Sheet
     stored: dict[int, list[object]]
     styles: dict[int, list[str]]
-    others: list[str]  # the sheets that are not read
+    unread: list[str]  # what else the file shows, in words
 
 
 def is_workbook(path: Path) -> bool:
@@ -59,7 +199,8 @@ def open_workbook(
         name = _choose(path, grids, columns)
         grid = grids[name]
         styles = [[""] * len(row) for row in grid]
-        for row, column, style, code, error in _xlsx_cells(path, name):
+        markup = read_markup(path, name)
+        for row, column, style, code, error in markup.cells:
             if row < len(grid) and column < len(grid[row]):
                 grid[row][column] = error or _shown(grid[row][column], code, decimal)
                 styles[row][column] = style
@@ -76,11 +217,12 @@ def open_workbook(
             for column in range(left, min(len(cells), 1 + (right if top >= after else left))):
                 cells[column] = grid[top][left]
     rows = _rows(grid, margin, decimal)
+    others = [other for other in book.sheet_names if other != name and grids.get(other) != []]
     return Workbook(
         replace(_table(path, grid, columns), rows=rows.__iter__),
         {number: cells[margin:] for number, cells in enumerate(grid, 1)},
         {number: cells[margin:] for number, cells in enumerate(styles, 1)},
-        [other for other in book.sheet_names if other != name and grids.get(other) != []],
+        [f"the sheet {other!r}" for other in others] + markup.unread,
     )
 
 
@@ -120,45 +262,5 @@ def _shown(value: object, code: str, decimal: str) -> object:
         return as_cell(value).zfill(len(code))
     if unit := _UNIT_IN_FORMAT.fullmatch(code.partition(";")[0]):
         text = f"{as_cell(value, decimal)} {(unit[1] or unit[2]).strip()}"
-        return text if as_quantity(text, decimal)[0] == value else value
+        return text if split_quantity(text, decimal)[0] == value else value
     return value
-
-
-def _xlsx_cells(path: Path, sheet: str) -> Iterator[tuple[int, int, str, str, str]]:
-    """What calamine does not give: each cell's row, column, style, number format and error."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as book:
-        if "xl/workbook.xml" not in book.namelist():
-            return
-
-        def parts(name: str, tags: str) -> list[ElementTree.Element]:
-            is_there = name in book.namelist()
-            return ElementTree.fromstring(book.read(name)).findall(tags) if is_there else []
-
-        links = {e.get("Id"): e.attrib["Target"] for e in parts("xl/_rels/workbook.xml.rels", "*")}
-        entry = {e.get("name"): e for e in parts("xl/workbook.xml", ".//{*}sheet")}[sheet]
-        link = next(links[value] for key, value in entry.items() if key.endswith("}id"))
-        own = parts("xl/styles.xml", "{*}numFmts/*")
-        codes = {e.get("numFmtId"): e.get("formatCode", "") for e in own}
-        styles = enumerate(parts("xl/styles.xml", "{*}cellXfs/*"))
-        formats = {str(at): codes.get(e.get("numFmtId"), "") for at, e in styles}
-        number = 0
-        with book.open(posixpath.join("/xl", link).lstrip("/")) as page:
-            for _, row in ElementTree.iterparse(page):
-                if not row.tag.endswith("}row"):
-                    continue
-                number, column = int(row.get("r", number + 1)), 0
-                for cell in row:
-                    letters = reversed(cell.get("r", "").rstrip("0123456789"))
-                    column = sum((ord(c) - 64) * 26**i for i, c in enumerate(letters)) or column + 1
-                    inner = {part.tag.rpartition("}")[2]: part.text for part in cell}
-                    if "f" in inner and not inner.get("v") and cell.get("t", "n") == "n":
-                        raise ValueError(
-                            f"The cell {cell.get('r')} of {path} has a formula that was never "
-                            "worked out. Open the workbook in a spreadsheet, and save it again."
-                        )
-                    style = cell.get("s", "0")
-                    error = inner.get("v") or "" if cell.get("t") == "e" else ""
-                    yield number - 1, column - 1, style, formats.get(style, ""), error
-                row.clear()

@@ -1,42 +1,113 @@
-"""The two ways to make and certify cells: by rounding an output, and under a limit."""
+"""A CertifiedDesensitizer's fit: make the cells, certify them, and say what each means."""
 
+import hashlib
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from privsub._input.containers import shape_of
-from privsub._input.types import Array, Index
-from privsub._system.memory import check_memory
+from privsub._input.containers import shape_of, take_rows
+from privsub._input.label import Label
+from privsub._input.sampling import split_rows
+from privsub._input.types import Array, Data, Index
+from privsub._utils.memory import check_memory
 from privsub.desensitizers._certified import split, wrapped
-from privsub.desensitizers._certified.answers import Answers, make_answers
-from privsub.desensitizers._certified.cells import Cells
-from privsub.desensitizers._certified.path import assign
 from privsub.desensitizers._certified.reader import read
-from privsub.desensitizers._certified.readout import Readout
-from privsub.desensitizers._certified.rounding import fit_rounding, round_rows
+from privsub.desensitizers._certified.rounding import Readout, ScoreBins, fit_rounding, round_rows
+from privsub.desensitizers._certified.rules import assign
 from privsub.desensitizers._certified.scores import dense
-from privsub.desensitizers._certified.search import Front, Search, budgets_of, choose, make_plan
-from privsub.desensitizers._certified.shortfall import check_reach
+from privsub.desensitizers._certified.search import (
+    ChosenRule,
+    Front,
+    budgets_of,
+    check_reach,
+    choose,
+    make_plan,
+)
 from privsub.desensitizers._certified.split import Part
-from privsub.evaluation._bound import bound_leakage
-from privsub.evaluation._certify import certifiable
-from privsub.evaluation._units import Units
+from privsub.evaluation._bound import CertifyingRows, bound_leakage
+from privsub.evaluation._certify import InferredGroups, certifiable
 from privsub.report._certificate import Certificate
+
+# --------------------------------------------------------------------------------------------------
+# What each cell says of the utility label.
+#
+# A certificate covers every function of the cell, however it was chosen, so the certifying rows may
+# help here.
+
+# A wrapped model may be far surer of its own rows, so in each cell they count as this many.
+_OWN_ROWS = 10
+
+
+class Answers(TypedDict):
+    """For each cell: its class probabilities or mean quantity, and what ``predict`` gives."""
+
+    means: Array
+    predictions: Array
+
+
+def make_answers(
+    own: Part,
+    own_cells: Index,
+    held: Part,
+    held_cells: Index,
+    names: Array | None,
+    *,
+    trust_own: bool,
+) -> Answers | None:
+    """None without a utility label. ``names`` is what to predict for each of its classes."""
+    if own.utility is None or held.utility is None:
+        return None
+    n_cells, unit = own_cells.max() + 1, own.weights.mean()
+    (own_sums, own_sizes), (sums, sizes) = (
+        (
+            _sums(cells, label, n_cells) / unit,
+            np.bincount(cells, label.row_weights / unit, n_cells)[:, None],
+        )
+        for cells, label in ((own_cells, own.utility), (held_cells, held.utility))
+    )
+    share = 1 if trust_own else np.minimum(1, _OWN_ROWS / own_sizes)
+    sums, sizes = sums + share * own_sums, sizes + share * own_sizes
+    if names is None:
+        return {"means": sums / sizes, "predictions": (sums / sizes)[:, 0]}
+    # Half a row of no known class, so that no class is ever called impossible.
+    means = (sums + 0.5 / sums.shape[1]) / (sizes + 0.5)
+    return {"means": means, "predictions": names[means.argmax(axis=1)]}
+
+
+def class_names(columns: list[Label], joint: Label) -> Array | None:
+    """Each class of ``joint`` as ``y`` has it: one value, or a row of them."""
+    if len(columns) == 1:
+        return joint.classes
+    first = np.unique(joint.values, return_index=True)[1]
+    values = [label.take(first).decoded() for label in columns]
+    alike = len({one.dtype for one in values}) == 1
+    return np.column_stack(values if alike else [one.astype(object) for one in values])
+
+
+def _sums(cells: Index, label: Label, n_cells: int) -> Array:
+    if label.continuous:
+        return np.bincount(cells, label.row_weights * label.values, n_cells)[:, None]
+    pairs = cells * label.n_classes + label.values
+    return np.bincount(pairs, label.row_weights, n_cells * label.n_classes).reshape(n_cells, -1)
+
+
+# --------------------------------------------------------------------------------------------------
+# The two ways to make and certify cells: by rounding an output, and under a limit.
 
 _MOST_ROUNDING_ROWS = 20_000
 _MOST_SEARCH_ROWS = 200_000
 _MOST_SEARCH_ENTRIES = 30_000_000
 
 
-class Job(NamedTuple):
+class FitInputs(NamedTuple):
     """``fit_model`` fits the wrapped estimator on some rows. ``names`` are the classes of ``y``."""
 
     whole: Part
-    units: Units
+    units: InferredGroups
     names: Array | None
     fit_model: Callable[[Index], BaseEstimator | None]
     is_default: bool
@@ -63,16 +134,16 @@ class Fitted(NamedTuple):
     certificate: Certificate
     centres: Array
     answers: Answers | None
-    cells: Cells | None = None
+    cells: ScoreBins | None = None
     readout: Readout | None = None
-    search: Search | None = None
+    search: ChosenRule | None = None
     front: Front | None = None
 
 
-def round_output(job: Job) -> Fitted:
+def round_output(job: FitInputs) -> Fitted:
     """Round what the wrapped estimator gives, and find out the bound."""
     whole, rng = job.whole, np.random.default_rng(job.seed)
-    rows, held_rows = split.hold_out(whole.private, job.units, job.holdout, rng)
+    rows, held_rows = split.split_for_certificate(whole.private, job.units, job.holdout, rng)
     evidence = certifiable(whole.private, whole.groups, held_rows)
     model = job.fit_model(rows)
     own = whole.take(split.sample(rows, whole.weights, _MOST_ROUNDING_ROWS, rng))
@@ -86,10 +157,10 @@ def round_output(job: Job) -> Fitted:
     return Fitted(model, certificate, centres, answers, cells=cells, readout=readout)
 
 
-def meet_limit(job: Job, limit: float) -> Fitted:
+def meet_limit(job: FitInputs, limit: float) -> Fitted:
     """Find the most useful cells whose bound meets the limit."""
     whole, rng = job.whole, np.random.default_rng(job.seed)
-    rows, held_rows = split.hold_out(whole.private, job.units, job.holdout, rng)
+    rows, held_rows = split.split_for_certificate(whole.private, job.units, job.holdout, rng)
     evidence = certifiable(whole.private, whole.groups, held_rows)
     width = min(math.prod(shape_of(whole.X)[1:]), 2000)
     most = min(_MOST_SEARCH_ROWS, _MOST_SEARCH_ENTRIES // max(width, 1))
@@ -114,7 +185,7 @@ def meet_limit(job: Job, limit: float) -> Fitted:
     return Fitted(model, certificate, centres, answers, search=search, front=front)
 
 
-def _check_size(job: Job, n_rows: int) -> None:
+def _check_size(job: FitInputs, n_rows: int) -> None:
     """Several tables have a column for each class or cell, and each rule a matrix."""
     labels = filter(None, [job.whole.utility, *job.whole.private])
     n_classes = sum(label.n_classes for label in labels)
@@ -134,3 +205,50 @@ def _centres(
     shares = own.weights / np.bincount(cells, own.weights)[cells]
     means = sparse.csr_array((shares, (cells, np.arange(len(cells)))))
     return dense(means @ wrapped.output(model, own.X))
+
+
+# --------------------------------------------------------------------------------------------------
+# Holding the rows that fitted a model to its certificate, which is about new rows.
+#
+# A model can be surer of its own rows: a forest gives back their ``y``, and with it all that ``y``
+# reveals. Their private labels are at hand, so their leakage needs no bound. It is measured
+# exactly.
+
+_N_FOLDS = 3
+_N_STEPS = 50
+
+
+def excess(cells: Index, evidence: list[CertifyingRows], certificate: Certificate) -> float:
+    """How far the best attack on these very rows lies above its bound, at most."""
+    bounds = certificate.bounds
+    return max(x.observed(cells) - bounds[x.label.name] for x in evidence if x.label.name in bounds)
+
+
+def cross_fitted(job: FitInputs, assign: Callable[[Data, BaseEstimator | None], Index]) -> Index:
+    """Each row's cell by a copy of the wrapped model that was fitted on other rows."""
+    whole = job.whole
+    rows = np.arange(len(whole.weights))
+    strata = 0 * rows if whole.utility is None or whole.utility.continuous else whole.utility.values
+    cells = np.empty_like(rows)
+    for fold in split_rows(
+        strata, np.ones(_N_FOLDS), np.random.default_rng(job.seed), whole.groups
+    ):
+        if len(fold):
+            cells[fold] = assign(take_rows(whole.X, fold), job.fit_model(np.delete(rows, fold)))
+    return cells
+
+
+def within_bound(cells: Index, evidence: list[CertifyingRows], certificate: Certificate) -> Index:
+    """The cells, with as few rows swapping theirs at random as it takes to meet the bound."""
+    # Whoever knew which rows were swapped could attack the others, so the labels are the seed.
+    secret = hashlib.sha256(cells.tobytes() + evidence[0].label.values.tobytes()).digest()
+    rng = np.random.default_rng(int.from_bytes(secret))
+    order, mixed = rng.permutation(len(cells)), cells.copy()
+    for count in np.linspace(0, len(cells), _N_STEPS + 1).astype(int):
+        mixed[order[:count]] = rng.permutation(cells[order[:count]])
+        if excess(mixed, evidence, certificate) <= 0:
+            return mixed
+    raise ValueError(
+        "These rows are too few to be released within the certified bound. Fit on more, or call "
+        "fit, and transform other rows."
+    )

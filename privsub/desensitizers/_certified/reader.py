@@ -1,25 +1,27 @@
 """From a row to what a rule reads: models of the utility label and of the private label."""
 
+from contextlib import suppress
 from typing import TypedDict
 
 import numpy as np
 from sklearn.base import BaseEstimator
 
-from privsub._input.containers import take_rows
+from privsub._input.containers import column_names
 from privsub._input.label import Label
 from privsub._input.types import Array, Data
 from privsub.desensitizers._certified import wrapped
-from privsub.desensitizers._certified.path import Rows
+from privsub.desensitizers._certified.rules import Rows
 from privsub.desensitizers._certified.scores import (
     REACH,
+    ColumnScaler,
     Matrix,
-    Scaling,
     Scores,
     fit_scaling,
     fit_scores,
     predict,
     scaled,
 )
+from privsub.preprocessing._encoder import TableEncoder
 
 _BLOCK_ENTRIES = 4_000_000
 
@@ -27,11 +29,13 @@ _BLOCK_ENTRIES = 4_000_000
 class PrivateModels(TypedDict):
     """A model of each private column, and the direction along which a row's draw goes round.
 
-    They read the rows after ``depth`` wrapped steps; where that is None, what the model says.
+    They read the rows after ``depth`` wrapped steps. Where the rows are never numbers, as when the
+    model takes categories itself, they read what ``encoder`` makes of them, or else what it says.
     """
 
     depth: int | None
-    scaling: Scaling
+    encoder: TableEncoder | None
+    scaling: ColumnScaler
     models: list[Scores]
     direction: Array
 
@@ -40,7 +44,7 @@ class Reader(TypedDict):
     """A row's target is what ``method`` says, then scaled, then put through ``utility``."""
 
     method: wrapped.Method
-    scaling: Scaling | None
+    scaling: ColumnScaler | None
     utility: Scores | None
     private: PrivateModels | None
 
@@ -56,7 +60,7 @@ def fit_reader(
 ) -> tuple[Reader, Rows]:
     """Fit on the first ``n_train`` rows, check on the others, and read them all."""
     classes = None if utility is None else utility.classes
-    said = wrapped.says(model, method, classes, X)
+    said = wrapped.model_output(model, method, classes, X)
     reader: Reader = {"method": method, "scaling": None, "utility": None, "private": None}
     if method == "transform" or classes is None:
         reader["scaling"] = scaling = fit_scaling(said)
@@ -64,12 +68,17 @@ def fit_reader(
             scaling["scale"][:] = scaling["scale"].max()
         elif utility is not None and method == "transform":
             reader["utility"] = fit_scores(scaled(said, scaling), utility, n_train, rng)
-    depth = None if model is None else wrapped.table_depth(model, take_rows(X, slice(50)))
-    table = said if depth is None else wrapped.table_at(model, depth, X)
+    depth = None if model is None else wrapped.table_depth(model, X)
+    encoder = None
+    if depth is None and column_names(X) is not None and not isinstance(model, TableEncoder | None):
+        with suppress(ValueError):  # A frame of free text has no column that it can use.
+            encoder = TableEncoder().set_output(transform="default").fit(X)
+    table = _table(model, depth, encoder, said, X)
     scaling = fit_scaling(table)
     features = scaled(table, scaling)
     reader["private"] = {
         "depth": depth,
+        "encoder": encoder,
         "scaling": scaling,
         "models": [fit_scores(features, label, n_train, rng) for label in private],
         "direction": rng.normal(0, 10 / np.sqrt(features.shape[1]), (features.shape[1], 1)),
@@ -77,11 +86,33 @@ def fit_reader(
     return reader, _rows(reader, said, table)
 
 
-def read(reader: Reader, model: BaseEstimator | None, classes: Array | None, X: Data) -> Rows:
-    """What a rule reads of these rows."""
-    said = wrapped.says(model, reader["method"], classes, X)
-    depth = None if reader["private"] is None else reader["private"]["depth"]
-    return _rows(reader, said, said if depth is None else wrapped.table_at(model, depth, X))
+def read(
+    reader: Reader,
+    model: BaseEstimator | None,
+    classes: Array | None,
+    X: Data,
+    predictor: BaseEstimator | None = None,
+) -> Rows:
+    """What a rule reads of these rows. Another ``predictor`` of ``y`` may answer for the model."""
+    said = wrapped.model_output(
+        model if predictor is None else predictor, reader["method"], classes, X
+    )
+    if (private := reader["private"]) is None:
+        return _rows(reader, said, said)
+    return _rows(reader, said, _table(model, private["depth"], private["encoder"], said, X))
+
+
+def _table(
+    model: BaseEstimator | None,
+    depth: int | None,
+    encoder: TableEncoder | None,
+    said: Matrix,
+    X: Data,
+) -> Matrix:
+    """What the models of the private label read."""
+    if encoder is not None:
+        return encoder.transform(X)
+    return said if depth is None else wrapped.table_at(model, depth, X)
 
 
 def _rows(reader: Reader, said: Matrix, table: Matrix) -> Rows:

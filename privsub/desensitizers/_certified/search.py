@@ -1,10 +1,6 @@
-"""Choosing among rules on the held-out rows, without spending the certificate's confidence.
+"""Testing rules against a limit on held-out rows: at ``fit``, and again at ``recertify``."""
 
-The rules come in an order that was fixed beforehand, and testing stops at the first whose bound is
-above the limit. To end on a rule that truly leaks more than the limit, the search must pass the
-first such rule in that order, and that one test errs with the stated risk at most.
-"""
-
+import math
 from dataclasses import replace
 from typing import NamedTuple, TypedDict
 
@@ -13,28 +9,40 @@ from sklearn.base import BaseEstimator
 
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
-from privsub.desensitizers._certified.goals import Goal, merit
-from privsub.desensitizers._certified.path import (
+from privsub._utils.errors import Setting, SettingError
+from privsub.desensitizers._certified.reader import Reader, fit_reader
+from privsub.desensitizers._certified.rules import (
     Budget,
     Candidate,
+    Goal,
     Rows,
     Rule,
     assign,
     candidates,
     cell_sums,
+    merit,
 )
-from privsub.desensitizers._certified.reader import Reader, fit_reader
 from privsub.desensitizers._certified.split import Part
 from privsub.desensitizers._certified.wrapped import Method
-from privsub.evaluation._bound import Evidence, bound_leakage
+from privsub.evaluation._bound import CertifyingRows, bound_leakage
+from privsub.evaluation._certify import InferredGroups
 from privsub.report._certificate import Certificate
+
+# --------------------------------------------------------------------------------------------------
+# Choosing among rules on the held-out rows, without spending the certificate's confidence.
+#
+# The rules come in an order that was fixed beforehand, and testing stops at the first whose bound
+# is above the limit. To end on a rule that truly leaks more than the limit, the search must pass
+# the first such rule in that order, and that one test errs with the stated risk at most.
 
 # A model that explains this much more of the variance on its own rows has learnt them by heart.
 _OVERFIT = 0.1
 _LEAST_TO_TELL = 100
+# Each count of cells is this share of the last, so that one failed test costs little utility.
+_FEWER = 0.75
 
 
-class Search(TypedDict):
+class ChosenRule(TypedDict):
     """The saved form of the release that was chosen."""
 
     reader: Reader
@@ -73,8 +81,9 @@ def make_plan(
 ) -> Plan:
     """``model`` has seen the first ``n_train`` rows of ``own``."""
     weights = own.weights
-    if own.groups is not None:  # In a certificate, every group counts equally.
-        weights = weights / np.bincount(own.groups)[own.groups]
+    if own.groups is not None:  # A certificate is for a random group and for a random row.
+        by_group = weights / np.bincount(own.groups)[own.groups]
+        weights = by_group / by_group.mean() + weights / weights.mean()
     private = [replace(label, weights=weights) for label in own.private]
     utility = own.utility
     if utility is not None and utility.continuous:
@@ -91,7 +100,7 @@ def make_plan(
 
 
 def budgets_of(
-    own: list[Evidence], n_columns: int, holdout: float, confidence: float
+    own: list[CertifyingRows], n_columns: int, holdout: float, confidence: float
 ) -> list[Budget]:
     """What to expect of the held-out rows, judging by the fitting rows."""
     growth, risk = holdout / (1 - holdout), (1 - confidence) / len(own)
@@ -102,8 +111,13 @@ def budgets_of(
 
 
 def choose(
-    plan: Plan, held: Part, rows: Rows, evidence: list[Evidence], limit: float, confidence: float
-) -> tuple[Search, Certificate, Front]:
+    plan: Plan,
+    held: Part,
+    rows: Rows,
+    evidence: list[CertifyingRows],
+    limit: float,
+    confidence: float,
+) -> tuple[ChosenRule, Certificate, Front]:
     """The last rule to pass. The first must be known to pass."""
     truth = rows.targets if held.utility is None else truth_of(held.utility)
     goal, metric = plan.goal, "share of variance kept" if held.utility is None else "R²"
@@ -155,7 +169,7 @@ def _goal(n_classes: int, n_cells: int) -> tuple[Goal, list[int]]:
         return "decision", [n_cells]
     counts = [n_cells]
     while counts[-1] > max(n_classes, 2):
-        counts.append(max(n_classes, 2, counts[-1] // 2))
+        counts.append(max(n_classes, 2, int(_FEWER * counts[-1])))
     return "grades" if n_classes == 2 else "centres", counts
 
 
@@ -178,3 +192,90 @@ def _merit(goal: Goal, cells: Index, weights: Array, truth: Array, means: Array)
     sums = cell_sums(cells, weights, truth, len(means))
     kept = merit(goal, sizes, sums, sums / np.maximum(sizes, 1e-300)[:, None])
     return kept / max(float(np.sum(weights @ truth**2)), 1e-300)
+
+
+# --------------------------------------------------------------------------------------------------
+# Why a limit was out of reach, and how many rows would bring it in.
+
+
+def check_reach(
+    cells: Index,
+    expected: float,
+    evidence: list[CertifyingRows],
+    limit: float,
+    confidence: float,
+    n_rows: int,
+    units: InferredGroups,
+) -> None:
+    """Refuse a limit that the strictest rule misses. It was ``expected`` to leak that much."""
+    found = bound_leakage(cells, evidence, confidence)
+    if found.bound <= limit:
+        return
+    easiest = min(evidence, key=lambda one: one.label.n_classes).label
+    if limit <= 1 / easiest.n_classes:
+        rows = (
+            f"No number of rows would do, as guessing reads {easiest.name} at "
+            f"{1 / easiest.n_classes:.3f}."
+        )
+    elif min(expected, found.observed - 2 * found.margin) > limit:
+        rows = "No number of rows would do, as X has too few distinct rows to mix the classes."
+    else:
+        risk = (1 - confidence) / len(evidence)
+        growth = max(_growth(one, one.observed(cells), limit, risk) for one in evidence)
+        needed = int(float(f"{1.3 * growth * n_rows:.2g}"))  # Err on the high side.
+        groups = "" if units.codes is None else ", in as many more groups"
+        rows = f"It would need about {needed:,} rows in all{groups}."
+        if found.n_cells > 2:
+            rows += f" Fewer than its {found.n_cells} cells would need fewer."
+    raise SettingError(
+        Setting("max_leakage", limit),
+        f" cannot be certified for {found.label} from {found.n_rows:,} held-out rows. The lowest "
+        "limit that they can prove is ",
+        Setting("max_leakage", math.ceil(1000 * found.bound) / 1000),
+        f". {rows}{units.remark}",
+    )
+
+
+def _growth(evidence: CertifyingRows, observed: float, limit: float, risk: float) -> float:
+    """The strictest rule aims at chance, and its error shrinks with the root of the rows."""
+    chance = 1 / evidence.label.n_classes
+    error = max(observed - chance, evidence.margin(chance, risk) / 2)
+    growth = 1.0
+    while chance + error / math.sqrt(growth) + evidence.margin(limit, risk, growth) > limit:
+        growth *= 1.05
+    return growth
+
+
+# --------------------------------------------------------------------------------------------------
+# Checking a limit again on new rows: it holds, it is broken, or the rows are too few to tell.
+#
+# Checks may be repeated until one gives the wanted answer, so they share one risk. The k-th gets a
+# share of ``1 / (k (k + 1))``, and these shares add up to 1 however many checks there are.
+
+
+def check_same_classes(evidence: list[CertifyingRows], earlier: Certificate) -> None:
+    """With a class missing, chance is higher, and the limit would mean something else."""
+    counts = {earlier.label: round(1 / earlier.chance)} | earlier.n_classes
+    for label in (one.label for one in evidence):
+        if label.n_classes < counts.get(label.name, 0):
+            raise ValueError(
+                f"These rows have only {label.n_classes} of the {counts[label.name]} classes of "
+                f"{label.name}, which is too few to check the limit. The model is unchanged."
+            )
+
+
+def recheck(
+    cells: Index, evidence: list[CertifyingRows], limit: float, confidence: float, k: int
+) -> Certificate:
+    """The new certificate, if it is within the limit or the limit is broken. Otherwise, raise."""
+    risk = (1 - confidence) / (k * (k + 1))
+    found = bound_leakage(cells, evidence, 1 - risk)
+    found.confidence = float(confidence)
+    if found.bound <= limit or any(x.least(cells, risk / len(evidence)) > limit for x in evidence):
+        return found
+    raise SettingError(
+        f"These {found.n_rows:,} rows are too few to tell whether ",
+        Setting("max_leakage", limit),
+        f" still holds: {found.label} is read at {found.observed:.4f}, and up to {found.bound:.4f} "
+        "cannot be ruled out. The model keeps its earlier certificate. Try again with more rows.",
+    )

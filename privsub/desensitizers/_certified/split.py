@@ -8,9 +8,13 @@ from privsub._input.containers import take_rows
 from privsub._input.label import Label, intersect
 from privsub._input.sampling import split_rows
 from privsub._input.types import Array, Data, Index
-from privsub.evaluation._units import Units
+from privsub.evaluation._bound import CertifyingRows
+from privsub.evaluation._certify import InferredGroups
 
 _CHECK_SHARE = 0.15
+_HOLDOUT, _TIGHT_HOLDOUT = 0.3, 0.5
+# A limit is tight if the margin would take more than this share of its distance from chance.
+_TIGHT = 0.25
 
 
 class Part(NamedTuple):
@@ -34,8 +38,20 @@ class Part(NamedTuple):
         )
 
 
-def hold_out(
-    private: list[Label], units: Units, share: float, rng: np.random.Generator
+def share_to_hold_out(
+    evidence: list[CertifyingRows], limit: float | None, confidence: float
+) -> float:
+    """The fitting and the held-out rows differ by luck, and least so when they are equally many."""
+    risk = (1 - confidence) / len(evidence)
+    is_tight = limit is not None and any(
+        one.margin(limit, risk, _HOLDOUT) > _TIGHT * (limit - 1 / one.label.n_classes)
+        for one in evidence
+    )
+    return _TIGHT_HOLDOUT if is_tight else _HOLDOUT
+
+
+def split_for_certificate(
+    private: list[Label], units: InferredGroups, share: float, rng: np.random.Generator
 ) -> tuple[Index, Index]:
     """The fitting rows and the held-out rows. Both have every private class.
 

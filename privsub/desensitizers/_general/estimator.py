@@ -20,18 +20,23 @@ from privsub._input.parameters import (
 )
 from privsub._input.tables import FeatureTable, open_table, table_tags
 from privsub._input.types import Array, Column, Data, Index, LabelKinds, Seed
-from privsub._linalg.encoder import GeneralMap, count_points, encode, output_width
-from privsub._state.fitting import fresh_fit, numbered_names
-from privsub._state.naming import public
-from privsub._system.optional import require
+from privsub._persistence.fitting import fresh_fit, numbered_names
+from privsub._persistence.versions import public
+from privsub._utils.errors import require
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._general import recipe
-from privsub.desensitizers._general.cells import fit_cells
-from privsub.desensitizers._general.features import fit_transport
-from privsub.desensitizers._general.fitting import Settings, draw_seed, fit_encoder
-from privsub.desensitizers._general.private import private_column, warn_of_small_classes
-from privsub.desensitizers._general.sample import balanced_importance, draw_sample, sample_size
-from privsub.desensitizers._people import find_people, of_enough_people
+from privsub.desensitizers._general.embeddings import fit_transport
+from privsub.desensitizers._general.maps import GeneralMap, apply_map, count_points, n_outputs_of
+from privsub.desensitizers._general.network import Settings, draw_seed, fit_encoder
+from privsub.desensitizers._general.recipe import (
+    balanced_importance,
+    draw_sample,
+    private_column,
+    sample_size,
+    warn_of_small_classes,
+)
+from privsub.desensitizers._general.streams import fit_cells
+from privsub.desensitizers._people import check_classes_are_people, find_people, of_enough_people
 
 
 @public("privsub")
@@ -43,8 +48,9 @@ class GeneralDesensitizer(BaseDesensitizer):
 
     - Where people have many rows each, a row becomes one of a few *cells* that everyone uses
       alike, so that many rows together tell little of the person. That is so when at least half
-      of the rows lie in three or more ``groups`` of 40 rows or more, or in six or more such
-      private classes of which none holds over a quarter of the rows.
+      of the rows lie in three or more ``groups`` of 40 rows or more. Without ``groups``, six or
+      more such private classes are taken for people if their rows differ as people's do, and
+      otherwise ``fit`` asks.
     - Otherwise a small network learns a *code* that is distributed alike in each private class,
       and moves it onto prototypes. Fitting that needs the ``torch`` extra.
     - With ``output="features"``, rows stay in their own space, near their own neighbours.
@@ -137,8 +143,8 @@ class GeneralDesensitizer(BaseDesensitizer):
     ) -> Self:
         """Learn to hide each column of ``sensitive_features``. ``y`` is ignored.
 
-        ``groups`` says whose each row is. Pass it if people have many rows, and the private label
-        is not the person.
+        ``groups`` says whose each row is. It is needed if people have many rows and the
+        private label is not the person, and wherever the rows do not show what its classes are.
         """
         with fresh_fit(self):
             settings = self._settings()
@@ -153,7 +159,7 @@ class GeneralDesensitizer(BaseDesensitizer):
             rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31 - 1))
             self._encoder_ = _fit_map(table, labels, group_codes, settings, rng)
             self.method_ = self._encoder_["kind"]
-            self.n_components_ = output_width(self._encoder_)
+            self.n_components_ = n_outputs_of(self._encoder_)
             self.n_prototypes_ = count_points(self._encoder_)
             self.n_samples_seen_ = table.n_rows
         return self
@@ -161,7 +167,7 @@ class GeneralDesensitizer(BaseDesensitizer):
     def transform(self, X: Data) -> Data:
         """Desensitize rows. No label is needed."""
         check_is_fitted(self)
-        function = partial(encode, encoder=self._encoder_)
+        function = partial(apply_map, encoder=self._encoder_)
         return open_table(self, X, reset=False).map(function, self.get_feature_names_out)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -216,6 +222,8 @@ def _fit_map(
             counted, sample_size(table), rng
         )
         sample = draw_sample(table, labels, importance, rng)
+        if groups is None:
+            check_classes_are_people(sample.X, people[sample.rows])
         columns = [private_column(label) for label in sample.labels if label.known.any()]
         return fit_cells(
             sample, people[sample.rows], columns, settings.n_components, strength, draw_seed(rng)

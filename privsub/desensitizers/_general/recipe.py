@@ -1,10 +1,161 @@
-"""The sizes and weights of a fit, worked out from ``strength`` and from the data."""
+"""What a fit trains on: the form of each private column, the rows, and the sizes and weights."""
 
+import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
-from privsub.desensitizers._general.private import PrivateColumn
+from privsub._input.label import PRIVATE, Label, describe
+from privsub._input.tables import FeatureTable, chosen_rows, stacked
+from privsub._input.types import Array, Index
+from privsub._utils.memory import check_memory
+
+# --------------------------------------------------------------------------------------------------
+# The forms in which training needs a private column, be it classes or a quantity.
+
+_N_BANDS = 8
+# A class with fewer rows than this shows where it lies, and nothing of its shape.
+_FEW_ROWS = 5
+
+
+@dataclass(frozen=True)
+class PrivateColumn:
+    """``strata`` are classes, or bands of a quantity, and -1 where the label is unknown.
+
+    ``values`` are what the penalty compares: the same classes, or the quantity itself.
+    """
+
+    name: str
+    strata: Index
+    values: Array
+    continuous: bool
+
+    @property
+    def known(self) -> Array:
+        return self.strata >= 0
+
+    @property
+    def sizes(self) -> Index:
+        """The number of rows in each stratum."""
+        return np.bincount(self.strata[self.known])
+
+    @property
+    def large_strata(self) -> Index:
+        """``strata``, with -1 also where one has too few rows to have a shape."""
+        return np.where(self.sizes[self.strata] >= _FEW_ROWS, self.strata, -1)
+
+
+def private_column(label: Label) -> PrivateColumn:
+    known = label.known
+    groups = label.values[known]
+    values = np.zeros(len(known))
+    if label.continuous:
+        ranks = rankdata(groups)
+        # Ranks resolve the bulk of a skewed quantity, and its own scale the tail.
+        values[known] = _standardised(_standardised(ranks) + _standardised(groups))
+        groups = (_N_BANDS * ranks / (len(ranks) + 1)).astype(int)
+    strata = np.full(len(known), -1, dtype=np.intp)
+    strata[known] = np.unique(groups, return_inverse=True)[1]
+    return PrivateColumn(
+        label.name, strata, values if label.continuous else strata, label.continuous
+    )
+
+
+def warn_of_small_classes(column: PrivateColumn) -> None:
+    sizes = column.sizes
+    small = sizes[sizes < _FEW_ROWS]
+    if not column.continuous and small.sum() > sizes.sum() / 2:
+        warnings.warn(
+            f"{len(small):,} of the {len(sizes):,} classes of {describe(column.name, PRIVATE)} "
+            f"have fewer than {_FEW_ROWS} training rows, too few to show how a class is "
+            "distributed. The fit can only drop what differs between classes, and round the rest "
+            "coarsely. Check the result with audit. If the label is a quantity, pass "
+            "sensitive_type='continuous'.",
+            UserWarning,
+            stacklevel=5,
+        )
+
+
+def _standardised(values: Array) -> Array:
+    return (values - values.mean()) / (values.std() or 1.0)
+
+
+# --------------------------------------------------------------------------------------------------
+# Choosing and weighting the rows to train on, so that a fit's cost does not grow with them.
+
+# A wide table gives fewer rows, within these limits.
+_MOST_VALUES = 2**24
+_MOST_ROWS = (2000, 20_000)
+
+
+@dataclass(frozen=True)
+class TrainingRows:
+    """Dense rows, their private labels, and weights that sum to 1."""
+
+    X: Array
+    labels: Sequence[Label]
+    weights: Array
+    # Where each row is in the table.
+    rows: Index
+
+
+def draw_sample(
+    table: FeatureTable, labels: Sequence[Label], importance: Array, rng: np.random.Generator
+) -> TrainingRows:
+    """Read the table once, and keep a bounded number of its rows."""
+    size = sample_size(table)
+    check_memory(
+        32 * min(size, table.n_rows) * table.n_columns,
+        f"Training on rows of {table.n_columns:,} columns",
+        "Reduce the columns first, for example with TruncatedSVD.",
+    )
+    rows, weights = draw_rows(importance, size, rng)
+    chosen = np.zeros(table.n_rows, dtype=bool)
+    chosen[rows] = True
+    X = table.summarise(chosen_rows, [Label("chosen", chosen)], stacked)
+    return TrainingRows(X, [label.take(rows) for label in labels], weights / weights.sum(), rows)
+
+
+def sample_size(table: FeatureTable) -> int:
+    return int(np.clip(_MOST_VALUES // table.n_columns, *_MOST_ROWS))
+
+
+def draw_rows(weights: Array, size: int, rng: np.random.Generator) -> tuple[Index, Array]:
+    """At most ``size`` distinct rows, in order, with new weights that stand for all the rows.
+
+    This is priority sampling: a heavy row is likelier to be drawn, and keeps its own weight.
+    Drawing with replacement would not do, since the penalty takes a row's copy for a classmate.
+    """
+    if np.count_nonzero(weights) <= size:
+        rows = np.flatnonzero(weights)
+        return rows, weights[rows]
+    priorities = weights / (1 - rng.random(len(weights)))
+    ranked = np.argpartition(-priorities, size)
+    rows = np.sort(ranked[:size])
+    return rows, np.maximum(weights[rows], priorities[ranked[size]])
+
+
+def balanced_importance(labels: Sequence[Label]) -> Array:
+    """Half as the user weighs the rows, and half spread evenly over each label's classes.
+
+    Leakage is a balanced accuracy, so a rare class has to be hidden as well as a common one.
+    """
+    weights = labels[0].row_weights
+    importance = weights / weights.sum()
+    for label in labels:
+        even = weights * label.known
+        if not label.continuous:
+            codes = np.maximum(label.values, 0)
+            totals = np.bincount(codes, even)[codes]
+            np.divide(even, totals, out=even, where=totals > 0)
+        importance += even / even.sum() / len(labels)
+    return importance
+
+
+# --------------------------------------------------------------------------------------------------
+# The sizes and weights of a fit, worked out from ``strength`` and from the data.
 
 # A pair is the least and the most.
 _INPUTS = (50, 200)

@@ -1,6 +1,11 @@
-"""Repairing a table in place.
+"""TableDesensitizer, which repairs a readable table in place.
 
-``cells``, ``spelling`` and ``frames`` turn columns into numbers and back. ``planning`` learns a
-chain of steps, from ``levels``, ``links``, ``habits``, ``dependence`` and ``network``. ``repair``
-walks that chain with ``coupling``'s moves and ``secret``'s draws.
+Each row is dealt a private label at random, and is changed as little as it takes to look like a
+row with that label. The result is then independent of the true label. Read in this order:
+
+- ``columns`` and ``levels`` turn cells into discrete variables, and back.
+- ``chain`` is the model of those variables. ``planning`` and ``learning`` fit it, and ``links``
+  finds the columns that must move together.
+- ``repair`` moves each row, with the random draws of ``secret``.
+- ``labels`` reads what is passed beside the table, and ``fidelity`` measures the damage.
 """

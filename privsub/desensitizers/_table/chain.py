@@ -1,4 +1,7 @@
-"""What ``fit`` learns: a chain of steps, each with one variable's chances given earlier ones."""
+"""The fitted model of a table: each column's distribution, given the labels and earlier columns.
+
+By the chain rule, these conditional distributions together are that of the whole row.
+"""
 
 from collections.abc import Sequence
 from typing import Literal, TypedDict
@@ -7,11 +10,141 @@ import numpy as np
 from scipy.special import softmax
 
 from privsub._input.types import Array, Index
-from privsub.desensitizers._table import habits, links
-from privsub.desensitizers._table.cells import Cells, Format
-from privsub.desensitizers._table.levels import Levels, bin_of, coarse_codes, level_of
+from privsub.desensitizers._table import links
+from privsub.desensitizers._table.columns import Format, ParsedColumn
+from privsub.desensitizers._table.levels import (
+    Levels,
+    bin_of,
+    bin_scores,
+    coarse_codes,
+    habit_cells,
+    level_of,
+    normal_scores,
+)
 from privsub.desensitizers._table.links import Formula, Lookup
-from privsub.desensitizers._table.network import Network, features, logits
+
+# --------------------------------------------------------------------------------------------------
+# A small network for the chance of each bin of one variable, given the levels of others.
+#
+# It is a multinomial regression with one hidden layer beside it, held as plain arrays.
+
+_N_HIDDEN = 48
+_BATCH = 384
+_N_EPOCHS = 7
+_FEWEST_STEPS = 200
+_RATE = 0.03
+# How much more the prior holds back the hidden layer, so that few rows get a linear model.
+_HIDDEN_DECAY = 8.0
+# The prior's scale for an ordered bin of its own, beside that of a trend across the bins.
+_ROUGHNESS = 0.5
+_TREND = 1.5
+
+
+class BinClassifier(TypedDict):
+    """Its logits are ``relu(x @ into + shift) @ out + x @ direct + bias``."""
+
+    into: Array
+    shift: Array
+    out: Array
+    direct: Array
+    bias: Array
+
+
+def features(inputs: Sequence[Levels], found: Sequence[Index], dtype: type = float) -> Array:
+    """What the network is shown of each row's levels."""
+    parts: list[Array] = []
+    for levels, own in zip(inputs, found, strict=True):
+        scales = np.append(_bin_scales(levels), 0)
+        parts.append(np.diag(scales.astype(dtype))[:, :-1][bin_of(levels, own)])
+        if len(levels["low"]) > 2:
+            parts.append(normal_scores(levels).astype(dtype)[own, None])
+    return np.hstack(parts)
+
+
+def logits(network: BinClassifier, shown: Array) -> Array:
+    """For each row, the log of each bin's chance, up to a constant."""
+    hidden = np.maximum(shown @ network["into"] + network["shift"], 0)
+    return hidden @ network["out"] + shown @ network["direct"] + network["bias"]
+
+
+def fit_network(
+    shown: Array,
+    levels: Levels,
+    bins: Index,
+    rng: np.random.Generator,
+    n_free: int = 0,
+    counts_as: Array | None = None,
+) -> BinClassifier:
+    """The most probable weights under a normal prior, by Adam.
+
+    The prior is wide for the last ``n_free`` features, since what it held back of them would leak.
+    ``counts_as`` has the weight of each row.
+    """
+    n_rows, width = shown.shape
+    basis = _output_basis(levels).astype(np.float32)
+    counts = np.bincount(bins, minlength=basis.shape[1])
+    weights = [
+        rng.normal(scale=0.2, size=(width, _N_HIDDEN)),
+        np.zeros(_N_HIDDEN),
+        np.zeros((_N_HIDDEN, len(basis))),
+        np.zeros((width, len(basis))),
+        np.log(counts + 0.1),
+    ]
+    weights = [one.astype(np.float32) for one in weights]
+    into, shift, out, direct, bias = weights
+    direct_decay = np.where(np.arange(width) < width - n_free, 1, 0.1)[:, None]
+    decays = [
+        np.float32(one / n_rows) for one in (_HIDDEN_DECAY, 0, _HIDDEN_DECAY, direct_decay, 0)
+    ]
+    means, squares = ([np.zeros_like(one) for one in weights] for _ in range(2))
+    size = min(_BATCH, n_rows)
+    n_steps = max(_FEWEST_STEPS, _N_EPOCHS * n_rows // size)
+    order = np.concatenate([rng.permutation(n_rows) for _ in range(n_steps * size // n_rows + 1)])
+    for step, rows in enumerate(order[: n_steps * size].reshape(n_steps, size), start=1):
+        batch = shown[rows]
+        hidden = np.maximum(batch @ into + shift, 0)
+        # The floor keeps clear of subnormal floats, which are slow.
+        error = softmax((hidden @ out + batch @ direct) @ basis + bias, axis=1) + 1e-12
+        error[np.arange(size), bins[rows]] -= 1
+        error /= size if counts_as is None else size / np.maximum(counts_as[rows, None], 1e-6)
+        back = error @ basis.T
+        inner = (back @ out.T) * (hidden > 0)
+        slopes = [
+            batch.T @ inner,
+            inner.sum(axis=0),
+            hidden.T @ back,
+            batch.T @ back,
+            error.sum(axis=0),
+        ]
+        rate = _RATE * (1 - step / n_steps) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
+        for own, slope, decay, mean, square in zip(
+            weights, slopes, decays, means, squares, strict=True
+        ):
+            slope += decay * own + 1e-12
+            mean += 0.1 * (slope - mean)
+            square += 0.01 * (slope**2 - square)
+            own -= rate * mean / (np.sqrt(square) + 1e-6)
+    return BinClassifier(into=into, shift=shift, out=out @ basis, direct=direct @ basis, bias=bias)
+
+
+def _bin_scales(levels: Levels) -> Array:
+    scales = np.ones(len(levels["homes"]))
+    if len(levels["low"]) > 2:
+        scales[levels["bins"][: len(levels["low"])]] = _ROUGHNESS
+    return scales
+
+
+def _output_basis(levels: Levels) -> Array:
+    """Ordered bins can shift and spread together, which takes far fewer rows to learn."""
+    basis = np.diag(_bin_scales(levels))
+    if len(levels["low"]) <= 2:
+        return basis
+    scores = bin_scores(levels)
+    return np.vstack([basis, _TREND * scores, _TREND * scores**2 / 3])
+
+
+# --------------------------------------------------------------------------------------------------
+# What ``fit`` learns: a chain of steps, each with one variable's chances given earlier ones.
 
 # "label" is a private label, and "score" the predicted utility label. The others are of a column:
 # its "value"; the "residual" of its formula; a habit; or what it is "given" as, by the user or by
@@ -19,6 +152,9 @@ from privsub.desensitizers._table.network import Network, features, logits
 Role = Literal["label", "score", "value", "residual", "habit", "given"]
 MOST_CLASSES = 1000
 _NEVER = 50.0
+# So many values are taken to lie in one level of numbers that are not rounded.
+_UNROUNDED = 1e6
+_BLOCK = 8192
 
 
 class Step(TypedDict):
@@ -29,11 +165,13 @@ class Step(TypedDict):
     habit: str
     levels: Levels
     inputs: list[int]  # earlier steps
-    network: Network | None
+    network: BinClassifier | None
     impossible: list[Array]  # for each input, by its bin and this step's
     ratios: dict[int, Array]  # for some label steps, by this step's level and their stratum
     unsure: Index  # levels too little known to stay in a new row
     swaps: Index  # for some fitted rows: the slot, the level drawn and the level taken instead
+    held: Array  # if not empty, every number is redrawn from those of these that lie in its level
+    alike: float  # how far a person's rows share their draws, as a correlation
 
 
 def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
@@ -49,14 +187,16 @@ def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
         ratios={},
         unsure=np.arange(0),
         swaps=np.empty((0, 3), dtype=np.intp),
+        held=np.empty(0),
+        alike=1.0,
     )
 
 
-class Score(TypedDict):
+class UtilityScore(TypedDict):
     """The utility label's model. ``edges`` cut its chances times ``direction`` into grades."""
 
     inputs: list[int]
-    network: Network
+    network: BinClassifier
     direction: Array
     edges: Array
 
@@ -68,12 +208,16 @@ class Chain(TypedDict):
     families: list[list[int]]
     lookups: dict[int, Lookup]
     formulas: dict[int, Formula]
+    orders: list[list[int]]  # pairs of columns of which the first is never above the second
+    by_rank: bool  # whether values move by their rank, as several rows of one person need
     steps: list[Step]
-    score: Score | None
+    score: UtilityScore | None
     fitted: Array  # a short fingerprint of each fitted row
 
 
-def cells_of(chain: Chain, step: Step, table: Sequence[Cells], labels: Sequence[Cells]) -> Cells:
+def cells_of(
+    chain: Chain, step: Step, table: Sequence[ParsedColumn], labels: Sequence[ParsedColumn]
+) -> ParsedColumn:
     """A step's variable in these rows. The score is found from the levels of the others."""
     column = step["column"]
     if step["role"] == "label":
@@ -82,7 +226,7 @@ def cells_of(chain: Chain, step: Step, table: Sequence[Cells], labels: Sequence[
     if step["role"] == "residual":
         return links.residuals(chain["formulas"][column], table, column, own["step"])
     if step["role"] == "habit":
-        return habits.habit_cells(step["habit"], table[column], own, levels_of(chain, column))
+        return habit_cells(step["habit"], table[column], own, levels_of(chain, column))
     return table[column]
 
 
@@ -92,7 +236,9 @@ def levels_of(chain: Chain, column: int) -> Levels:
     return next(s["levels"] for s in chain["steps"] if s["column"] == column and s["role"] in roles)
 
 
-def raw_levels(chain: Chain, table: Sequence[Cells], labels: Sequence[Cells]) -> list[Index]:
+def raw_levels(
+    chain: Chain, table: Sequence[ParsedColumn], labels: Sequence[ParsedColumn]
+) -> list[Index]:
     """Each row's level in each step."""
     found = [
         np.empty(0, dtype=np.intp)
@@ -119,24 +265,24 @@ def shown(
     )
 
 
-def scored(score: Score, steps: Sequence[Step], found: Sequence[Index]) -> Cells:
+def scored(score: UtilityScore, steps: Sequence[Step], found: Sequence[Index]) -> ParsedColumn:
     """Each row's grade."""
     n_rows = len(found[score["inputs"][0]])
     parts = [
         softmax(logits(score["network"], shown(steps, score["inputs"], found, rows)), axis=1)
-        for rows in np.array_split(np.arange(n_rows), n_rows // 8192 + 1)
+        for rows in np.array_split(np.arange(n_rows), n_rows // _BLOCK + 1)
     ]
-    return Cells.of_numbers(
+    return ParsedColumn.of_numbers(
         1.0 * np.searchsorted(score["edges"], np.vstack(parts) @ score["direction"])
     )
 
 
-def strata_of(label: Step) -> Index:
+def label_strata(label: Step) -> Index:
     """For each level of a label, its class or its band."""
     return coarse_codes(label["levels"], MOST_CLASSES)
 
 
-def bin_chances(
+def bin_probabilities(
     steps: Sequence[Step], step: Step, found: Sequence[Index], rows: Index, homes: Index
 ) -> Array:
     """The chance of each of the step's bins in these rows, which must stay in their ``homes``."""
@@ -151,12 +297,42 @@ def bin_chances(
     return softmax(scores, axis=1)
 
 
-def level_chances(step: Step, strata: Index, members: Index, barred: Array | int = 0) -> Array:
+def level_probabilities(
+    step: Step, strata: Index, members: Index, barred: Array | int = 0
+) -> Array:
     """The chances of one bin's ``members``, but for those ``barred``, in each kind of row.
 
     ``strata`` has a line for each label in the step's ratios, and a column for each kind.
     """
-    chances = np.tile(step["levels"]["counts"][members], (strata.shape[1], 1)) * (1 - barred)
+    probabilities = np.tile(step["levels"]["counts"][members], (strata.shape[1], 1)) * (1 - barred)
     for ratios, own in zip(step["ratios"].values(), strata, strict=True):
-        chances *= ratios[members].T[own]
-    return chances / np.maximum(chances.sum(axis=1, keepdims=True), 1e-300)
+        probabilities *= ratios[members].T[own]
+    return probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-300)
+
+
+def log_probabilities(
+    chain: Chain, table: Sequence[ParsedColumn], labels: Sequence[ParsedColumn]
+) -> dict[int, Array]:
+    """For each column that no other fixes, the log probability of each cell given earlier ones."""
+    table = links.with_families(table, chain["families"])
+    steps, found = chain["steps"], raw_levels(chain, table, labels)
+    logs: dict[int, Array] = {}
+    for step, own in zip(steps, found, strict=True):
+        column, levels = step["column"], step["levels"]
+        if step["role"] in ("label", "score", "habit") or column in (*logs, *chain["lookups"]):
+            continue
+        bins, counts = bin_of(levels, own), levels["counts"]
+        probabilities = (counts / np.bincount(levels["bins"], counts)[levels["bins"]])[own]
+        for rows in np.array_split(np.arange(len(own)), len(own) // _BLOCK + 1):
+            of_bins = bin_probabilities(steps, step, found, rows, np.full(len(rows), -1))
+            probabilities[rows] *= of_bins[np.arange(len(rows)), bins[rows]]
+        # A number that was seen again and again is its level. Any other is one of many.
+        size, at = (
+            chain["formats"][column]["step"],
+            np.flatnonzero((own >= 0) & (own < len(levels["low"]))),
+        )
+        low, high = levels["low"][own[at]], levels["high"][own[at]]
+        is_usual = (low == high) & (counts[own[at]] > 1)
+        probabilities[at] /= np.where(is_usual, 1, (high - low) / size + 1 if size else _UNROUNDED)
+        logs[column] = np.log(np.where(own >= 0, probabilities, 1 / counts.sum()) + 1e-300)
+    return logs

@@ -1,4 +1,4 @@
-"""A variable's values as levels, which are fine enough to draw from, and as bins to model."""
+"""The discrete variables that a repair works on: a column's levels, and its patterns."""
 
 from typing import TypedDict
 
@@ -6,7 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 from privsub._input.types import Array, Index
-from privsub.desensitizers._table.cells import NUMBER, Cells, on_lattice
+from privsub.desensitizers._table.columns import NUMBER, Format, ParsedColumn, on_lattice
+
+# --------------------------------------------------------------------------------------------------
+# A variable's values as levels, which are fine enough to draw from, and as bins to model.
 
 NO_LEVEL = -1
 _N_INTERVALS = 96
@@ -32,7 +35,11 @@ class Levels(TypedDict):
 
 
 def find_levels(
-    cells: Cells, groups: Index | None = None, *, is_label: bool = False, by_value: bool = False
+    cells: ParsedColumn,
+    groups: Index | None = None,
+    *,
+    is_label: bool = False,
+    by_value: bool = False,
 ) -> Levels:
     """Levels for these cells. No level and no bin reaches across two ``groups``.
 
@@ -102,7 +109,7 @@ def _mark_bins(counts: Array) -> Index:
     )
 
 
-def level_of(levels: Levels, cells: Cells) -> Index:
+def level_of(levels: Levels, cells: ParsedColumn) -> Index:
     """Each cell's level. A number takes the nearest, and an unknown mark takes ``NO_LEVEL``."""
     found = np.full(len(cells.marks), NO_LEVEL)
     if len(levels["low"]):
@@ -119,15 +126,29 @@ def bin_of(levels: Levels, found: Index) -> Index:
     return np.append(levels["bins"], -1)[found]
 
 
-def drawn(levels: Levels, found: Index, luck: Array, step: float) -> Cells:
-    """A value from each of these levels."""
+def drawn(levels: Levels, found: Index, draws: Array, step: float, held: Array) -> ParsedColumn:
+    """A value from each of these levels: one of the sorted ``held`` numbers, if there are any."""
     n_intervals = len(levels["low"])
-    cells = Cells.of_marks(np.append(np.full(n_intervals, NUMBER), levels["marks"])[found])
+    cells = ParsedColumn.of_marks(np.append(np.full(n_intervals, NUMBER), levels["marks"])[found])
     rows = np.flatnonzero(found < n_intervals)
     low, high = levels["low"][found[rows]], levels["high"][found[rows]]
-    values = on_lattice(low + luck[rows] * (high - low + step) - step / 2, step)
+    values = on_lattice(low + draws[rows] * (high - low + step) - step / 2, step)
+    if len(held):
+        first, end = np.searchsorted(held, low), np.searchsorted(held, high, "right")
+        values = held[first + (draws[rows] * (end - first)).astype(np.intp)]
     cells.numbers[rows] = np.clip(values, low, high)
     return cells
+
+
+def place_in(levels: Levels, found: Index, cells: ParsedColumn, draws: Array, step: float) -> Array:
+    """How far through its level each cell lies, from 0 to 1. What rounding hides is ``draws``."""
+    rows = np.flatnonzero((found >= 0) & (found < len(levels["low"])))
+    rows = rows[(levels["high"] > levels["low"])[found[rows]]]
+    low, high, places = levels["low"][found[rows]], levels["high"][found[rows]], draws.copy()
+    places[rows] = np.clip(
+        (cells.numbers[rows] - low + step * draws[rows]) / (high - low + step), 0, 1
+    )
+    return places
 
 
 def normal_scores(levels: Levels) -> Array:
@@ -135,6 +156,12 @@ def normal_scores(levels: Levels) -> Array:
     counts = levels["counts"][: len(levels["low"])]
     scores = ndtri((np.cumsum(counts) - counts / 2) / max(counts.sum(), 1))
     return np.append(scores, np.zeros(len(levels["marks"]) + 1))
+
+
+def bin_scores(levels: Levels) -> Array:
+    """The mean normal score of each bin."""
+    counts, bins = levels["counts"], levels["bins"]
+    return np.bincount(bins, counts * normal_scores(levels)[:-1]) / np.bincount(bins, counts)
 
 
 def coarse_codes(levels: Levels, most: int) -> Index:
@@ -146,3 +173,89 @@ def coarse_codes(levels: Levels, most: int) -> Index:
     codes[:n_intervals] = codes[:n_intervals] * n_kept // max(n_ordered, 1)
     codes[n_intervals:] = n_kept + np.minimum(codes[n_intervals:] - n_ordered, most - 1)
     return np.append(codes, 0)
+
+
+# --------------------------------------------------------------------------------------------------
+# What a number or a time shows apart from its size: how it was rounded, its weekday and so on.
+
+_HOUR, _DAY = 3600.0, 86400.0
+_CYCLES = {"month": (30.4375 * _DAY, 12), "weekday": (_DAY, 7), "hour": (_HOUR, 24)}
+_TIME_GRAINS = (_DAY, _HOUR, 900.0, 60.0, 1.0)
+
+
+def habits_of(own: Format, levels: Levels) -> list[str]:
+    """The habits that a column could have, in the order in which they can be set."""
+    if own["kind"] != "times":
+        return ["grain"]
+    # Within a few years, the month is a matter of the date's size.
+    has_seasons = levels["high"][-1] - levels["low"][0] > 1000 * _DAY
+    return ["grain", *["month"] * bool(has_seasons), "weekday", "hour"]
+
+
+def habit_cells(habit: str, cells: ParsedColumn, own: Format, levels: Levels) -> ParsedColumn:
+    """The habit of each number, as a mark from 1. A cell that holds no number has the mark 0."""
+    marks = np.zeros(len(cells.marks), dtype=np.intp)
+    is_number = cells.marks == NUMBER
+    marks[is_number] = 1 + _codes(habit, cells.numbers[is_number], _grains(own, levels))
+    return ParsedColumn.of_marks(marks)
+
+
+def conformed(
+    habit: str, values: Array, marks: Index, own: Format, levels: Levels, draws: Array
+) -> Array:
+    """For each value, one nearby that has the habit with that mark, where the column allows one."""
+    grains, wanted, pool = _grains(own, levels), marks - 1, levels["pool"]
+    have = _codes(habit, values, grains)
+    low, high = levels["low"][0], levels["high"][-1]
+    if habit == "grain":
+        found = values + (draws - 0.5) * grains[have]
+        for code in np.unique(wanted):
+            rows, grain = wanted == code, grains[code]
+            rounded = on_lattice(np.clip(found[rows], low + grain / 2, high - grain / 2), grain)
+            too_round = _codes(habit, rounded, grains) < code  # by luck
+            inwards = np.where(rounded > low / 2 + high / 2, -grain, grain)
+            found[rows] = on_lattice(rounded + inwards * too_round, grain)
+    else:
+        unit, n_units = _CYCLES[habit]
+        steps = wanted - have
+        if habit != "hour":  # The nearer way round would change an hour's day.
+            steps = (steps + n_units // 2) % n_units - n_units // 2
+        found = values + steps * unit
+        steps += n_units * ((found < low) * 1 - (found > high))
+        found = values + on_lattice(steps * unit, min(unit, _DAY))
+    codes = _codes(habit, pool, grains)
+    for code in np.intersect1d(wanted, codes):
+        found[wanted == code] = nearest(pool[codes == code], found[wanted == code])
+    return np.where((low <= found) & (found <= high), found, values)
+
+
+def nearest(ordered: Array, values: Array) -> Array:
+    """For each value, the nearest of those in a sorted array."""
+    return ordered[np.searchsorted(ordered[:-1] / 2 + ordered[1:] / 2, values)]
+
+
+def _grains(own: Format, levels: Levels) -> Array:
+    """What the column's values may have been rounded to, from the coarsest to its own step."""
+    if own["kind"] == "times":
+        return np.array([*(grain for grain in _TIME_GRAINS if grain > own["step"]), own["step"]])
+    # Rounding as coarse as the spread of the values is a matter of their size.
+    spread = np.subtract(*np.quantile(levels["low"], [0.8, 0.2]))
+    grains = [float(f"{digit}e{power}") for power in range(9, -7, -1) for digit in (5, 1)]
+    fitting = [one for one in grains if own["step"] < one <= spread / 3]
+    return np.array(
+        [*(one for one in fitting if on_lattice(np.array(one), own["step"]) == one), own["step"]]
+    )
+
+
+def _codes(habit: str, values: Array, grains: Array) -> Index:
+    if habit == "grain":
+        slack = np.abs(values) * np.where(values.astype(np.float32) == values, 1e-7, 0)
+        divides = [
+            np.abs(on_lattice(values, one) - values) <= np.minimum(slack, one / 1000)
+            for one in grains[:-1]
+        ]
+        return np.argmax([*divides, np.ones(len(values), dtype=bool)], axis=0)
+    days = np.floor(values / _DAY).astype(np.intp)
+    if habit == "month":
+        return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.intp) % 12
+    return days % 7 if habit == "weekday" else (values // _HOUR).astype(np.intp) % 24

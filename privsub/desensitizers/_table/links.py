@@ -1,13 +1,18 @@
-"""Columns that follow from others, and so must move with them."""
+"""Columns that follow from others, and so must move with them.
+
+A repair that changed an age and left its age group would show which cells were changed, and what
+they had been. So each such rule is found from the values: dummies, lookups, formulas, and one
+column that is never above another. A rule counts only if chance would have broken it many times.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
-from itertools import product
+from itertools import permutations, product
 from typing import TypedDict
 
 import numpy as np
 
 from privsub._input.types import Array, Index
-from privsub.desensitizers._table.cells import NUMBER, UNSEEN, Cells, Format, on_lattice
+from privsub.desensitizers._table.columns import NUMBER, UNSEEN, Format, ParsedColumn, on_lattice
 
 _SAMPLE = 2000
 _MOST_TERMS = 12
@@ -16,6 +21,12 @@ _MOST_LOOSE_TERMS = 4
 _EXACT = 1e-3
 _USEFUL = 0.1
 _MANY_VALUES = 32
+_FEW_VALUES = 3
+_FIRST_LOOK = 200
+# A pattern is a rule of the table if chance alone would have broken it in this many rows.
+_BY_CHANCE = 15
+# The same for dummies, which are allowed less proof: if one were missed, a row could get two.
+_MEETINGS_BY_CHANCE = 6
 
 
 class Lookup(TypedDict):
@@ -47,7 +58,7 @@ class Formula(TypedDict):
     binding: bool
 
 
-def dummy_families(table: Sequence[Cells]) -> list[list[int]]:
+def dummy_families(table: Sequence[ParsedColumn]) -> list[list[int]]:
     """Runs of columns of 0 and 1 that are never on together."""
     families: list[list[int]] = [[]]
     n_on = np.zeros(len(table[0].marks))
@@ -63,26 +74,30 @@ def dummy_families(table: Sequence[Cells]) -> list[list[int]]:
     sizes = [np.array([_flag(table[member]).sum() for member in own]) for own in families]
     # Rare flags can miss each other by luck, so there must have been room to meet.
     meetings = [(own.sum() ** 2 - own @ own) / 2 / len(n_on) for own in sizes]
-    return [own for own, n_met in zip(families, meetings, strict=True) if n_met >= 6]
+    return [
+        own for own, n_met in zip(families, meetings, strict=True) if n_met >= _MEETINGS_BY_CHANCE
+    ]
 
 
-def with_families(table: Sequence[Cells], families: Sequence[Sequence[int]]) -> list[Cells]:
+def with_families(
+    table: Sequence[ParsedColumn], families: Sequence[Sequence[int]]
+) -> list[ParsedColumn]:
     """The table, and for each family of dummies the category that it stands for."""
     found = list(table)
     for members in families:
         flags = np.column_stack([_flag(table[member]) for member in members])
         marks = np.where(flags.any(axis=1), flags.argmax(axis=1), len(members))
-        found.append(Cells.of_marks(np.where(flags.sum(axis=1) <= 1, marks, UNSEEN)))
+        found.append(ParsedColumn.of_marks(np.where(flags.sum(axis=1) <= 1, marks, UNSEEN)))
     return found
 
 
-def _flag(cells: Cells) -> Array:
+def _flag(cells: ParsedColumn) -> Array:
     """0 or 1, or NaN for anything else. Marks are sorted, so False comes before True."""
     values = np.where(cells.marks == NUMBER, cells.numbers, cells.marks)
     return np.where((values == 0) | (values == 1), values, np.nan)
 
 
-def ranks_of(cells: Cells) -> Index:
+def ranks_of(cells: ParsedColumn) -> Index:
     """A code for each distinct cell: the numbers in order, and then the marks."""
     is_number = cells.marks == NUMBER
     codes = np.empty(len(is_number), dtype=np.intp)
@@ -91,10 +106,17 @@ def ranks_of(cells: Cells) -> Index:
     return codes
 
 
-def determined(table: Sequence[Cells], kept: Collection[int]) -> list[tuple[int, int]]:
-    """Each parent and child where the parent fixes the child, with the likeliest roots first."""
+def determined(table: Sequence[ParsedColumn], kept: Collection[int]) -> list[tuple[int, int]]:
+    """Each (parent, child) of columns where equal parents always have equal children.
+
+    That is true of any parent whose values never repeat, so it needs one of two kinds of proof.
+    Either the parent repeats often, as a town does for its region. Or it is a number, and the
+    child changes only a few times along it, as an age group does along age. Parents with the most
+    values come first, since they are the likeliest roots.
+    """
     codes = np.unique(np.column_stack([ranks_of(cells) for cells in table]), axis=0)
     n_rows, n_values = len(codes), codes.max(axis=0) + 1
+    # The probability that two random rows differ in each column.
     mixed = np.array([1 - np.sum((np.bincount(own) / n_rows) ** 2) for own in codes.T])
     is_ordered = [bool((cells.marks == NUMBER).any()) for cells in table]
     pairs = []
@@ -109,14 +131,14 @@ def determined(table: Sequence[Cells], kept: Collection[int]) -> list[tuple[int,
             if child == parent or not (is_tie.mean() > 0.5 or n_values[child] <= n_rows / 10):
                 continue
             changes = np.diff(codes[order, child]) != 0
-            by_repeats = is_tie.mean() > 0.5 and is_tie.sum() * mixed[child] >= 15
+            by_repeats = is_tie.mean() > 0.5 and is_tie.sum() * mixed[child] >= _BY_CHANCE
             by_bands = changes.sum() <= min(n_values[child] + 1, n_rows * mixed[child] / 10)
             if not (changes & is_tie).any() and (by_repeats or (by_bands and is_ordered[parent])):
                 pairs.append((parent, int(child)))
     return pairs
 
 
-def find_lookup(table: Sequence[Cells], parent: int, child: int) -> Lookup:
+def find_lookup(table: Sequence[ParsedColumn], parent: int, child: int) -> Lookup:
     """The table of a child's values, where ``parent`` is known to fix them."""
     own = table[parent]
     rows = np.flatnonzero(own.marks == NUMBER)
@@ -131,15 +153,17 @@ def find_lookup(table: Sequence[Cells], parent: int, child: int) -> Lookup:
     return Lookup(parents=[parent], edges=edges, numbers=values.numbers, marks=values.marks)
 
 
-def looked_up(lookup: Lookup, parent: Cells) -> Cells:
+def looked_up(lookup: Lookup, parent: ParsedColumn) -> ParsedColumn:
     """The child's cells for these of its parent."""
     of_numbers = np.searchsorted(lookup["edges"], parent.numbers)
     at = np.where(parent.marks >= 0, len(lookup["edges"]) + 1 + parent.marks, of_numbers)
-    return Cells(lookup["numbers"].take(at, mode="clip"), lookup["marks"].take(at, mode="clip"))
+    return ParsedColumn(
+        lookup["numbers"].take(at, mode="clip"), lookup["marks"].take(at, mode="clip")
+    )
 
 
 def find_formulas(
-    table: Sequence[Cells],
+    table: Sequence[ParsedColumn],
     formats: Sequence[Format],
     given: Collection[int],
     roots: Mapping[int, int],
@@ -171,7 +195,27 @@ def find_formulas(
     return formulas
 
 
-def predicted(formula: Formula, table: Sequence[Cells], step: float) -> Array:
+def is_lower_bound(formula: Formula) -> bool:
+    """Whether it only says that the column is never below its parent."""
+    is_plain = not (formula["intercept"] or formula["of_logs"] or formula["gives_log"])
+    return formula["binding"] and is_plain and formula["weights"] == [1.0]
+
+
+def find_orders(table: Sequence[ParsedColumn]) -> list[list[int]]:
+    """Pairs of columns where the first is never above the second, and would often be by chance."""
+    numbers = {j: x.numbers for j, x in enumerate(table) if len(np.unique(x.numbers)) > _FEW_VALUES}
+    some = {j: own[:: len(own) // _FIRST_LOOK + 1] for j, own in numbers.items()}
+    orders, rng = [], np.random.default_rng(0)
+    for first, second in permutations(numbers, 2):
+        if (some[first] > some[second]).any() or (numbers[first] > numbers[second]).any():
+            continue
+        both = ~np.isnan(numbers[first] + numbers[second])
+        if np.sum(numbers[first][both] > rng.permutation(numbers[second][both])) >= _BY_CHANCE:
+            orders.append([first, second])
+    return orders
+
+
+def predicted(formula: Formula, table: Sequence[ParsedColumn], step: float) -> Array:
     """What the formula makes of the parents' cells."""
     total = np.full(len(table[0].marks), formula["intercept"])
     for parent, weight, fill in zip(
@@ -184,10 +228,12 @@ def predicted(formula: Formula, table: Sequence[Cells], step: float) -> Array:
     return on_lattice(np.exp(total) if formula["gives_log"] else total, step)
 
 
-def residuals(formula: Formula, table: Sequence[Cells], child: int, step: float) -> Cells:
+def residuals(
+    formula: Formula, table: Sequence[ParsedColumn], child: int, step: float
+) -> ParsedColumn:
     """What the formula leaves of a column. Its marks stay as they are."""
     left = on_lattice(table[child].numbers - predicted(formula, table, step), step)
-    return Cells(np.where(np.abs(left) <= formula["tolerance"], 0, left), table[child].marks)
+    return ParsedColumn(np.where(np.abs(left) <= formula["tolerance"], 0, left), table[child].marks)
 
 
 def _formula(child: Array, others: Mapping[int, Array], step: float) -> Formula | None:
@@ -285,7 +331,7 @@ def _lower_bound(child: Array, others: Mapping[int, Array]) -> Formula | None:
     shuffled = np.random.default_rng(0).permutation(child)
     near = {j: np.sum(shuffled < own) for j, own in others.items() if not (child < own).any()}
     parent = max(near, key=near.__getitem__, default=None)
-    if parent is None or near[parent] < max(15, len(child) / 20):
+    if parent is None or near[parent] < max(_BY_CHANCE, len(child) / 20):
         return None
     return Formula(
         parents=[parent],

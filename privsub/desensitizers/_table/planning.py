@@ -1,35 +1,62 @@
-"""Choosing the steps of the chain, and their order."""
+"""Choosing the steps of the chain, and their order.
+
+The kept columns come first and the labels next, since everything else is modelled given those. The
+other columns follow, from the one that tells least of the labels to the one that tells most. A
+column moves only to suit earlier ones, so in this order the innocent columns seldom move.
+"""
 
 from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
-from privsub._input.label import Label
+from privsub._input.label import Label, intersect
 from privsub._input.types import Index
-from privsub.desensitizers._table import habits, learning, links
-from privsub.desensitizers._table.cells import NUMBER, UNSEEN, Cells, Format
-from privsub.desensitizers._table.chain import MOST_CLASSES, Chain, Step, new_step, strata_of
-from privsub.desensitizers._table.dependence import LevelCounts, association
-from privsub.desensitizers._table.levels import Levels, coarse_codes, drawn, find_levels, level_of
+from privsub.desensitizers._table import learning, links
+from privsub.desensitizers._table.chain import (
+    MOST_CLASSES,
+    Chain,
+    Step,
+    label_strata,
+    new_step,
+    raw_levels,
+)
+from privsub.desensitizers._table.columns import NUMBER, UNSEEN, Format, ParsedColumn
+from privsub.desensitizers._table.learning import LevelCounts, association
+from privsub.desensitizers._table.levels import (
+    Levels,
+    coarse_codes,
+    drawn,
+    find_levels,
+    habit_cells,
+    habits_of,
+    level_of,
+)
 
 # A category with fewer rows than this, all of one class, is never released.
 _FEWEST_ROWS = 5
 # In chi-square a row: a habit that tells less is not worth the cells that it would move.
 _LITTLE = 0.01
 _SURE = 3.0
+_BEYOND_DOUBT = 4.0  # where many patterns are tried
+# They show a number's parity, its last two digits, and the usual check digits.
+_MODULI = (2, 3, 7, 8, 10, 11, 13, 97, 100)
 # The share of a label's variance that looking up a repeated number may tell.
 _MUCH_BY_VALUE = 0.1
 
 
 def fit_chain(
-    table: Sequence[Cells],
+    table: Sequence[ParsedColumn],
     formats: Sequence[Format],
-    labels: Sequence[Cells],
+    labels: Sequence[ParsedColumn],
     kept: Collection[int],
-    utility: Label | None,
+    utility: ParsedColumn | None,
+    steady: Collection[int],
     rng: np.random.Generator,
 ) -> Chain:
-    """Learn the repair. Every row must have all its labels."""
+    """Learn the repair. Every row must have all its labels, and keeps its predicted ``utility``.
+
+    The ``steady`` columns are the same in all of a person's rows. They come first, and so stay so.
+    """
     planner = _Planner(table, formats, labels, kept, rng)
     chain = planner.chain
     steps = chain["steps"]
@@ -38,9 +65,11 @@ def fit_chain(
     steps += planner.label_steps
     telling = {j: planner.telling(j) for j in range(len(planner.table)) if j not in kept}
     score_at = None
-    for column in planner.parents_first(sorted(telling, key=telling.__getitem__)):
+    for column in planner.parents_first(
+        sorted(telling, key=lambda j: (j not in steady, telling[j]))
+    ):
         # Columns that tell nothing come before the score, and so need not move to suit it.
-        if score_at is None and telling[column]:
+        if score_at is None and telling[column] and column not in steady:
             score_at = len(steps)
         steps += planner.steps_of(column)
     if utility is not None and score_at is not None:
@@ -52,9 +81,9 @@ def fit_chain(
 class _Planner:
     def __init__(
         self,
-        table: Sequence[Cells],
+        table: Sequence[ParsedColumn],
         formats: Sequence[Format],
-        labels: Sequence[Cells],
+        labels: Sequence[ParsedColumn],
         kept: Collection[int],
         rng: np.random.Generator,
     ) -> None:
@@ -64,7 +93,7 @@ class _Planner:
             for at, cells in enumerate(labels)
         ]
         self.strata = [
-            strata_of(step)[level_of(step["levels"], cells)]
+            label_strata(step)[level_of(step["levels"], cells)]
             for step, cells in zip(self.label_steps, labels, strict=True)
         ]
         families = links.dummy_families(table)
@@ -83,13 +112,19 @@ class _Planner:
                 self.held_by.setdefault(parent, []).append(child)
             elif child not in roots and parent not in roots:
                 roots[child] = parent
+        formulas = links.find_formulas(self.table, formats, {*kept, *self.held_by}, roots)
+        # The digits of a product follow a rule too, which its formula keeps.
+        bound = {*kept, *(j for j, formula in formulas.items() if formula["binding"])}
+        self.coded = {j for j in set(range(len(table))) - bound if self._has_codes(j, formats[j])}
         self.chain = Chain(
             formats=formats,
             families=families,
             lookups={
                 child: links.find_lookup(self.table, root, child) for child, root in roots.items()
             },
-            formulas=links.find_formulas(self.table, formats, {*kept, *self.held_by}, roots),
+            formulas={j: formula for j, formula in formulas.items() if j not in self.coded},
+            orders=links.find_orders(table),
+            by_rank=False,
             steps=[],
             score=None,
             fitted=np.arange(0),
@@ -130,15 +165,48 @@ class _Planner:
             groups = np.unique(held, axis=1, return_inverse=True)[1].ravel() if held else None
             by_value = self._values_tell(cells)
             cells = cells if held else self._without_rare_marks(cells)
-            yield new_step("value", column, levels := find_levels(cells, groups, by_value=by_value))
-            if by_value:
+            step = new_step(
+                "value", column, levels := find_levels(cells, groups, by_value=by_value)
+            )
+            if column in self.coded and not by_value:
+                step["held"] = np.sort(cells.numbers[cells.marks == NUMBER])
+            yield step
+            if by_value or column in self.coded:
                 return
         # Setting a habit moves a value a little, which could break a rule that it is bound by.
         is_bound = column in self.held_by or bool(formula and formula["binding"])
         if len(levels["low"]) > 24 and not is_bound:
             yield from self._habit_steps(column, levels)
 
-    def _values_tell(self, cells: Cells) -> bool:
+    def _has_codes(self, column: int, own: Format) -> bool:
+        """Whether the last digits of fine numbers tell of a label, or follow a rule of their own.
+
+        No value of such a column can stay, or be made up. Each takes a near one that was held.
+        """
+        cells = self.table[column]
+        levels, rows = find_levels(cells), np.flatnonzero(cells.marks == NUMBER)
+        if own["kind"] != "numbers" or not own["step"] or len(levels["pool"]) or not len(rows):
+            return False
+        cells = cells.take(rows)
+        made = drawn(
+            levels, level_of(levels, cells), self.rng.random(len(rows)), own["step"], np.empty(0)
+        )
+        real, made_up = (
+            np.round(one.numbers / own["step"]).astype(np.int64) for one in (cells, made)
+        )
+        # Round numbers are a habit, which is repaired at less cost.
+        grains = habit_cells(
+            "grain", ParsedColumn.of_numbers(np.append(cells.numbers, made.numbers)), own, levels
+        ).marks
+        for modulus in _MODULI:
+            tests = [association(real % modulus, x[rows], grains[: len(rows)]) for x in self.strata]
+            is_made_up = np.repeat([0, 1], len(rows))
+            tests.append(association(np.append(real, made_up) % modulus, is_made_up, grains))
+            if any(score > _BEYOND_DOUBT for score, _ in tests):
+                return True
+        return False
+
+    def _values_tell(self, cells: ParsedColumn) -> bool:
         """Whether rows that share a number share a class, as with a survey's weights."""
         rows = np.flatnonzero(cells.marks == NUMBER)
         counts = np.unique(cells.numbers[rows], return_counts=True)[1]
@@ -159,18 +227,18 @@ class _Planner:
         found = level_of(levels, cells)
         rows = np.flatnonzero(cells.marks == NUMBER)
         cells, found = cells.take(rows), found[rows]
-        redrawn = drawn(levels, found, self.rng.random(len(rows)), own["step"])
-        for habit in habits.habits_of(own, levels):
-            real, made = (habits.habit_cells(habit, c, own, levels).marks for c in (cells, redrawn))
+        redrawn = drawn(levels, found, self.rng.random(len(rows)), own["step"], np.empty(0))
+        for habit in habits_of(own, levels):
+            real, made = (habit_cells(habit, c, own, levels).marks for c in (cells, redrawn))
             tests = [
                 association(real, strata[rows], levels["bins"][found]) for strata in self.strata
             ]
             tests.append(association(np.append(real, made), np.repeat([0, 1], len(rows))))
             if any(score > _SURE and size > _LITTLE for score, size in tests):
-                whole = habits.habit_cells(habit, self.table[column], own, levels)
+                whole = habit_cells(habit, self.table[column], own, levels)
                 yield new_step("habit", column, find_levels(whole), habit)
 
-    def _without_rare_marks(self, cells: Cells) -> Cells:
+    def _without_rare_marks(self, cells: ParsedColumn) -> ParsedColumn:
         """A rare mark that one class alone has would name that class, whatever was done with it."""
         rows = np.flatnonzero(cells.marks >= 0)
         marks = cells.marks[rows]
@@ -183,4 +251,34 @@ class _Planner:
             return cells
         marks = cells.marks.copy()
         marks[rare] = UNSEEN
-        return Cells(cells.numbers, marks)
+        return ParsedColumn(cells.numbers, marks)
+
+
+def share_draws(
+    chain: Chain, table: Sequence[ParsedColumn], labels: Sequence[ParsedColumn], people: Index
+) -> None:
+    """Fit a chain for people with several rows: each step's draws are as alike as its values are.
+
+    A trait that is the same at every visit must move in the same way at each, and a value that is
+    new at every visit must move by itself.
+    """
+    chain["by_rank"] = True
+    found = raw_levels(chain, links.with_families(table, chain["families"]), labels)
+    classes = intersect(
+        [Label("", x.marks + 2, np.arange(x.marks.max() + 3)) for x in labels]
+    ).values
+
+    def agreement(values: Index, within: Index) -> float:
+        """How often two rows agree in their level, among those that agree in ``within``."""
+        pairs = (
+            np.unique(x, return_counts=True)[1]
+            for x in (within * (values.max() + 2) + values, within)
+        )
+        same, every = (sizes @ (sizes - 1) for sizes in pairs)
+        return int(same) / max(int(every), 1)
+
+    for step, own in zip(chain["steps"], found, strict=True):
+        if step["role"] != "label" and (by_chance := agreement(own, classes)) < 1:
+            kappa = (agreement(own, people) - by_chance) / (1 - by_chance)
+            # The correlation of two normal variables whose signs agree so well.
+            step["alike"] = float(np.sin(np.pi / 2 * np.clip(kappa, 0, 1)))

@@ -2,45 +2,43 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
 from privsub._input.label import Label, intersect
 from privsub._input.types import Array, Index
-from privsub._measures.estimate import Estimate
+from privsub._measures import Estimate
 from privsub.attacks._registry import Attacker, attackers
-from privsub.evaluation._engine import Engine, Result, Target, worst
-from privsub.evaluation._splits import Fold
-from privsub.evaluation._views import STANDARDISED, Views
+from privsub.evaluation._attack import Engine, Result, Target, worst
+from privsub.evaluation._release import STANDARDISED, Views
+from privsub.evaluation._split import Fold
 
-People = Literal["yes", "maybe", "no"]
 UTILITY_ALONE = "utility label"  # the name of an attack that uses nothing else
 # A combination of utility classes gets a column of its own while there are no more than this.
 _MOST_COMBINATIONS = 200
 # A score this far from chance towards perfect reads nearly every row: 90%, of two classes.
-_NEARLY_ALL = 0.8
+NEARLY_ALL = 0.8
 
 
 def reads_nearly_all(estimate: Estimate) -> bool:
     """Whether an average over all rows leaves few of them hidden."""
-    return estimate.excess >= _NEARLY_ALL
+    return estimate.excess >= NEARLY_ALL
 
 
 @dataclass(frozen=True)
 class Finding:
-    """One look at the test rows.
+    """One statistical test, on the test rows.
 
-    ``baseline`` is what the same look shows when only the utility label is released. ``share`` is
-    this look's part of its check's risk of a false alarm: the best of many is high by luck alone.
-    A look is ``outright`` if it reads the label so surely that the utility label is no excuse.
+    ``baseline`` is what the same test shows when only the utility label is released. ``share`` is
+    this test's part of its check's risk of a false alarm: the best of many is high by luck alone.
+    A test is ``near_certain`` if it reads the label so surely that the utility label is no excuse.
     """
 
     estimate: Estimate
     baseline: float | None
     attack: str
     share: float
-    outright: bool = False
+    near_certain: bool = False
     size: int | None = None  # how many guesses were counted, or how many rows were pooled
     rows: Index = field(default_factory=lambda: np.arange(0))  # the test rows that were exposed
     drawn: tuple[float, float | None] | None = None  # a curve's point, and that of y alone
@@ -51,7 +49,7 @@ class Finding:
         return max(self.estimate.chance, self.baseline or 0.0)
 
     def interval(self, risk: float) -> tuple[float, float]:
-        """The interval at which a check with this ``risk`` judges the look."""
+        """The interval at which a check with this ``risk`` judges the test."""
         return self.estimate.interval(risk * self.share)
 
     def lead(self, risk: float) -> float:
@@ -60,7 +58,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Scene:
+class ReleaseContext:
     """What the recipient gets besides the features, and what the label's classes are."""
 
     positions: Index  # of the audited rows, among all of the user's
@@ -69,19 +67,20 @@ class Scene:
     order_is_released: bool
     utility_is_released: bool
     utility_name: str  # in a sentence
-    people: People  # whether the classes are
+    may_be_people: bool  # whether the classes may be
     new_people: bool
     # y and the label are two halves of one label, so y is meant to tell which half a row is in.
     halves_of_one_label: bool
-    rereads: str | None  # the column of classes that this label reads again, as a quantity
+    source_column: str | None  # the column of classes that this label reads in another way
+    is_derived: bool  # whether it is such a reading, or an intersection
 
 
 @dataclass(frozen=True)
-class Evidence:
+class AttackResults:
     """The attacks on one label, from which each check starts.
 
     ``results`` come from the released features, and ``from_utility`` from ``utility``, which is the
-    utility label as a matrix. ``n_looks`` also counts the trials that screening dropped.
+    utility label as a matrix. ``n_tests`` also counts the trials that screening dropped.
     """
 
     engine: Engine
@@ -90,15 +89,20 @@ class Evidence:
     target: Target
     fold: Fold
     results: Sequence[Result]
-    n_looks: int
+    n_tests: int
     utility: Array | None
     from_utility: Sequence[Result]
-    scene: Scene
+    context: ReleaseContext
 
     @property
     def has_owners(self) -> bool:
-        """Whether rows are known to be one person's, so that an attacker could pool them."""
-        return self.target.groups is not None or self.scene.people == "yes"
+        """Whether rows may be one person's, so that an attacker could pool them."""
+        return self.knows_owners or self.context.may_be_people
+
+    @property
+    def knows_owners(self) -> bool:
+        """Whether ``groups`` says whose the rows are."""
+        return self.target.groups is not None or self.context.new_people
 
     @property
     def truth(self) -> Target:

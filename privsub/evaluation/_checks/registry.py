@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
-from privsub._measures.measures import PRECISION, ROC_AUC, Measure
-from privsub.evaluation._checks import averages, exposure, linkage, order, pooling
-from privsub.evaluation._checks.finding import Evidence, Finding
+from privsub._measures import PRECISION, ROC_AUC, Measure
+from privsub.evaluation._checks import related_rows, single_rows
+from privsub.evaluation._checks.finding import AttackResults, Finding
 
 
-def _always(evidence: Evidence) -> bool:
+def _always(evidence: AttackResults) -> bool:
     return True
 
 
-def _never(evidence: Evidence) -> bool:
+def _never(evidence: AttackResults) -> bool:
     return False
 
 
@@ -47,13 +47,13 @@ class Check:
     name: str
     title: str
     attacker: str
-    look: Callable[[Evidence], list[Finding]]
+    run: Callable[[AttackResults], list[Finding]]
     share: float
     measure: Measure | None = None
     of: Literal["label", "classes", "bands"] = "label"
     baseline: Literal["same check on y", "y in hand"] = "same check on y"
-    decides: Callable[[Evidence], bool] = _always
-    limited: Callable[[Evidence], bool] = _always
+    decides: Callable[[AttackResults], bool] = _always
+    limited: Callable[[AttackResults], bool] = _always
     aside: str = ""
 
 
@@ -61,14 +61,14 @@ LEAKAGE = Check(
     name="leakage",
     title="From one row",
     attacker="who guesses {label} from one row",
-    look=averages.leakage,
+    run=single_rows.leakage,
     share=0.25,
 )
 EXPOSED_ROWS = Check(
     name="most exposed rows",
     title="In the {rows} most exposed rows",
     attacker="who makes only the {rows} surest guesses of {label}",
-    look=exposure.most_exposed,
+    run=single_rows.most_exposed,
     share=0.25,
     measure=PRECISION,
     of="classes",
@@ -77,7 +77,7 @@ KNOWING_Y = Check(
     name="knowing y",
     title="Knowing {utility}",
     attacker="who guesses {label} with the help of {utility}",
-    look=averages.knowing_utility,
+    run=single_rows.knowing_utility,
     share=0.1,
     baseline="y in hand",
 )
@@ -85,12 +85,10 @@ POOLED_ROWS = Check(
     name="pooled rows",
     title="From {rows} rows of one {owner}",
     attacker="who guesses {label} from {rows} rows of one {owner}",
-    look=pooling.pooled,
+    run=related_rows.pooled,
     share=0.1,
-    # Unless rows are known to be one person's, an attacker cannot know which to pool.
-    limited=lambda evidence: (
-        evidence.has_owners or evidence.target.label.n_classes >= linkage.MANY_CLASSES
-    ),
+    # Unless rows are one person's, an attacker cannot know which to pool.
+    limited=lambda evidence: evidence.has_owners,
 )
 CHECKS = (
     LEAKAGE,
@@ -98,7 +96,7 @@ CHECKS = (
         name="bands",
         title="Which range it lies in",
         attacker="who guesses which range {label} lies in",
-        look=averages.leakage,
+        run=single_rows.leakage,
         share=0.1,
         of="bands",
     ),
@@ -106,7 +104,7 @@ CHECKS = (
         name="ROC AUC",
         title="By ranking the rows",
         attacker="who compares rows to rank them by {label}",
-        look=averages.ranking,
+        run=single_rows.ranking,
         share=0.1,
         measure=ROC_AUC,
         of="classes",
@@ -119,16 +117,16 @@ CHECKS = (
         name="row order",
         title="From the order of the rows",
         attacker="who guesses {label} from the order of the rows",
-        look=order.row_order,
+        run=related_rows.row_order,
         share=0.1,
-        decides=lambda evidence: evidence.scene.order_is_released,
+        decides=lambda evidence: evidence.context.order_is_released,
         aside="Shuffle the rows before you release them.",
     ),
     Check(
         name="linkage",
         title="By matching two rows",
         attacker="who compares rows to find those with the same {label}",
-        look=linkage.of_classes,
+        run=related_rows.of_classes,
         share=0.1,
         measure=ROC_AUC,
         limited=_never,
@@ -137,7 +135,7 @@ CHECKS = (
         name="linkage of groups",
         title="Matching one person's rows",
         attacker="who compares rows to find one person's",
-        look=linkage.of_groups,
+        run=related_rows.of_groups,
         share=0.1,
         measure=ROC_AUC,
         decides=_never,

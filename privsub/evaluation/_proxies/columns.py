@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from privsub._input.features.reading import Features
+from privsub._input.features import AttackerInput
 from privsub._input.types import Array, Index
 
 _SEPARATOR = re.compile(r"[_=:\[.]")
 _NUMBERED = re.compile(r"x?\d+")
 
 
-def proxy_table(released: Features, raw: Features | None) -> Features:
+def proxy_table(released: AttackerInput, raw: AttackerInput | None) -> AttackerInput:
     """The released table, unless it has lost all the user's columns, as components have."""
     if raw is None:
         return released
@@ -27,7 +27,7 @@ def proxy_table(released: Features, raw: Features | None) -> Features:
     return released if is_same else raw
 
 
-def users_columns(features: Features, rows: Index) -> dict[str, tuple[Array, Array]]:
+def users_columns(features: AttackerInput, rows: Index) -> dict[str, tuple[Array, Array]]:
     """Each column's values and details on these rows. Dummies go under the name that they share."""
     values = features.values[rows]
     details = values[:, :0] if features.details is None else features.details[rows]

@@ -1,15 +1,131 @@
-"""A ridge regression of the label, which leaves out any of its terms without being refitted."""
+"""A small additive model of the private label, with a term for each column."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from scipy import linalg, stats
 
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
-from privsub._measures.estimate import Estimate, Units
-from privsub._measures.measures import leakage_measure
-from privsub.evaluation._proxies.variables import Variable
+from privsub._measures import Estimate, IndependentDraws, leakage_measure
+
+# --------------------------------------------------------------------------------------------------
+# A column's numbers as a few levels, which a small model can learn from.
+
+_MOST_CATEGORIES = 128
+# Numbers with no more values than this may be codes, so each value gets a level.
+_MOST_CODES = 64
+_ROWS_A_LEVEL = 15
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """One thing that a column says of each row. Categories have no ``size``.
+
+    ``exact`` has a code for each distinct value, where there are more of those than levels.
+    """
+
+    codes: Index
+    n_levels: int
+    size: Array | None
+    exact: Index | None = None
+
+    def terms(self) -> Array:
+        """An indicator for each level."""
+        indicators = np.eye(self.n_levels, dtype=np.float32)
+        return indicators[:, int(self.n_levels == 2) :][self.codes]
+
+    def coarse(self, most: int) -> Index:
+        """Codes below ``most``: equal shares of a number, or the commonest categories."""
+        if self.n_levels <= most or self.size is None:
+            return np.minimum(self.codes, most - 1)
+        counts = np.bincount(self.codes)
+        middles = (np.cumsum(counts) - counts / 2) / len(self.codes)
+        return np.minimum(middles * most, most - 1).astype(np.intp)[self.codes]
+
+
+def variables_of(values: Array, n_train: int) -> list[Variable]:
+    """The variables of one column's numbers. Indicators that exclude each other become one."""
+    low, high = values.min(axis=0), values.max(axis=0)
+    values, low, high = values[:, low < high], low[low < high], high[low < high]
+    is_on = values == high
+    flags = np.flatnonzero((is_on | (values == low)).all(axis=0))
+    flags = flags[np.argsort(-is_on[:, flags].sum(axis=0), kind="stable")]
+    codes = np.full(len(values), -1)
+    members: list[int] = []
+    for flag in flags:
+        if (codes[is_on[:, flag]] < 0).all():
+            codes[is_on[:, flag]] = len(members)
+            members.append(int(flag))
+    if len(members) < 2:
+        return [_of_numbers(column, n_train) for column in values.T]
+    others = [_of_numbers(column, n_train) for column in np.delete(values, members, axis=1).T]
+    return [_of_categories(codes + 1), *others]
+
+
+def _of_categories(codes: Index) -> Variable:
+    ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    own = np.minimum(ranks, _MOST_CATEGORIES - 1)[codes]
+    return Variable(own, int(own.max()) + 1, None, codes if len(ranks) > _MOST_CATEGORIES else None)
+
+
+def _of_numbers(values: Array, n_train: int) -> Variable:
+    distinct, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    exact = None
+    if len(distinct) > np.clip(n_train // _ROWS_A_LEVEL, 8, _MOST_CODES):
+        exact = codes if len(distinct) < 0.95 * len(values) else None
+        n_bins = 2 ** int(np.clip(np.log2(n_train / 40), 2, 4))
+        # The root keeps one common value, such as 0, from using up the bins of all the others.
+        weights = np.sqrt(counts)
+        bins = (np.cumsum(weights) - weights / 2) * n_bins // weights.sum()
+        codes = np.unique(bins, return_inverse=True)[1][codes]
+    size = (values - distinct[0]) / np.ptp(distinct)
+    size = np.clip((size - size.mean()) / size.std(), -5, 5)
+    return Variable(codes, int(codes.max()) + 1, size.astype(np.float32), exact)
+
+
+def by_lookup(exact: Index, targets: Array) -> Variable:
+    """The class of the other training rows that have a row's very value, as a pay scale shows it.
+
+    ``targets`` has a line for each training row, and those come first.
+    """
+    n_train, width = targets.shape
+    totals = np.zeros((exact.max() + 1, width), dtype=np.float32)
+    np.add.at(totals, exact[:n_train], targets)
+    votes, n_voters = totals[exact], np.bincount(exact[:n_train], minlength=len(totals))[exact]
+    votes[:n_train] -= targets
+    n_voters[:n_train] -= 1
+    return _of_categories(np.where(n_voters > 0, 1 + votes.argmax(axis=1), 0))
+
+
+def crossed(variables: list[Variable], n_train: int) -> Variable:
+    """A level for each combination, on as fine a grid as the rows can fill."""
+    side = (n_train / _ROWS_A_LEVEL) ** (1 / len(variables))
+    codes = np.zeros(len(variables[0].codes), dtype=np.intp)
+    for variable in variables:
+        is_few = variable.size is None or variable.n_levels <= 6
+        most = int(np.clip(side, 3, 11)) if is_few else 2 ** int(np.clip(np.log2(side), 1, 3))
+        codes = codes * most + variable.coarse(most)
+    return _of_categories(np.unique(codes, return_inverse=True)[1])
+
+
+def are_copies(one: Variable, other: Variable) -> bool:
+    """Whether each nearly gives the other, in other units or under other names."""
+    shape = (one.n_levels, other.n_levels)
+    counts = np.bincount(one.codes * shape[1] + other.codes, minlength=shape[0] * shape[1])
+    table = counts.reshape(shape) / len(one.codes)
+    if all(1 - t.max(axis=0).sum() <= 0.2 * (1 - t.sum(axis=1).max()) for t in (table, table.T)):
+        return True
+    if one.size is None or other.size is None:
+        return False
+    return bool(
+        abs(one.size @ other.size) > 0.9 * np.sqrt(one.size @ one.size * (other.size @ other.size))
+    )
+
+
+# --------------------------------------------------------------------------------------------------
+# A ridge regression of the label, which leaves out any of its terms without being refitted.
 
 # In rows. Sizes are barely shrunk, since a small difference of two of them can be the leak.
 _LEVEL_RIDGE = 10.0
@@ -25,7 +141,9 @@ class Task:
         self.train, self.test = slice(n_train), slice(n_train, None)
         parts = [label.take(self.train), label.take(self.test)]
         self.weights, self._test_weights = map(_balanced, parts)
-        self._units = Units(self._test_weights, None if groups is None else groups[self.test])
+        self._units = IndependentDraws(
+            self._test_weights, None if groups is None else groups[self.test]
+        )
         if label.continuous:
             self._scale = label.values[self.train].std() or 1.0
             # A column may show how extreme a quantity is, and not on which side.
@@ -80,7 +198,7 @@ def _balanced(label: Label) -> Array:
     return (weights / weights.mean()).astype(np.float32)
 
 
-class Model:
+class AdditiveRidge:
     """A sum of terms: the levels of some variables, and the sizes of these and of ``further``."""
 
     def __init__(

@@ -1,1 +1,0 @@
-"""The mathematics of the closed-form desensitizers: moments, the solver, Fourier features."""

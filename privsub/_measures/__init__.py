@@ -1,1 +1,0 @@
-"""The measures of leakage. Each knows its chance level, its interval and how it is written."""

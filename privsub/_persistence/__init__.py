@@ -1,0 +1,1 @@
+"""How fitted objects are saved: their public names, format versions and migrations."""

@@ -1,1 +1,0 @@
-"""How fitted objects are saved: the names that they go by, format versions and migrations."""

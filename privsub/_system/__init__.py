@@ -1,1 +1,0 @@
-"""What depends on the machine: files, memory, optional packages and progress bars."""

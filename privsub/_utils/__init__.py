@@ -1,0 +1,1 @@
+"""Plumbing that knows nothing of privacy: errors, files, memory and progress."""

@@ -1,0 +1,1 @@
+"""UtilityDesensitizer: RDCA on non-linear features, keeping only what the utility label needs."""
