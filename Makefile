@@ -36,11 +36,11 @@ minimum: .venv-minimum/installed .venv/installed  ## Run the core tests on the o
 	$(call PYTEST,.venv-minimum/bin) $(addprefix --ignore=tests/,$(NEED_TORCH))
 	PYTHONPATH=.venv-minimum/onnxscript $(DEV)/python -m pytest tests/export/test_networks.py -k "table or images"
 
-# It resumes where it stopped. PIECES=1 stops within 10 minutes, and SCALE=toy needs no GPU.
+# It resumes where it stopped. MINUTES=10 stops within that time, and SCALE=toy needs no GPU.
 SCALE ?= paper
 OUTPUT ?= build/gpu
-gpu: .venv/installed  ## Run the CUDA tests, the GPU timings and the paper's biased-MNIST recipe
-	@$(DEV)/python -m benchmarks.gpu --scale $(SCALE) --output "$(OUTPUT)" $(if $(PIECES),--pieces $(PIECES))
+gpu: .venv/installed  ## Run the CUDA tests, the paper's biased-MNIST recipe and the GPU timings
+	@$(DEV)/python -m benchmarks.gpu --scale $(SCALE) --output "$(OUTPUT)" $(if $(MINUTES),--minutes $(MINUTES))
 
 ci: test demo docs examples browser package minimum
 

@@ -73,6 +73,8 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add("--last", action="store_true", help="also attack the last epoch, beside the best")
     add("--five-fold", action="store_true", help="Table V in place of Table IV")
     add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
+    add("--encoder", help="in place of the recipe's")
+    add("--activation", choices=["relu", "tanh"], help="in place of the model's own")
     add("--size", type=int, help="the images' side, in place of the recipe's")
     add("--limit", type=int, help="the most training images, in place of the recipe's")
     add("--epochs", type=int, help="the most epochs, in place of the recipe's")
@@ -117,8 +119,9 @@ def make_model(
         "random_state": 0,
         "callbacks": [("last", LastWeights())],
         "mixed_precision": args.bfloat16 or "auto",
-        **({"max_epochs": args.epochs} if args.epochs else {}),
     }
+    changes = {"max_epochs": args.epochs, "encoder": args.encoder, "activation": args.activation}
+    params |= {name: value for name, value in changes.items() if value}
     paper = DisPNet.from_preset(preset, **params)
     if gamma is not None and not recipe.frozen:
         return paper

@@ -61,9 +61,6 @@ SETTINGS = (
     Setting("II", 0.1, 0.2, 0.2, 98.03, cpu_epochs=5),
     Setting("III", 0.99, 0.1, 0, 91.23),
     Setting("III", 0.99, 0, 0.1, 92.54),
-    # The paper's own training on the CPU recipe's network.
-    Setting("unwarped", 0.99, 0, 0),
-    Setting("unwarped", 0.99, 0.1, 0.1),
     Setting("balanced", 0.99, 0.1, 0.1, gamma_hide=1, cpu_seeds=3),
 )
 
@@ -90,10 +87,9 @@ def make_model(setting, seed, args):
     model = DisPNet.from_preset(preset, **gammas, random_state=seed)
     if args.bfloat16:
         model.set_params(mixed_precision=True)
-    if setting.table == "unwarped":
-        paper = DisPNet.from_preset(PRESETS["paper"])
-        model.set_params(augment=paper.augment, weight_decay=paper.weight_decay)
-    epochs = {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
+    if args.activation:
+        model.set_params(activation=args.activation)
+    epochs = args.epochs or {"cpu": setting.cpu_epochs, "toy": 1}.get(scale)
     return model.set_params(max_epochs=epochs or model.max_epochs)
 
 
@@ -123,7 +119,8 @@ def result(setting, seed, args, deadline):
     train, test = load(setting.rho, seed, args)
     model.set_params(checkpoint=args.output / "checkpoints", callbacks=[Deadline(deadline)])
     X, digit, colour = train
-    model.fit(X, digit, sensitive_features=colour)
+    # As an array the images stay on a GPU; lazy ones would be coloured and sent at every step.
+    model.fit(np.asarray(X) if torch.cuda.is_available() else X, digit, sensitive_features=colour)
     record = {name: getattr(setting, name) for name in KEYS}
     record |= {"seed": seed, "paper %": setting.paper_accuracy} | measure(model, *test)
     if not model.gamma_hide:
@@ -192,6 +189,9 @@ def main():
     add("--tables", nargs="+", choices=tables, default=tables)
     add("--bfloat16", action="store_true", help="quicker on a CPU that computes in it")
     add("--held-out", action="store_true", help="to choose a recipe: leave the test set alone")
+    add("--activation", choices=["relu", "tanh"], help="in place of the preset's")
+    add("--epochs", type=int, help="in place of the preset's")
+    add("--models", type=int, help="train only the first so many; two are one pair at rho=0.99")
     add("--seeds", type=int, help="the most seeds for any row")
     add("--minutes", type=float, default=math.inf, help="begin no epoch after this long")
     args = parser.parse_args()
@@ -202,11 +202,12 @@ def main():
     runs = [
         (setting, seed)
         for setting in SETTINGS
-        if setting.table in args.tables and (args.scale == "cpu" or setting.table != "unwarped")
+        if setting.table in args.tables
         for seed in range(seeds_of.get(args.scale, setting.cpu_seeds))[: args.seeds]
     ]
     # Seed by seed, so that a run that is cut short has whole pairs.
     runs.sort(key=lambda run: (run[0].cpu_seeds == 1, run[1]))
+    runs = runs[: args.models]
     records = []
     try:
         for setting, seed in runs:

@@ -1,6 +1,8 @@
-"""Time DisPNet beside a hand-written PyTorch loop, and its defaults on HAR.
+"""Time DisPNet beside a hand-written PyTorch loop, and count what each step asks of a device.
 
 python -m benchmarks.dispnet_speed [--source FOLDER] [--repeats 5]
+
+The counts need no GPU: they are taken on the tests' stand-in device.
 """
 
 import argparse
@@ -17,38 +19,78 @@ from torch.nn.functional import cross_entropy, normalize
 
 from privsub import DisPNet
 from privsub.datasets import fetch_biased_mnist, fetch_har
-from privsub.deep import DisPLoss, TanhNormalize, make_encoder
+from privsub.deep import DisPLoss, KernelPenalty, TanhNormalize, make_encoder
+from tests.deep.stand_in_gpu import counts_per_step, stand_in_gpu
 
 BATCH_SIZE = 128
 
 
 def hand_written(
-    encoder_name: str, X: Any, y: Any, private: Any, n_epochs: int, device: str = "cpu"
+    encoder_name: str,
+    X: Any,
+    y: Any,
+    private: Any,
+    n_epochs: int,
+    device: str = "cpu",
+    gamma: float = 0.1,
+    gamma_hide: float = 0,
 ) -> None:
-    """The same network, penalty, optimiser and schedule, on tensors that are all in memory."""
+    """The same network, penalties, optimiser and schedule, on tensors that are all in memory."""
     if encoder_name == "mlp":
         X = (X - X.mean(axis=0)) / X.std(axis=0)
-    X = torch.as_tensor(X, dtype=torch.float32, device=device)
-    y = torch.as_tensor(y, device=device)
-    private = torch.as_tensor(private, device=device).unique(return_inverse=True)[1]
+    private = np.unique(private, return_inverse=True)[1]
+    n_targets, n_private = y.max() + 1, private.max() + 1
+    X = torch.as_tensor(X, dtype=torch.float32).to(device)
+    y, private = torch.as_tensor(y).to(device), torch.as_tensor(private).to(device)
     encoder = make_encoder(encoder_name, X.shape[1:]).to(device)
     # An image encoder has applied the tanh itself.
     to_sphere = TanhNormalize() if encoder_name == "mlp" else normalize
-    width, n_targets = encoder(X[:2]).shape[1], int(y.max()) + 1
+    width = encoder(X[:2]).shape[1]
     head = nn.Linear(width, n_targets).to(device)
-    penalty = DisPLoss(n_targets, int(private.max()) + 1, width).to(device)
+    penalty, hide = DisPLoss(n_targets, n_private, width).to(device), KernelPenalty()
     optimizer = torch.optim.AdamW([*encoder.parameters(), *head.parameters()], fused=True)
     n_steps = n_epochs * -(-len(X) // BATCH_SIZE)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, n_steps, cycle_momentum=False)
     for _ in range(n_epochs):
         for rows in torch.randperm(len(X), device=device).split(BATCH_SIZE):
-            v_hat, target = to_sphere(encoder(X[rows])), y[rows]
-            r_mem, r_batch = penalty(v_hat, target, private[rows])
-            loss = cross_entropy(8 * head(v_hat), target) + 0.1 * (r_mem + r_batch)
+            v_hat, labels = to_sphere(encoder(X[rows])), (y[rows], private[rows])
+            logits = 8 * head(v_hat)
+            loss = cross_entropy(logits, labels[0])
+            if gamma:
+                r_mem, r_batch = penalty(v_hat, *labels)
+                loss = loss + gamma * (r_mem + r_batch)
+            if gamma_hide:
+                loss = loss + gamma_hide * hide(logits[:, 1:] - logits[:, :1], *labels)
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
             schedule.step()
+
+
+def count_steps(encoder: str, row_shape: tuple[int, ...], gamma_hide: float) -> dict:
+    """The operations, waits and uploads of one training step, beside the loops' operations."""
+
+    def rows(n_steps: int) -> tuple[Any, Any, Any]:
+        random, n_rows = np.random.default_rng(0), n_steps * BATCH_SIZE
+        X = random.random((n_rows, *row_shape), dtype=np.float32)
+        return X, *random.integers(10, size=(2, n_rows))
+
+    def fit(n_steps: int) -> None:
+        X, y, private = rows(n_steps)
+        model.fit(X, y, sensitive_features=private)
+
+    def loop(**weights: float) -> float:
+        counts = counts_per_step(lambda n: hand_written(encoder, *rows(n), 1, device, **weights))
+        return counts["operations"]
+
+    with stand_in_gpu() as stand_in:
+        device = str(stand_in)
+        model = DisPNet(
+            encoder, gamma_hide=gamma_hide, max_epochs=1, batch_size=BATCH_SIZE, device=device
+        )
+        ours, theirs = counts_per_step(fit), loop(gamma_hide=gamma_hide)
+        ratio = ours["operations"] / theirs
+        return ours | {"loop": theirs, "ratio": ratio, "loop, no penalty": loop(gamma=0)}
 
 
 def cpu_seconds(job: Callable[[], Any]) -> float:
@@ -84,6 +126,12 @@ def main() -> None:
     parser.add_argument("--source", default=os.environ.get("PRIVSUB_TEST_DATA"))
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
+    counts = {
+        f"{encoder}, gamma_hide={gamma_hide}": count_steps(encoder, shape, gamma_hide)
+        for encoder, shape in (("mlp", (20,)), ("conv", (3, 8, 8)))
+        for gamma_hide in (0, 1)
+    }
+    print(f"For each step:\n{pd.DataFrame(counts).T.round(2).to_string()}\n")
     print(f"CPU seconds, torch {torch.__version__}, {torch.get_num_threads()} thread(s)\n")
 
     har, mnist = fetch_har(args.source), fetch_biased_mnist(args.source)

@@ -1,15 +1,17 @@
-"""Run the CUDA tests, the GPU timings and the paper's biased-MNIST recipe, and write the tables.
+"""Run the CUDA tests, the paper's biased-MNIST recipe and the GPU timings, and write the tables.
 
-python -m benchmarks.gpu [--scale toy] [--pieces N] [--source FOLDER] [--output FOLDER]
+python -m benchmarks.gpu [--scale toy] [--minutes N] [--source FOLDER] [--output FOLDER]
 
-The work comes in pieces of under 10 minutes, and the output folder keeps what is done, so the same
-command takes up where the last one stopped. It exits with 75 if --pieces ends it early.
+A GPU may be at hand only briefly, so what matters most comes first: the tests, and the paper's
+network with and without its penalty. The output folder keeps what is done, and the same command
+takes up where the last one stopped. It exits with 75 if --minutes ends it early.
 """
 
 import math
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import torch
@@ -17,8 +19,8 @@ import torch
 from benchmarks import _tasks
 from benchmarks.biased_mnist import UNFINISHED
 
-# No epoch begins after this. The rest of the 10 is for the last one and the attacks on its model.
-TRAINING_MINUTES = 7
+# Kept free at the end, for an epoch that has begun and the attacks on its model, or the timings.
+SPARE_MINUTES = 2
 
 
 def steps(args):
@@ -26,17 +28,18 @@ def steps(args):
     tests = ["pytest", "-q", "-m", "cuda", "-rfE"]
     timings = ["benchmarks.gpu_timings", "--scale", args.scale]
     mnist = ["benchmarks.biased_mnist", "--scale", args.scale, "--output", args.output]
-    mnist += ["--minutes", TRAINING_MINUTES]
     if args.source:
         mnist += ["--source", args.source]
+    table = args.output / f"biased-mnist-{args.scale}.txt"
     return [
         ("CUDA tests", tests, None),
+        ("Biased MNIST at gamma 0 and 0.1", [*mnist, "--models", 2], table),
         ("Timings", timings, None),
-        ("Biased MNIST", mnist, args.output / f"biased-mnist-{args.scale}.txt"),
+        ("Biased MNIST", mnist, table),
     ]
 
 
-def run_piece(arguments):
+def run(arguments):
     """Run a module, and return its exit status and what it printed, which is shown meanwhile."""
     command = [sys.executable, "-u", "-m", *map(str, arguments)]
     # SciPy reads this on import, and keeping a table on the GPU needs it.
@@ -53,7 +56,7 @@ def main():
     parser = _tasks.parser(__doc__.splitlines()[0])
     add = parser.add_argument
     add("--scale", choices=["paper", "toy"], default="paper", help="'toy' also runs on a CPU")
-    add("--pieces", type=int, default=math.inf, help="stop after this many pieces")
+    add("--minutes", type=float, default=math.inf, help="stop within this time")
     add("--output", type=Path, default=Path("build/gpu"))
     args = parser.parse_args()
     if torch.cuda.is_available():
@@ -68,28 +71,32 @@ def main():
     args.output = args.output / args.scale
     args.output.mkdir(parents=True, exist_ok=True)
 
-    n_pieces = 0
-    sections = []
+    deadline = time.monotonic() + 60 * (args.minutes - SPARE_MINUTES)
+    results, sections, failed = args.output / "results.md", [], []
     for title, arguments, table in steps(args):
         section = args.output / f"{title.lower().replace(' ', '-')}.md"
-        while not section.exists():
-            if n_pieces >= args.pieces:
-                print(f"Next: {title}. Run the command again to go on.")
-                sys.exit(UNFINISHED)
-            n_pieces += 1
+        if not section.exists():
+            left = (deadline - time.monotonic()) / 60
             print(f"\n== {title} ==", flush=True)
-            status, printed = run_piece(arguments)
+            limit = ["--minutes", left] if table else []
+            status, printed = run(arguments + limit) if left > 0 else (UNFINISHED, "")
             if status == UNFINISHED:
+                print(f"Out of time. What is done is in {results}; run the command again to go on.")
+                break
+            if status:  # The other steps still make use of the GPU.
+                failed.append(title)
                 continue
-            if status:
-                sys.exit(f"{title} failed with exit status {status}. The steps before it are kept.")
             result = table.read_text() if table else printed
             text = f"## {title}\n\nPyTorch {torch.__version__}, {machine}.\n\n```\n{result}```\n"
             section.with_suffix(".part").write_text(text)
             section.with_suffix(".part").replace(section)
         sections.append(section.read_text())
-    (args.output / "results.md").write_text("\n".join(sections))
-    print(f"\nAll done: {args.output / 'results.md'}. Delete its folder to run everything anew.")
+        results.write_text("\n".join(sections))
+    if failed:
+        sys.exit(f"Failed: {', '.join(failed)}. The other steps are kept in {results}.")
+    if len(sections) < len(steps(args)):
+        sys.exit(UNFINISHED)
+    print(f"\nAll done: {results}. Delete its folder to run everything anew.")
 
 
 if __name__ == "__main__":

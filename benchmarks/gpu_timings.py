@@ -48,6 +48,8 @@ def comparisons(toy):
     for encoder, rows in (("mlp", table), ("conv", images)):
         loop = partial(hand_written, encoder, *rows, n_epochs=1, device=DEVICE)
         yield f"DisPNet {encoder}, one epoch", "a plain loop", network(encoder, rows), loop
+    loop = partial(hand_written, "mlp", *table, n_epochs=1, device=DEVICE, gamma_hide=1)
+    yield "DisPNet mlp, gamma_hide=1", "a plain loop", network("mlp", table, gamma_hide=1), loop
     plain = network("conv", images)
     half = network("conv", images, mixed_precision=True)
     yield "DisPNet conv, mixed precision", "float32", half, plain

@@ -165,7 +165,7 @@ def _table_from_format_3(state: State) -> State:
 
 def _dispnet_keeps_its_relu(state: State) -> State:
     """In format 1 the named image encoders ended in a ReLU, and there was no kernel penalty."""
-    state = {**state, "gamma_hide": 0.0, "output": "auto"}
+    state = {**state, "gamma_hide": 0.0, "output": "auto", "activation": "relu"}
     if "_layout_" not in state:
         return state
     layout = {**state["_layout_"], "activation": "relu"}
@@ -176,12 +176,13 @@ def _dispnet_keeps_its_relu(state: State) -> State:
 
 
 def _dispnet_takes_numbers(state: State) -> State:
-    """Format 3 had no encoder of token ids."""
-    state = gets_private_levels(state)
+    """Format 3 had no encoder of token ids, and no parameter for the activation."""
+    state = {"activation": "tanh", **gets_private_levels(state)}
     if "_layout_" not in state:
         return state
     layout = state["_layout_"]
-    return {**state, "_layout_": {**layout, "module": {**layout["module"], "n_ids": 0}}}
+    layout = {**layout, "module": {**layout["module"], "n_ids": 0}}
+    return {**state, "activation": layout["activation"], "_layout_": layout}
 
 
 def _dispnet_keeps_its_odds(state: State) -> State:

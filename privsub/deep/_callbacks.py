@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from privsub._input.types import Column
 from privsub._persistence.versions import State
-from privsub.deep._inputs import SkorchRows, batch_starts
+from privsub.deep._batches import SkorchRows, batch_starts
 from privsub.deep._net import DisPNeuralNet, Epoch
 
 # --------------------------------------------------------------------------------------------------
@@ -206,17 +206,12 @@ def _fingerprint(state: State) -> str:
 
 
 class RefuseNonFinite(Callback):
-    """Stop with an error as soon as training diverges."""
-
-    def on_batch_end(
-        self, net: DisPNeuralNet, batch: object = None, training: bool = False, **_: object
-    ) -> None:
-        # list.__getitem__, since a History's own copies every epoch.
-        record = list.__getitem__(net.history, -1)["batches"][-1]
-        if not math.isfinite(record["train_loss" if training else "valid_loss"]):
-            self._refuse(net, "The loss")
+    """Stop with an error after the epoch in which training diverges."""
 
     def on_epoch_end(self, net: DisPNeuralNet, *args: object, **kwargs: object) -> None:
+        epoch = net.history[-1]
+        if not math.isfinite(epoch["train_loss"] + epoch.get("valid_loss", 0)):
+            self._refuse(net, "The loss")
         if not all(parameter.isfinite().all() for parameter in net.module_.parameters()):
             self._refuse(net, "A weight")
 

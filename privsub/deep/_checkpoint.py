@@ -30,9 +30,9 @@ from privsub._input.types import Array, Index
 from privsub._io.images.array import ImageArray
 from privsub._persistence.versions import FORMAT_VERSION, State, upgraded
 from privsub._utils.files import atomic_path
+from privsub.deep._batches import LabelledRows
 from privsub.deep._callbacks import KeepBest, TrackWeights, named
 from privsub.deep._encoders import Activation
-from privsub.deep._inputs import LabelledRows
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet, Epoch
 from privsub.deep._params import DisPParams, hiding_for
 
@@ -118,7 +118,7 @@ def allowing_numpy() -> AbstractContextManager[None]:
 # These say where and how visibly a run happens, not which run it is.
 _INCIDENTAL = ("checkpoint", "callbacks", "device", "mixed_precision", "num_workers", "verbose")
 # At these values a parameter does nothing, and is no part of the run's name.
-_IDLE = {"gamma_hide": 0, "output": "auto"}
+_IDLE = {"gamma_hide": 0, "output": "auto", "activation": "tanh"}
 # These callbacks shape the training. Any other may be a deadline or a logger, new in each call.
 _STEERING = (EarlyStopping, GradientNormClipping, LRScheduler, ParamMapper)
 _N_SAMPLED_IMAGES = 32

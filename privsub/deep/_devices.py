@@ -6,6 +6,8 @@ from typing import Any, cast
 
 import torch
 
+from privsub._utils.memory import total_memory
+
 HOST = torch.device("cpu")
 
 
@@ -24,6 +26,11 @@ def inference_device(requested: str | torch.device) -> torch.device:
     """Resolve ``device=`` for a fitted model, which runs on the CPU where its GPU is absent."""
     device = _parse(requested)
     return device if _is_present(device) else HOST
+
+
+def free_bytes(device: torch.device) -> float:
+    """How much memory the device has left."""
+    return torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else total_memory()
 
 
 def autocast_dtype(mixed_precision: bool | str, device: torch.device) -> torch.dtype | None:

@@ -86,6 +86,9 @@ class DisPNet(ClassifierMixin, DisPParams, TakesModules):
         Applied to each training batch, on the device, such as :class:`privsub.deep.RandomWarp`.
     weights : str or path, default=None
         The encoder's first weights: a file, or a name such as ``"timm/resnet18.a1_in1k"``.
+    activation : {"tanh", "relu"}, default="tanh"
+        The last activation of a named image encoder, before its pooling. With ``"relu"``, as in
+        the paper, the tanh comes after the pooling and no feature is negative.
     logit_scale : float, default=8.0
         Multiplies the logits, since features of norm 1 train slowly without it.
     max_epochs : int, default=30

@@ -140,9 +140,9 @@ def make_encoder(
         Hugging Face Hub such as ``"timm/resnet18.a1_in1k"``, or torchvision's
         ``"IMAGENET1K_V1"``. By default the weights are random.
     activation : {"tanh", "relu"}, default="tanh"
-        What comes before an image encoder's last pooling. The DisP paper puts a tanh in place of
-        the usual ReLU, since features that are never negative can only be orthogonal by being
-        sparse. ``"relu"`` gives a pretrained network's ordinary features. ``"mlp"`` has neither.
+        What comes before an image encoder's last pooling; ``"mlp"`` has neither. ``"relu"`` is
+        the DisP paper's, and gives a pretrained network's ordinary features. Follow it with
+        :class:`TanhNormalize`. After ``"tanh"``, only scale the features to norm 1.
 
     Returns
     -------

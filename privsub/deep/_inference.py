@@ -8,8 +8,9 @@ from torch import nn
 
 from privsub._input.types import Array
 from privsub._utils.progress import progress_bar
+from privsub.deep._batches import Batch, LabelledRows, Rows, batch_loader
 from privsub.deep._devices import full_precision, inference_device, torch_defaults
-from privsub.deep._inputs import Batch, LabelledRows, Rows, batch_loader, output_dtype
+from privsub.deep._inputs import output_dtype
 from privsub.deep._own_modules import copied
 
 _TABLE_BATCH_SIZE = 512

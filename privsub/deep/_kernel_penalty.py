@@ -2,29 +2,25 @@
 
 DisP's own penalty only lowers the similarity within a private class, and a non-linear attacker
 can still tell the classes apart. This one compares their whole distributions.
+
+It is the Hilbert-Schmidt independence criterion (HSIC), which for classes is the squared maximum
+mean discrepancy (MMD) between each class and the whole batch. There are three steps: ``whiten``
+the outputs, take a kernel of the outputs and one of the labels, and measure their ``dependence``.
+A row of weight zero is left out, which is how an unknown label is skipped.
+
+Nothing here reads a value back or has a shape that depends on one, so a GPU never has to wait.
 """
 
 import torch
 from torch import Tensor, nn
 
 from privsub._persistence.versions import public
-from privsub.deep._loss import at_least_float32, check_codes, without_autocast
+from privsub.deep._loss import check_codes, without_autocast
 
-# --------------------------------------------------------------------------------------------------
-# A penalty that is low when a batch of outputs is distributed alike in every private class.
-#
-# It is the Hilbert-Schmidt independence criterion (HSIC), which for classes is the squared maximum
-# mean discrepancy (MMD) between each class and the whole batch. Rows carry weights throughout. A
-# weight of zero leaves a row out, which is how an unknown label or another utility class is
-# skipped.
-
-# RBF kernels exp(-sharpness * squared distance / columns), from the whole cloud to its clumps.
-_SHARPNESS = (0.5, 2.0, 8.0)
-# In many dimensions all pairs are about equally far apart. The blunt kernel then sees little but
-# means, the sharp one sees nothing, and either would only dilute this one.
-_WIDE_SHARPNESS = (2.0,)
 # Beyond this exponent a kernel is nothing, and subnormal numbers would slow a CPU many times over.
 _FARTHEST = 30.0
+# As a share of the total variance. It keeps a direction of no variance from being blown up.
+_WHITENING_RIDGE = 1e-5
 _TINY = 1e-12
 
 
@@ -34,13 +30,27 @@ def whiten(outputs: Tensor, weights: Tensor) -> Tensor:
     Without this a network keeps the label in directions of little variance, where a kernel does
     not see it and an attacker who rescales does.
     """
-    shares = (weights / weights.sum())[:, None]
-    centred = outputs - (shares * outputs).sum(dim=0)
-    covariance = centred.T @ (shares * centred)
-    identity = torch.eye(len(covariance), dtype=outputs.dtype, device=outputs.device)
-    ridge = 1e-5 * covariance.diagonal().sum() + _TINY
-    # The plain cholesky would wait for a GPU at every step, to look for an error.
-    factor, _ = torch.linalg.cholesky_ex(covariance + ridge * identity)
+    rows, shares = _exact(outputs), _exact(weights / weights.sum())
+    centred = rows - shares @ rows
+    return _decorrelate(centred, shares).to(outputs.dtype)
+
+
+def _exact(tensor: Tensor) -> Tensor:
+    """Double precision, in which a product is never rounded to TF32.
+
+    TF32's error is far larger than the ridge, so it could leave a covariance with no Cholesky
+    factor. Apple's GPUs have neither TF32 nor double precision.
+    """
+    return tensor.to(torch.float32 if tensor.is_mps else torch.float64)
+
+
+def _decorrelate(centred: Tensor, shares: Tensor) -> Tensor:
+    """Centred rows with unit covariance, or NaN if the covariance cannot be factored."""
+    covariance = (centred.T * shares) @ centred
+    ridge = _WHITENING_RIDGE * covariance.detach().trace() + _TINY
+    # The plain cholesky would wait for a GPU, to look for an error. NaN stops the training too.
+    factor, failed = torch.linalg.cholesky_ex(covariance + ridge.expand(len(covariance)).diag())
+    factor = factor.masked_fill(failed != 0, torch.nan)
     return torch.linalg.solve_triangular(factor, centred.T, upper=False).T
 
 
@@ -65,33 +75,33 @@ def label_kernel(private: Tensor, weights: Tensor) -> Tensor:
 
 
 def output_kernel(whitened: Tensor, *, wide: bool = False) -> Tensor:
-    """How near each pair of whitened rows is, from 0 to 1. ``wide`` suits dozens of columns."""
-    sharpness = _WIDE_SHARPNESS if wide else _SHARPNESS
-    scaled = whitened / whitened.shape[1] ** 0.5
-    lengths = scaled.square().sum(dim=1)
-    distances = torch.addmm(lengths[:, None] + lengths, scaled, scaled.T, alpha=-2)
-    kernels = [torch.exp((-sharp * distances).clamp_min(-_FARTHEST)) for sharp in sharpness]
-    return sum(kernels[1:], kernels[0]) / len(kernels)
+    """How near each pair of whitened rows is, from 0 to 1.
+
+    It is the mean of RBF kernels ``exp(-sharpness * squared distance / columns)`` with a sharpness
+    of 1/2, 2 and 8, which see the whole cloud and its clumps. ``wide`` is for dozens of columns,
+    where all pairs are about equally far apart and only the middle kernel sees anything.
+    """
+    products = whitened @ whitened.T
+    lengths = products.diagonal()
+    distances = torch.sub(lengths[:, None] + lengths, products, alpha=2)
+    powers = (1, 1, 1) if wide else (-1, 3, 3)  # the first, the last and their number
+    sharpness = torch.logspace(*powers, base=2, dtype=whitened.dtype, device=whitened.device)
+    exponents = (sharpness / -whitened.shape[1])[:, None, None] * distances
+    return exponents.clamp_min(-_FARTHEST).exp().mean(dim=0)
 
 
-def dependence(outputs: Tensor, labels: Tensor, *, debias: bool = True) -> Tensor:
+def dependence(outputs: Tensor, labels: Tensor) -> Tensor:
     """The root of the HSIC between an ``output_kernel`` and a ``label_kernel``.
 
-    By chance alone a batch scores above zero, and less so the more its rows clump together.
-    Under a large weight the plain estimate therefore collapses the outputs; ``debias`` puts a
-    constant in the place of that chance term.
+    By chance alone a batch scores ``chance * (1 - outputs.mean())``, which is less the more its
+    rows clump together. Under a large weight the plain estimate therefore collapses the outputs.
+    So that term is replaced by a constant, ``0.7 * chance``, which with the floor also keeps the
+    root's slope finite once the classes look alike.
     """
-    hsic = (outputs * labels).sum()
-    if debias:
-        chance = labels.diagonal().sum()
-        # The constant keeps the root's slope finite once the classes look alike.
-        hsic = hsic - chance * (1 - outputs.mean()) + 0.7 * chance
-        hsic = torch.maximum(hsic, 0.1 * chance)
-    return hsic.clamp_min(_TINY).sqrt()
+    chance = labels.trace()
+    hsic = outputs.flatten() @ labels.add(chance, alpha=1 / labels.numel()).flatten()
+    return hsic.sub(chance, alpha=1 - 0.7).clamp_min(0.1 * chance + _TINY).sqrt()
 
-
-# --------------------------------------------------------------------------------------------------
-# The kernel penalty within each utility class, which makes private classes look alike.
 
 # With this factor a weight of 1 beside a cross-entropy serves from 2 to 20 private classes.
 _SCALE = 2.4
@@ -150,21 +160,21 @@ class KernelPenalty(nn.Module):
             )
         check_codes("features", len(features), target=target, private=private)
         with without_autocast(features.device):
-            features, known = at_least_float32(features), private >= 0
+            rows, known = _exact(features), private >= 0
             same_target = (target[:, None] == target) & known & known[:, None]
-            class_mean = _averaging(same_target, features.dtype)
-            cell_mean = _averaging(same_target & (private[:, None] == private), features.dtype)
-            weights = known.to(features.dtype)
+            class_mean = _averaging(same_target, rows.dtype)
+            cell_mean = _averaging(same_target & (private[:, None] == private), rows.dtype)
+            shares = _averaging(known, rows.dtype)
 
             # Each utility class is brought to one place and size, so that the kernel's widths
             # suit them all, and the gaps between them do not fill the whitening.
-            residuals = (features - class_mean @ features) * weights[:, None]
-            variances = class_mean @ residuals.square().sum(dim=1, keepdim=True)
-            scaled = residuals * (variances + _LEAST_VARIANCE).rsqrt()
-            # The small weight keeps a batch with no known row from dividing by zero.
-            kernel = output_kernel(whiten(scaled, weights + 1e-12))
-            contrast = (cell_mean - class_mean) / weights.sum().clamp_min(1)
-            return _SCALE * dependence(kernel, contrast)
+            residuals = (known.to(rows.dtype).diag() - class_mean) @ rows
+            variances = class_mean @ residuals.square().sum(dim=1)
+            scaled = residuals * (variances + _LEAST_VARIANCE).rsqrt()[:, None]
+
+            dtype = torch.promote_types(features.dtype, torch.float32)
+            kernel = output_kernel(_decorrelate(scaled, shares).to(dtype))
+            return _SCALE * dependence(kernel, ((cell_mean - class_mean) * shares).to(dtype))
 
 
 def exaggerate(X: Tensor, target: Tensor) -> Tensor:
@@ -174,10 +184,10 @@ def exaggerate(X: Tensor, target: Tensor) -> Tensor:
     directions in which they differ makes that hold on new rows, at less cost in accuracy.
     """
     chances = torch.rand(len(X), len(X), device=X.device) * (target[:, None] == target)
-    steps = _FARTHEST_PUSH * torch.rand(len(X), *[1] * (X.ndim - 1), device=X.device)
-    return X + steps * (X - X[chances.argmax(dim=1)])
+    steps = torch.rand(len(X), *[1] * (X.ndim - 1), device=X.device)
+    return X.addcmul(steps, X - X[chances.argmax(dim=1)], value=_FARTHEST_PUSH)
 
 
 def _averaging(together: Tensor, dtype: torch.dtype) -> Tensor:
-    """The matrix that replaces each row by the mean of the rows that it is together with."""
-    return together.to(dtype) / together.sum(dim=1, keepdim=True).clamp_min(1)
+    """Weights that average what is true in each row of ``together``."""
+    return together / together.sum(dim=-1, keepdim=True, dtype=dtype).clamp_min(1)

@@ -16,7 +16,8 @@ from numbers import Integral, Real
 import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
-from torch.nn.functional import normalize, one_hot
+from torch.linalg import vector_norm
+from torch.nn.functional import normalize
 
 from privsub._persistence.versions import public
 
@@ -143,29 +144,43 @@ class DisPLoss(nn.Module):
             Two scalars between 0 and 1.
         """
         self._check(v_hat, target, private)
-        with without_autocast(v_hat.device):
-            v_hat, target, private = at_least_float32(v_hat), target.long(), private.long()
-            in_target = one_hot(target, self.n_targets).to(v_hat.dtype)
-            if self.training:
-                self._remember(v_hat, in_target, one_hot(private, self.n_private))
+        r_mem, r_batch = self._terms(v_hat, target.long(), private.long())
+        return r_mem, r_batch
 
-            means = self.memory.index_select(1, private).to(v_hat.dtype)
-            overlap = (means * v_hat).sum(dim=2).abs().T
-            r_mem = (overlap * (1 - in_target)).sum(dim=1).mean() / max(self.n_targets - 1, 1)
+    def _terms(
+        self, v_hat: Tensor, target: Tensor, private: Tensor, known: Tensor | None = None
+    ) -> Tensor:
+        """Both terms as one tensor, over the rows that are ``known``.
+
+        Other rows are masked and not taken out, since a GPU would have to wait to count them.
+        """
+        with without_autocast(v_hat.device):
+            v_hat, cell = at_least_float32(v_hat), private.add(target, alpha=self.n_private)
+            if known is not None:
+                v_hat, cell = v_hat * known[:, None], cell.where(known, -1)
+            if self.training:
+                self._remember(v_hat, cell)
+
+            # A row's product with the mean of each target in its private class, but for its own.
+            means = self.memory.index_select(1, private if known is None else private * known)
+            with_means = (means.to(v_hat.dtype) * v_hat).sum(dim=2).scatter(0, target[None], 0)
+            r_mem = vector_norm(with_means, 1) / max(self.n_targets - 1, 1)
 
             partners = (private[:, None] == private) & (target[:, None] != target)
-            overlap = (v_hat @ v_hat.T).abs() * partners
-            r_batch = (overlap.sum(dim=1) / partners.sum(dim=1).clamp(min=1)).mean()
-        return r_mem, r_batch
+            n_partners = partners.sum(dim=1, keepdim=True, dtype=v_hat.dtype).clamp_min(1)
+            r_batch = vector_norm((v_hat @ v_hat.T) * (partners / n_partners), 1)
+            n_rows = len(v_hat) if known is None else known.sum().clamp_min(1)
+            return torch.stack([r_mem, r_batch]) / n_rows
 
     def extra_repr(self) -> str:
         """The arguments, for ``print(module)``."""
         return f"{self.n_targets}, {self.n_private}, {self.n_features}, beta={self.beta}"
 
     @torch.no_grad()
-    def _remember(self, v_hat: Tensor, in_target: Tensor, in_private: Tensor) -> None:
-        in_cell = (in_target[:, :, None] * in_private[:, None, :]).flatten(1)
-        means = (in_cell.T @ v_hat) / in_cell.sum(dim=0)[:, None]
+    def _remember(self, v_hat: Tensor, cell: Tensor) -> None:
+        cells = torch.arange(self.n_targets * self.n_private, device=cell.device)
+        in_cell = (cells[:, None] == cell).to(v_hat.dtype)
+        means = (in_cell @ v_hat) / in_cell.sum(dim=1, keepdim=True)
         means = means.view_as(self.memory).to(self.memory.dtype)
         # A cell with no row in this batch has the mean 0 / 0 and keeps its memory. So does every
         # cell after an overflow in half precision, a step that the optimiser skips too.
@@ -178,3 +193,8 @@ class DisPLoss(nn.Module):
                 f"got {tuple(v_hat.shape)}. Flatten it, and set n_features to its width."
             )
         check_codes("v_hat", len(v_hat), target=target, private=private)
+        counts = {"target": (target, self.n_targets), "private": (private, self.n_private)}
+        for name, (codes, n_classes) in counts.items():
+            # A GPU would have to wait for this, and checks its own indices.
+            if codes.is_cpu and not 0 <= int(codes.min()) <= int(codes.max()) < n_classes:
+                raise ValueError(f"{name} must hold classes from 0 to {n_classes - 1}.")

@@ -1,6 +1,6 @@
 """The network and its objective, as plain PyTorch modules."""
 
-from typing import Literal, TypedDict
+from typing import Literal, TypedDict, cast
 
 import torch
 from torch import Tensor, nn
@@ -121,7 +121,8 @@ class DisPObjective(nn.Module):
     """
 
     log_prior: Tensor
-    # Looking for unknown rows makes a GPU wait, so it is done only where there are some.
+    gammas: Tensor
+    # Masking unknown rows takes operations, so it is done only where there are some.
     some_unknown = False
     # The share of gamma_hide that training has reached. Validation always counts it whole.
     hiding = 1.0
@@ -134,38 +135,31 @@ class DisPObjective(nn.Module):
         )
         self.register_buffer("log_prior", torch.zeros(layout["n_priors"], layout["n_targets"]))
         self.eta = layout["eta"]
-        self.gamma_mem = layout["gamma_mem"]
-        self.gamma_batch = layout["gamma_batch"]
+        gammas = torch.tensor([layout["gamma_mem"], layout["gamma_batch"]])
+        self.register_buffer("gammas", gammas, persistent=False)
         self.gamma_hide = layout["gamma_hide"]
         self.kernel_penalty = KernelPenalty()
         self.output = layout["output"]
 
     def forward(
         self, logits: Tensor, v_hat: Tensor, target: Tensor, private: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    ) -> tuple[Tensor, list[Tensor]]:
+        labels = private[:, : len(self.penalties)].unbind(dim=1)
         terms = [
-            self._penalise(penalty, v_hat, target, private[:, column])
-            for column, penalty in enumerate(self.penalties)
+            cast(DisPLoss, penalty)._terms(v_hat, target, c, c >= 0 if self.some_unknown else None)
+            for penalty, c in zip(self.penalties, labels, strict=True)
         ]
-        r = terms[0] if len(terms) == 1 else torch.stack(terms).mean(dim=0)
-        r_mem, r_batch = r.unbind()
-        penalty = self.gamma_mem * r_mem + self.gamma_batch * r_batch
-        if self.gamma_hide:
-            features = released(self.output, logits, v_hat)
-            columns = private[:, : len(self.penalties)].T
-            r_hide = torch.stack([self.kernel_penalty(features, target, c) for c in columns]).mean()
-            penalty = penalty + self.gamma_hide * (self.hiding if self.training else 1) * r_hide
-            r = torch.cat([r, r_hide[None]])
+        r = _mean(terms)
+        hidden = released(self.output, logits, v_hat) if self.gamma_hide else None
         if self.training and len(self.log_prior):
             logits = logits + self.log_prior[private[:, -1]]
-        return self.eta * cross_entropy(logits, target) + penalty, r.detach()
+        loss = (self.gammas @ r).add(cross_entropy(logits, target), alpha=self.eta)
+        if hidden is None:
+            return loss, [r.detach()]
+        r_hide = _mean([self.kernel_penalty(hidden, target, label) for label in labels])
+        weight = self.gamma_hide * (self.hiding if self.training else 1)
+        return loss.add(r_hide, alpha=weight), [r.detach(), r_hide.detach()]
 
-    def _penalise(
-        self, penalty: nn.Module, v_hat: Tensor, target: Tensor, private: Tensor
-    ) -> Tensor:
-        if self.some_unknown:
-            known = private >= 0
-            if not known.any():
-                return v_hat.new_zeros(2)
-            v_hat, target, private = v_hat[known], target[known], private[known]
-        return torch.stack(penalty(v_hat, target, private))
+
+def _mean(terms: list[Tensor]) -> Tensor:
+    return terms[0] if len(terms) == 1 else torch.stack(terms).mean(dim=0)

@@ -1,7 +1,7 @@
 """The skorch net that trains a ``DisPModule``."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Self, cast
 
@@ -10,19 +10,25 @@ import torch
 from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback, EarlyStopping, EpochTimer, PassthroughScoring
 from torch import Tensor
-from torch.utils.data import DataLoader
 
 from privsub._input.containers import to_numeric_array
 from privsub._input.types import Column, Data
+from privsub.deep._batches import (
+    Batch,
+    DeviceBatches,
+    LabelledRows,
+    Rows,
+    SkorchRows,
+    batch_loader,
+    fits_on,
+)
 from privsub.deep._devices import seed_generators
-from privsub.deep._inputs import Batch, LabelledRows, Rows, SkorchRows, batch_loader
 from privsub.deep._kernel_penalty import exaggerate
 
 # skorch's own records, to which callbacks add what they like.
 Epoch = dict[str, Any]
 Step = dict[str, Any]
 
-METRICS = ("accuracy", "r_mem", "r_batch", "r_hide")
 # It begins the names of the callbacks that DisPNet adds to the user's.
 OWN_PREFIX = "privsub_"
 # In epochs. Under a schedule that stops by itself, max_epochs may be a mere backstop.
@@ -104,12 +110,15 @@ class DisPNeuralNet(NeuralNetClassifier):
 
     def get_iterator(
         self, dataset: LabelledRows | SkorchRows, training: bool = False
-    ) -> DataLoader[Batch]:
+    ) -> Iterable[Batch]:
+        device = torch.device(self.device)
+        if isinstance(dataset, SkorchRows) and fits_on(device, dataset.rows):
+            return DeviceBatches(dataset.rows, self.batch_size, shuffle=training, device=device)
         return batch_loader(
             dataset.rows if isinstance(dataset, SkorchRows) else dataset,
             self.batch_size,
             shuffle=training,
-            device=torch.device(self.device),
+            device=device,
             num_workers=self.num_workers,
         )
 
@@ -149,7 +158,7 @@ class DisPNeuralNet(NeuralNetClassifier):
 
     def run_single_epoch(
         self,
-        iterator: DataLoader[Batch] | None,
+        iterator: Iterable[Batch] | None,
         training: bool,
         prefix: str,
         step_fn: Callable[..., Step],
@@ -157,27 +166,50 @@ class DisPNeuralNet(NeuralNetClassifier):
     ) -> None:
         if iterator is None:
             return
-        names = METRICS if self.criterion_.gamma_hide else METRICS[:-1]
-        self.sums_ = torch.zeros(len(names), dtype=torch.float64, device=self.device)
-        super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
-        n_rows = len(cast(LabelledRows, iterator.dataset))
-        means = dict(zip(names, (self.sums_ / n_rows).tolist(), strict=True))
-        means["r"] = means["r_mem"] + means["r_batch"]
-        for name, value in means.items():
+        # A GPU would have to wait each time that a result is read, so they are read at the end.
+        # Only a user's callback that runs after each batch may need that batch's loss.
+        at_once = any(
+            type(callback).on_batch_end is not Callback.on_batch_end
+            for name, callback in self.callbacks_
+            if not name.startswith(OWN_PREFIX)
+        )
+        results = []
+        for batch in iterator:
+            self.notify("on_batch_begin", batch=batch, training=training)
+            step = step_fn(batch, **fit_params)
+            predicted = step["y_pred"][0].argmax(dim=1)
+            results.append((predicted, step["loss"].detach(), *step.pop("measures")))
+            self.history.record_batch(f"{prefix}_batch_size", len(predicted))
+            if at_once:
+                self.history.record_batch(f"{prefix}_loss", step["loss"].item())
+            self.notify("on_batch_end", batch=batch, training=training, **step)
+        self._record_epoch(prefix, results)
+
+    def _record_epoch(self, prefix: str, results: list[tuple[Tensor, ...]]) -> None:
+        """Each batch's predictions, loss, targets and penalties go into the history."""
+        predicted, losses, targets, *penalties = zip(*results, strict=True)
+        sizes = [len(target) for target in targets]
+        accuracy = (torch.cat(predicted) == torch.cat(targets)).sum().item() / sum(sizes)
+        by_batch = torch.column_stack([torch.stack(part) for part in (losses, *penalties)]).tolist()
+        for record, row in zip(self.history[-1]["batches"][-len(results) :], by_batch, strict=True):
+            record[f"{prefix}_loss"] = row[0]
+        _, *r = np.average(by_batch, axis=0, weights=sizes).tolist()
+        figures = {"batch_count": len(results), "accuracy": accuracy}
+        figures |= dict(zip(("r_mem", "r_batch", "r_hide"), r, strict=False)) | {"r": r[0] + r[1]}
+        for name, value in figures.items():
             self.history.record(f"{prefix}_{name}", value)
 
     def train_step(self, batch: Batch, **fit_params: object) -> Step:
         if not self.scaler_.is_enabled():
-            step = super().train_step(batch)
-        else:  # A gradient scaler cannot take the closure that skorch hands to the optimiser.
-            self.optimizer_.zero_grad()
-            step = self.train_step_single(batch)
-            self.scaler_.unscale_(self.optimizer_)
-            parameters = list(self.get_all_learnable_params())
-            self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
-            self.scaler_.step(self.optimizer_)
-            self.scaler_.update()
-        self.sums_ += step.pop("sums")
+            return super().train_step(batch)
+        # A gradient scaler cannot take the closure that skorch hands to the optimiser.
+        self.optimizer_.zero_grad()
+        step = self.train_step_single(batch)
+        self.scaler_.unscale_(self.optimizer_)
+        parameters = list(self.get_all_learnable_params())
+        self.notify("on_grad_computed", named_parameters=parameters, batch=batch, training=True)
+        self.scaler_.step(self.optimizer_)
+        self.scaler_.update()
         return step
 
     def train_step_single(self, batch: Batch, **fit_params: object) -> Step:
@@ -187,9 +219,7 @@ class DisPNeuralNet(NeuralNetClassifier):
 
     @torch.no_grad()
     def validation_step(self, batch: Batch, **fit_params: object) -> Step:
-        step = self._forward_step(batch, training=False)
-        self.sums_ += step.pop("sums")
-        return step
+        return self._forward_step(batch, training=False)
 
     def infer(self, x: dict[str, Tensor], **fit_params: object) -> tuple[Tensor, Tensor]:
         return self.module_(x["X"].to(self.device, non_blocking=True))
@@ -216,7 +246,5 @@ class DisPNeuralNet(NeuralNetClassifier):
             # half-precision copies of the weights from this step to the next.
             torch.clear_autocast_cache()
         loss, r = self.criterion_(logits, v_hat, target, private)
-        n_right = (logits.argmax(dim=1) == target).sum()
-        sums = torch.cat([n_right[None], r * len(target)])
         # Scoring callbacks keep every batch's output, which must not keep its graph alive.
-        return {"loss": loss, "y_pred": (logits.detach(), v_hat.detach()), "sums": sums}
+        return {"loss": loss, "y_pred": (logits.detach(), v_hat.detach()), "measures": (target, *r)}

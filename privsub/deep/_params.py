@@ -19,7 +19,7 @@ from privsub._input.types import LabelKinds, Seed
 from privsub.base import BaseDesensitizer
 from privsub.deep._augment import RandomWarp
 from privsub.deep._callbacks import NamedCallback, are_callbacks
-from privsub.deep._encoders import Weights
+from privsub.deep._encoders import Activation, Weights
 from privsub.deep._module import Output
 
 # --------------------------------------------------------------------------------------------------
@@ -30,6 +30,7 @@ Preset = Literal["biased_mnist", "celeba", "sfr", "biased_mnist_cpu", "biased_mn
 # For reproduction, and not for a release: the paper's penalty alone hides nothing.
 _PAPER: dict[str, object] = {
     "gamma_hide": 0,
+    "activation": "relu",
     "optimizer": "sgd",
     "lr": 0.1,
     "momentum": 0.9,
@@ -67,14 +68,7 @@ PRESETS: dict[Preset, dict[str, Any]] = {
         "patience": 5,
         "validation_fraction": 0.057,
     },
-    # A strided network learns the few off-colour images by heart unless they are warped. The
-    # warps and the decay were chosen together, on held-out images.
-    "biased_mnist_cpu": {
-        **_BIASED_MNIST,
-        "encoder": "conv_strided",
-        "weight_decay": 3e-5,
-        "augment": RandomWarp(degrees=10, stretch=0.125, shear=0.15, shift=0.09),
-    },
+    "biased_mnist_cpu": {**_BIASED_MNIST, "encoder": "small_conv"},
     # Only one image in a hundred has another digit's colour. Strong decay and warps keep the
     # network from learning those few by heart.
     "biased_mnist_balanced": {
@@ -117,6 +111,7 @@ class DisPParams(BaseDesensitizer):
         oversample: float = 0.0,
         augment: Callable[[Tensor], Tensor] | None = None,
         weights: Weights = None,
+        activation: Activation = "tanh",
         logit_scale: float = 8.0,
         max_epochs: int = 30,
         batch_size: BatchSize = "auto",
@@ -150,6 +145,7 @@ class DisPParams(BaseDesensitizer):
         self.oversample = oversample
         self.augment = augment
         self.weights = weights
+        self.activation = activation
         self.logit_scale = logit_scale
         self.max_epochs = max_epochs
         self.batch_size = batch_size
@@ -191,6 +187,7 @@ def check_params(model: DisPParams) -> None:
     check_flag("balance", model.balance)
     check_flag("restore_best", model.restore_best)
     check_flag("mixed_precision", model.mixed_precision, also=["auto"])
+    check_choice("activation", model.activation, get_args(Activation))
     check_choice("schedule", model.schedule, get_args(Schedule))
     check_choice("output", model.output, ("auto", *get_args(Output)))
     if not callable(model.optimizer):

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from privsub._input.types import Array, Index
 from privsub._utils.progress import progress_bar
+from privsub.deep._batches import LabelledRows, SkorchRows, batch_starts
 from privsub.deep._callbacks import (
     DecayOnPlateau,
     KeepBest,
@@ -28,16 +29,7 @@ from privsub.deep._callbacks import (
 from privsub.deep._checkpoint import Resume, find_checkpoint
 from privsub.deep._devices import autocast_dtype, making_tensors_on, seeded, training_device
 from privsub.deep._encoders import Activation, count_ids, fresh_encoder, output_width
-from privsub.deep._inputs import (
-    LabelledRows,
-    SkorchRows,
-    batch_starts,
-    check_ids,
-    hold_out,
-    joint_private,
-    mean_and_scale,
-    output_dtype,
-)
+from privsub.deep._inputs import check_ids, hold_out, joint_private, mean_and_scale, output_dtype
 from privsub.deep._module import DisPModule, DisPObjective, Layout, ObjectiveLayout
 from privsub.deep._net import OWN_PREFIX, DisPNeuralNet
 from privsub.deep._own_modules import copied
@@ -92,7 +84,7 @@ def train(
     seed = int(check_random_state(params.random_state).randint(2**31 - 1))
     best, track = KeepBest(), TrackWeights()
     resume = None
-    activation: Activation = "tanh"
+    activation = params.activation
     if params.checkpoint is not None:
         path, saved = find_checkpoint(params, [rows, valid], groups, device)
         if saved:

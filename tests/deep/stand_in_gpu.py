@@ -6,6 +6,7 @@ combine with a tensor of the host. Since its type is still "cpu", autograd, gene
 optimisers all run, so a whole network trains on it. It says nothing of CUDA's kernels.
 """
 
+from collections import Counter
 from contextlib import contextmanager
 
 import torch
@@ -17,6 +18,18 @@ DEVICE = torch.device("cpu:0")
 HOST = torch.device("cpu")
 # A GPU also takes its indices from the host.
 _TAKE_HOST_TENSORS = ("index", "index_put", "index_put_", "_index_put_impl_")
+# The host cannot go on from these until a GPU has caught up with it.
+_WAIT = ("_local_scalar_dense", "nonzero", "masked_select", "equal", "_linalg_check_errors")
+
+# What the stand-in has done so far: "operations", "waits" and "uploads".
+COUNTS = Counter()
+
+
+def _count(operator, args, kwargs):
+    name = operator.overloadpacket.__name__
+    masks = name == "index" and any(i is not None and i.dtype == torch.bool for i in args[1])
+    COUNTS["waits"] += name in _WAIT or masks or kwargs.get("device") == HOST
+    COUNTS["operations"] += not (operator.is_view or name == "_unsafe_view")
 
 
 class Resident(torch.Tensor):
@@ -45,6 +58,7 @@ class Resident(torch.Tensor):
         indexes = name in _TAKE_HOST_TENSORS and isinstance(args[0], cls)
         if strays and not indexes and name != "copy_":
             raise RuntimeError(f"{name} got tensors on two devices, {DEVICE} and {HOST}.")
+        _count(operator, args, kwargs)
         inner_args, inner_kwargs = tree_map_only(cls, lambda shell: shell.content, (args, kwargs))
         result = operator(*inner_args, **inner_kwargs)
         if kwargs.get("device") == HOST or result is None:
@@ -60,6 +74,7 @@ class Resident(torch.Tensor):
         return self.content.numpy(force=True)
 
     def tolist(self):
+        COUNTS["waits"] += 1
         return self.content.tolist()
 
     def __repr__(self):
@@ -110,7 +125,10 @@ class _InnerPlacement(TorchDispatchMode):
         kwargs = kwargs or {}
         result = operator(*args, **kwargs)
         is_misplaced = _is_on_host(result) and kwargs.get("device") == DEVICE
-        return Resident(result) if is_misplaced else result
+        if not is_misplaced:
+            return result
+        COUNTS["uploads" if operator is torch.ops.aten._to_copy.default else "operations"] += 1
+        return Resident(result)
 
 
 @contextmanager
@@ -124,3 +142,14 @@ def stand_in_gpu():
             yield DEVICE
     finally:
         torch.__future__.set_overwrite_module_params_on_conversion(before)
+
+
+def counts_per_step(train, n_steps=4):
+    """What one more step adds, where ``train(n)`` takes ``n`` steps. Set-up cancels out."""
+    totals = []
+    for n in (n_steps, 2 * n_steps):
+        COUNTS.clear()
+        train(n)
+        totals.append(COUNTS.copy())
+    names = ("operations", "waits", "uploads")
+    return {name: (totals[1][name] - totals[0][name]) / n_steps for name in names}

@@ -1,4 +1,4 @@
-"""The tanh that ends the named image encoders, and the ReLU that ended them in format 1."""
+"""The two ends of a named image encoder: a tanh before the pooling, or a ReLU."""
 
 import pickle
 
@@ -37,6 +37,17 @@ def test_dispnet_applies_the_tanh_once():
     assert_allclose(model.transform(DATA[0]), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("name", ["biased_mnist", "biased_mnist_cpu", "celeba", "sfr"])
+def test_the_papers_presets_pool_a_relu_and_then_apply_the_tanh(name):
+    changes = {"encoder": "small_conv", "max_epochs": 1, "validation_fraction": None}
+    model = DisPNet.from_preset(name, **changes).fit(*DATA[:2], sensitive_features=DATA[2])
+    with torch.no_grad():
+        pooled = model.net_.module_.cpu().encoder(PIXELS)
+    assert pooled.min() >= 0
+    for one in (model, pickle.loads(pickle.dumps(model))):
+        assert_allclose(one.transform(DATA[0]), normalize(pooled.tanh()), atol=1e-5)
+
+
 def test_a_format_1_model_keeps_its_relu_also_when_saved_again():
     model = fitted("small_conv", data=DATA)
     relu = make_encoder("small_conv", PIXELS.shape[1:], activation="relu").eval()
@@ -46,13 +57,15 @@ def test_a_format_1_model_keeps_its_relu_also_when_saved_again():
 
     state = model.__getstate__() | {"_format_version": 1}
     layout = state["_layout_"]
-    del state["gamma_hide"], state["output"], layout["activation"], layout["module"]["output"]
+    del state["gamma_hide"], state["output"], state["activation"]
+    del layout["activation"], layout["module"]["output"]
     del layout["criterion"]["gamma_hide"], layout["criterion"]["output"]
     older = DisPNet.__new__(DisPNet)
     older.__setstate__(state)
     for loaded in (older, pickle.loads(pickle.dumps(older))):
         assert_allclose(loaded.transform(DATA[0]), expected, atol=1e-6)
         assert loaded.get_params()["gamma_hide"] == 0
+        assert loaded.get_params()["activation"] == "relu"
 
 
 def test_a_format_1_checkpoint_resumes_with_its_relu(tmp_path):

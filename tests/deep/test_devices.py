@@ -14,13 +14,23 @@ from torch import nn
 from torch._subclasses import FakeTensorMode
 
 from privsub import GeneralDesensitizer, to_onnx
-from privsub.deep import FrozenEncoder, RandomWarp, _devices, _training, make_encoder
+from privsub.datasets import ImageArray
+from privsub.deep import (
+    FrozenEncoder,
+    KernelPenalty,
+    RandomWarp,
+    _batches,
+    _devices,
+    _training,
+    make_encoder,
+)
+from privsub.deep._batches import LabelledRows, batch_loader
 from privsub.deep._devices import full_precision
 from privsub.deep._encoders import ENCODERS
-from privsub.deep._inputs import LabelledRows, batch_loader
 from privsub.deep._module import DisPModule, DisPObjective
 from privsub.deep._net import DisPNeuralNet
 from tests.deep.common import fitted, images, table
+from tests.deep.stand_in_gpu import counts_per_step, stand_in_gpu
 
 X, y, private = table()
 SHAPE = (3, 32, 32)
@@ -58,7 +68,6 @@ def test_a_training_step_runs_on_the_meta_device(name):
         module, criterion=criterion, device="meta", augment=RandomWarp()
     ).initialize()
     pixels, target, colour = images(4, SHAPE)
-    net.sums_ = torch.zeros(4, device="meta")
     step = net.train_step(LabelledRows(pixels, target, np.c_[colour, colour, colour])[np.arange(4)])
     gradients = [parameter.grad for parameter in net.module_.parameters()]
     assert all(t.is_meta for t in [step["loss"], *gradients, *net.criterion_.buffers()])
@@ -77,7 +86,7 @@ def test_a_forward_pass_runs_on_fake_cuda_tensors(name):
         target = torch.zeros(4, dtype=torch.long, device="cuda")
         outputs = call(module, torch.empty(4, *SHAPE, device="cuda"))
         loss, r = call(criterion, *outputs, target, torch.stack([target] * 3, dim=1))
-    assert (loss.device.type, r.device.type, r.shape) == ("cuda", "cuda", (3,))
+    assert [part.device.type for part in (loss, *r)] == ["cuda"] * 3
 
 
 def test_cuda_without_a_gpu_is_refused_in_fit_and_forgiven_after(no_gpu):
@@ -194,6 +203,72 @@ def test_training_on_a_device_gives_the_hosts_model(params, gpu):
     expected = fitted(encoder, **params).transform(X)
     assert_allclose(model.transform(X), expected, atol=1e-3)
     assert_allclose(pickle.loads(pickle.dumps(model)).transform(X), expected, atol=1e-3)
+
+
+def train_for(n_steps, device, lazy=False, **params):
+    """With both penalties, a validation set, and a private label that some rows lack."""
+    pixels, target, colour = images(16 * n_steps, (1, 4, 4))
+    data = ImageArray(pixels) if lazy else pixels, target, np.r_[np.nan, colour[1:]]
+    sizes = {"batch_size": 8, "max_epochs": 1, "validation_fraction": 0.5}
+    return fitted(data=data, device=device, gamma_hide=1, **sizes, **params)
+
+
+@pytest.mark.parametrize(("lazy", "uploads"), [(False, 0), (True, 6)], ids=["array", "lazy"])
+@pytest.mark.filterwarnings("ignore:sensitive_features is unknown")
+def test_a_step_never_waits_for_the_device_and_an_array_stays_there(lazy, uploads):
+    with stand_in_gpu() as device:
+        counts = counts_per_step(partial(train_for, device=str(device), lazy=lazy))
+    assert (counts["waits"], counts["uploads"]) == (0, uploads)
+
+
+class ReadsEachLoss(Callback):
+    def on_batch_end(self, net, training, **kwargs):
+        self.loss_ = net.history[-1, "batches", -1, "train_loss" if training else "valid_loss"]
+
+
+@pytest.mark.filterwarnings("ignore:sensitive_features is unknown")
+def test_a_callback_that_follows_each_batch_gets_its_loss():
+    with stand_in_gpu() as device:
+        train = partial(train_for, device=str(device), callbacks=[ReadsEachLoss()])
+        assert counts_per_step(train)["waits"] == 2
+        assert dict(train(1).net_.callbacks_)["ReadsEachLoss"].loss_ > 0
+
+
+def test_an_array_that_is_too_large_for_the_device_gives_the_same_model(gpu, monkeypatch):
+    expected = fitted(device=gpu).transform(X)
+    monkeypatch.setattr(_batches, "free_bytes", lambda device: 0)
+    monkeypatch.delattr(_batches.DeviceBatches, "__init__")
+    assert_allclose(fitted(device=gpu).transform(X), expected, atol=1e-4)
+
+
+@pytest.mark.cuda
+def test_cuda_finds_no_wait_within_a_step():
+    class Strict(Callback):
+        def on_batch_begin(self, net, **kwargs):
+            torch.cuda.set_sync_debug_mode("error")
+
+        def on_grad_computed(self, net, named_parameters, **kwargs):
+            torch.cuda.set_sync_debug_mode("default")
+
+    rows = images(64, (1, 4, 4))
+    params = {"gamma_hide": 1, "mixed_precision": False, "callbacks": [Strict()]}
+    try:
+        assert len(fitted(data=rows, device="cuda", **params).history_) == 2
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+
+
+@pytest.mark.cuda
+def test_the_kernel_penalty_hardly_moves_under_tf32():
+    random = torch.Generator().manual_seed(0)
+    features = torch.randn(256, 1, generator=random) + 1e-3 * torch.randn(256, 8, generator=random)
+    batch = features, torch.arange(256) % 2, torch.arange(256) // 128
+    torch.set_float32_matmul_precision("high")
+    try:
+        found = KernelPenalty()(*(part.cuda() for part in batch)).item()
+    finally:
+        torch.set_float32_matmul_precision("highest")
+    assert found == pytest.approx(KernelPenalty()(*batch).item(), rel=0.05)
 
 
 def test_a_run_on_images_moves_between_devices(gpu, tmp_path):

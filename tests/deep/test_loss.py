@@ -48,7 +48,8 @@ def test_features_that_name_the_private_class_can_have_no_penalty():
     assert DisPLoss(T, P, T * P)(one_axis_for_each_cell, target, private) == (0, 0)
     # These say nothing of the private class, and cost the most.
     constant = torch.eye(T * P)[torch.zeros_like(target)]
-    assert DisPLoss(T, P, T * P, beta=1)(constant, target, private) == (1, 1)
+    terms = DisPLoss(T, P, T * P, beta=1)(constant, target, private)
+    assert [term.item() for term in terms] == pytest.approx([1, 1])
 
 
 def test_gradients_match_finite_differences():
@@ -140,7 +141,7 @@ def test_bad_arguments_are_refused_and_leave_the_memory():
         penalty(v_hat, target.float(), private)
     with pytest.raises(ValueError, match="private must hold one integer class"):
         penalty(v_hat, target, private[:, None])
-    with pytest.raises(RuntimeError, match="Class values"):
+    with pytest.raises(ValueError, match="must hold classes from 0 to"):
         penalty(v_hat, target, private + P)
     with pytest.raises(ValueError, match="beta"):
         DisPLoss(T, P, D, beta=0)

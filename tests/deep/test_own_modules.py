@@ -13,7 +13,7 @@ from torch.nn.utils import parametrizations, prune
 
 from privsub.datasets import ImageArray
 from privsub.deep import FrozenEncoder
-from privsub.deep._inputs import LabelledRows
+from privsub.deep._batches import LabelledRows
 from tests.deep.common import fitted, table
 from tests.helpers import through_joblib
 

@@ -82,7 +82,7 @@ def test_a_pickle_does_not_grow_with_the_rows():
 
 def test_transform_only_drops_the_class_statistics():
     model = fitted(data=(X[1:], y[1:], private[1:]), balance=True)
-    secrets = [buffer.numpy().tobytes() for buffer in model.net_.criterion_.buffers()]
+    secrets = [buffer.numpy().tobytes() for buffer in model.net_.criterion_.state_dict().values()]
     content = pickle.dumps(model.transform_only())
     assert len(secrets) == 2
     assert all(secret in pickle.dumps(model) and secret not in content for secret in secrets)
