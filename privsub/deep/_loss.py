@@ -16,7 +16,6 @@ from numbers import Integral, Real
 import torch
 from sklearn.utils import check_scalar
 from torch import Tensor, nn
-from torch.linalg import vector_norm
 from torch.nn.functional import normalize
 
 from privsub._persistence.versions import public
@@ -164,11 +163,11 @@ class DisPLoss(nn.Module):
             # A row's product with the mean of each target in its private class, but for its own.
             means = self.memory.index_select(1, private if known is None else private * known)
             with_means = (means.to(v_hat.dtype) * v_hat).sum(dim=2).scatter(0, target[None], 0)
-            r_mem = vector_norm(with_means, 1) / max(self.n_targets - 1, 1)
+            r_mem = with_means.abs().sum() / max(self.n_targets - 1, 1)
 
             partners = (private[:, None] == private) & (target[:, None] != target)
             n_partners = partners.sum(dim=1, keepdim=True, dtype=v_hat.dtype).clamp_min(1)
-            r_batch = vector_norm((v_hat @ v_hat.T) * (partners / n_partners), 1)
+            r_batch = ((v_hat @ v_hat.T).abs() * (partners / n_partners)).sum()
             n_rows = len(v_hat) if known is None else known.sum().clamp_min(1)
             return torch.stack([r_mem, r_batch]) / n_rows
 
