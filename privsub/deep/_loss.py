@@ -195,5 +195,6 @@ class DisPLoss(nn.Module):
         counts = {"target": (target, self.n_targets), "private": (private, self.n_private)}
         for name, (codes, n_classes) in counts.items():
             # A GPU would have to wait for this, and checks its own indices.
-            if codes.is_cpu and not 0 <= int(codes.min()) <= int(codes.max()) < n_classes:
+            can_read = codes.is_cpu and not torch.compiler.is_compiling()
+            if can_read and not 0 <= int(codes.min()) <= int(codes.max()) < n_classes:
                 raise ValueError(f"{name} must hold classes from 0 to {n_classes - 1}.")
