@@ -1,5 +1,6 @@
 // One field of the form for each column, as the model's metadata describes it.
 // Each has its controls, and a function that reads them as a list of what the model takes.
+// It also has `ordinary`, such a list that the model should accept.
 // A gap is the empty string in a text column, and NaN in any other.
 "use strict";
 
@@ -20,7 +21,7 @@ function dropDown(choices, gap) {
   const all = [...choices, ["(empty)", gap]];
   const select = document.createElement("select");
   select.append(...all.map(([shown]) => new Option(shown, shown)));
-  return { controls: [select], read: () => [all[select.selectedIndex][1]] };
+  return { controls: [select], read: () => [all[select.selectedIndex][1]], ordinary: [all[0][1]] };
 }
 
 function choiceField({ kind, choices }) {
@@ -32,12 +33,13 @@ function choiceField({ kind, choices }) {
 
 function textField() {
   const input = control("text");
-  return { controls: [input], read: () => [input.value] };
+  return { controls: [input], read: () => [input.value], ordinary: [""] };
 }
 
 function numberField({ name, typical }) {
   const input = control("number", { step: "any", value: typical ?? "" });
-  return { controls: [input], read: () => [numberIn(input, `"${name}" must be a number.`)] };
+  const read = () => [numberIn(input, `"${name}" must be a number.`)];
+  return { controls: [input], read, ordinary: [typical ?? 1] };
 }
 
 // The model takes days since 1970, in UTC.
@@ -48,7 +50,7 @@ function dateField({ name, typical }) {
     const problem = `"${name}" is only partly filled in.`;
     return [(numberIn(date, problem) + (numberIn(time, problem) || 0)) / DAY];
   }
-  return { controls: [date, time], read };
+  return { controls: [date, time], read, ordinary: [typical ?? 0] };
 }
 
 function vectorField({ name, length }) {
@@ -63,7 +65,7 @@ function vectorField({ name, length }) {
     }
     return values;
   }
-  return { controls: [input], read };
+  return { controls: [input], read, ordinary: Array(length).fill(0) };
 }
 
 function makeField(column) {

@@ -13,6 +13,12 @@ from sklearn.pipeline import make_pipeline
 
 from privsub import CertifiedDesensitizer, TableEncoder, UtilityDesensitizer, to_onnx
 
+DESCRIPTION = (
+    "You are a customer. The shop learns how likely you are to renew, and should not learn your "
+    "sex, which your title and your height would give away. Try changing those, and then your age "
+    "or your visits."
+)
+
 
 def customers(n_rows=6000):
     rng = np.random.default_rng(0)
@@ -43,4 +49,6 @@ def fit():
 
 if __name__ == "__main__":
     folder = Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent
-    onnx.save(to_onnx(fit()), folder / "model.onnx")
+    model = to_onnx(fit())
+    model.metadata_props.add(key="description", value=DESCRIPTION)  # which the page shows
+    onnx.save(model, folder / "model.onnx")

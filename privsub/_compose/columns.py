@@ -177,5 +177,6 @@ def _ask_table_encoder(encoder: BaseEstimator, position: int, column: InputColum
         column.typicals = encoder.fill_[start : start + encoder.widths_[name]].tolist()
         column.typical = column.typicals[0]
         column.unit = "fraction" if reading["unit"] == "%" else reading["unit"]  # 45% is 0.45
+        column.unit = "seconds" if name in encoder.durations_ else column.unit
         kinds: dict[str, Kind] = {"numbers": "number", "dates": "date", "vectors": "vector"}
         column.kind = "boolean" if name in encoder.booleans_ else kinds[reading["kind"]]

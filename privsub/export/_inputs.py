@@ -167,6 +167,8 @@ def _numbers(cells: pd.Series) -> Array:
     """Whole numbers become floats too, which lets any of them be missing."""
     if cells.dtype.kind == "M":
         return as_days(pd.to_datetime(cells, utc=True)).to_numpy(float)
+    if pd.api.types.infer_dtype(cells).startswith("timedelta"):
+        return pd.to_timedelta(cells).dt.total_seconds().to_numpy(float)
     filled = cells.astype(object).where(cells.notna(), np.nan)
     return pd.to_numeric(filled, errors="coerce").to_numpy(float)
 

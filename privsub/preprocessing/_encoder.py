@@ -138,6 +138,8 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
         For each number and then each flag, what is subtracted and what it is divided by.
     booleans_ : list of str
         The columns of numbers that held only 0 and 1, or true and false.
+    durations_ : list of str
+        The columns of durations, which are read as seconds.
     categories_ : dict
         The values that have an indicator, for each column of text. A gap is ``""``.
     summary_ : dict
@@ -198,6 +200,7 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
             self.categories_: dict[str, list[str]] = {}
             self.summary_: dict[str, str] = {}
             self.booleans_: list[str] = []
+            self.durations_: list[str] = []
             blocks = [np.empty((len(table), 0))]
             for name in table:
                 reading = reader.readings.get(name, reading_of("text"))
@@ -217,10 +220,11 @@ class TableEncoder(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
                     if not remark.startswith("left out"):
                         self.readings_[name], self.widths_[name] = reading, block.shape[1]
                         blocks.append(block)
-                        if (
-                            reading["kind"] == "numbers"
-                            and values[name].dropna().isin([0, 1]).all()
-                        ):
+                        is_number = reading["kind"] == "numbers"
+                        if is_number and _is_duration(table[name]):
+                            self.durations_.append(name)
+                            remark = remark.replace("numbers", "durations, as seconds", 1)
+                        elif is_number and values[name].dropna().isin([0, 1]).all():
                             self.booleans_.append(name)
                 self.summary_[name] = remark
             if not self.readings_:
@@ -392,6 +396,13 @@ def _as_block(values: pd.Series, reading: ColumnFormat) -> Array:
         block = np.vstack(values.to_numpy()).astype(float)
         return np.where(np.isinf(block), np.nan, block)
     return values.to_numpy(float)[:, None]
+
+
+def _is_duration(column: pd.Series) -> bool:
+    """Of a column that was read as numbers: only a duration is written with a colon."""
+    if column.dtype.kind in "biufm":
+        return column.dtype.kind == "m"
+    return any(":" in cell for cell in as_text(column.drop_duplicates()))
 
 
 def _remark(block: Array, reading: ColumnFormat, people: Array) -> str:

@@ -17,6 +17,7 @@ import pytest
 import skops.io
 from selenium import webdriver
 from selenium.webdriver.common.by import By
+from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -197,6 +198,8 @@ def test_the_page_shows_each_rows_cell_and_sends_nothing(browser, site, example)
     shutil.copy(example.file, site.folder)
     open_page(browser, site)
     assert text_of(browser, "status") == ""
+    assert "The shop learns" in text_of(browser, "description")
+    assert "one of only 4 outputs" in text_of(browser, "steps")
     assert text_of(browser, "certificate") == str(example.model.certificate_)
     site.requests.clear()
     rows = example.table.drop(columns=["y", "sex"])[:5]
@@ -258,7 +261,46 @@ def test_drop_downs_of_numbers_and_booleans_and_names_that_stay_text(browser, si
     assert_shows(browser, model, rows.iloc[[0, 13, 15]], 1e-12)
     assert browser.find_elements(By.CSS_SELECTOR, "b, i") == []
     unknown = rows.to_dict("records")[0] | {"rooms": 7}
-    assert released(browser, unknown).startswith("Nothing. The model cannot read this row")
+    assert released(browser, unknown).startswith('Nothing. The model cannot read "rooms".')
+
+
+def test_a_date_that_is_half_typed_or_cleared_leaves_no_old_result(browser, site, example):
+    shutil.copy(example.file, site.folder)
+    open_page(browser, site)
+    date = fields(browser)["joined"][0]
+    browser.execute_script(SET_VALUE, date, "")
+    of_a_gap = shown(browser)
+    assert json.loads(of_a_gap)
+    browser.execute_script("arguments[0].focus()", date)
+    webdriver.ActionChains(browser).send_keys("02").perform()
+    assert shown(browser) == 'Nothing. "joined" is only partly filled in.'
+    webdriver.ActionChains(browser).send_keys(Keys.LEFT, Keys.BACKSPACE).perform()
+    assert shown(browser) == of_a_gap
+
+
+def test_a_duration_is_asked_for_in_seconds(browser, site, routing):
+    X, _, private = leaky_table(60, 3)
+    rows = pd.DataFrame(X[:, :2], columns=["a", "b"])
+    rows["wait"] = pd.to_timedelta((600 * abs(X[:, 2])).round(), unit="s")
+    model = make_pipeline(TableEncoder(), RDCADesensitizer()).fit(rows, sensitive_features=private)
+    onnx.save(to_onnx(model, rows), site.folder / "model.onnx")
+    open_page(browser, site)
+    row = {"a": X[0, 0], "b": X[0, 1], "wait (seconds)": rows["wait"][0].total_seconds()}
+    found = json.loads(released(browser, row))
+    np.testing.assert_allclose(list(found.values()), model.transform(rows[:1])[0], atol=1e-6)
+
+
+def test_the_result_is_in_view_on_a_phone(browser, site, example):
+    shutil.copy(example.file, site.folder)
+    open_page(browser, site)
+    size = browser.get_window_size()
+    browser.set_window_size(400, 700)
+    try:
+        browser.execute_script("arguments[0].scrollIntoView()", fields(browser)["age"][0])
+        bottom = "return document.getElementById('released').getBoundingClientRect().bottom"
+        assert 0 < browser.execute_script(bottom) <= browser.execute_script("return innerHeight")
+    finally:
+        browser.set_window_size(**size)
 
 
 def test_a_new_export_replaces_the_old_one(browser, site):
