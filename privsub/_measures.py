@@ -253,3 +253,9 @@ def leakage_measure(label: Label) -> Measure:
 def privacy_of(leakage: float, chance: float) -> float:
     """1 at chance and 0 when the attacker is always right."""
     return float(np.clip(1 - (leakage - chance) / (1 - chance), 0, 1))
+
+
+def percent_range(low: float, high: float) -> str:
+    """A range of scores, written alike in a verdict and in the table below it."""
+    lowest, highest = f"{100 * low:.1f}", f"{100 * high:.1f}"
+    return f"{highest}%" if lowest == highest else f"{lowest} to {highest}%"

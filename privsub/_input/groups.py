@@ -41,8 +41,7 @@ class FoundGroups(NamedTuple):
     @property
     def named(self) -> str:
         """Those columns, for a message."""
-        names = ("an unnamed column" if x.name is None else repr(x.name) for x in self.columns[:3])
-        return " or ".join(dict.fromkeys(names))
+        return " or ".join(dict.fromkeys(repr(column.name) for column in self.columns[:3]))
 
 
 def columns_and_index(X: Data, *labels: Column) -> Iterator[pd.Series]:
@@ -51,7 +50,8 @@ def columns_and_index(X: Data, *labels: Column) -> Iterator[pd.Series]:
     if kind == "list":
         X = np.array(containers.off_device(X), dtype=object)
     if kind not in ("sparse", "other", "dask") and len(containers.shape_of(X)) == 2:
-        yield from containers.split_columns(X)
+        for position, column in enumerate(containers.split_columns(X)):
+            yield column.rename(f"x{position}") if column.name is None else column
     yield from index_levels(X, *labels)
 
 
@@ -59,7 +59,8 @@ def index_levels(*tables: Column) -> Iterator[pd.Series]:
     """Each level of the index of those that have one."""
     for index in map(containers.row_index, tables):
         if index is not None and not isinstance(index, pd.RangeIndex):
-            yield from containers.split_columns(index)
+            for level in containers.split_columns(index):
+                yield level.rename("index") if level.name is None else level
 
 
 def find_groups(columns: Iterable[pd.Series], private: Sequence[Label]) -> FoundGroups | None:

@@ -139,7 +139,12 @@ def _gets_no_search(state: State) -> State:
 
 
 # --------------------------------------------------------------------------------------------------
-# Migrations of TableDesensitizer.
+# Migrations of TableEncoder and TableDesensitizer.
+
+
+def _encoder_knows_no_durations(state: State) -> State:
+    """Format 3 read a duration as seconds, and did not note that it had."""
+    return {**state, "durations_": []} if "readings_" in state else state
 
 
 def _table_from_format_3(state: State) -> State:
@@ -291,12 +296,20 @@ def _report_from_format_2(state: State) -> State:
 
 def _report_from_format_3(state: State) -> State:
     """Format 3 named no output, and did not say how small a leak it would have found."""
-    labels = [record | {"smallest_leak": None} for record in state["tables"]["labels"]]
-    tables, source = (
-        state["tables"] | {"labels": labels, "fidelity": []},
-        state["source"] | {"output": None},
-    )
-    return state | {"tables": tables, "source": source}
+    old = state["tables"]
+
+    def too_few(record: State) -> bool:
+        floor = max(record["chance"], record["label_leakage"] or 0)
+        is_wide = record["high"] > min(record["low"], floor) + (1 - record["chance"]) / 2
+        return record["outcome"] != "leaks" and is_wide
+
+    tables = old | {
+        "labels": [record | {"smallest_leak": None} for record in old["labels"]],
+        "measures": [record | {"too_few": too_few(record)} for record in old["measures"]],
+        "fidelity": [],
+    }
+    source = state["source"] | {"output": None}
+    return state | {"tables": tables, "source": source, "certainty": None}
 
 
 # --------------------------------------------------------------------------------------------------
@@ -335,6 +348,7 @@ MIGRATIONS: Migrations = {
     "NoDesensitizer": {2: gets_private_columns, 3: gets_private_levels},
     "BaseDesensitizer": {2: gets_private_columns, 3: gets_private_levels},
     "GeneralDesensitizer": {2: _names_its_method, 3: gets_private_levels},
+    "TableEncoder": {3: _encoder_knows_no_durations},
     "Certificate": {1: _certificate_gets_a_unit, 3: _certificate_covers_groups},
     "CertifiedDesensitizer": {2: _gets_no_search, 3: _gets_no_checks},
     "TableDesensitizer": {3: _table_from_format_3},

@@ -123,7 +123,6 @@ def repair(
     left_out = left_out_of(written, data.remarks)
     if not report.allows_release:
         hand_over(report, options, left_out, fitted_on_rows=True)
-        print("\nDrop the columns that still leak, and do not --keep them.")
         return not_written(options)
     if options.output.suffix.lower() in TABLES:
         write_table([written.iloc[order]], options.output)

@@ -18,11 +18,11 @@ from privsub._input.types import Index
 from privsub._io.output import check_outputs, write_table
 from privsub.cli._model import SavedModel
 from privsub.cli._reading import declared_groups, open_source
-from privsub.evaluation._assessment import MATTERS
 from privsub.evaluation._audit import audit
 from privsub.evaluation._checks.finding import NEARLY_ALL
 from privsub.evaluation._checks.related_rows import order_leakage
 from privsub.evaluation._checks.single_rows import CERTAIN
+from privsub.evaluation._power import MATTERS
 
 # --------------------------------------------------------------------------------------------------
 # What ``transform`` passes on as it is: the columns of ``--keep``, and the order of the rows.

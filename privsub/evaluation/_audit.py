@@ -23,11 +23,12 @@ from privsub._persistence.versions import public
 from privsub._utils.errors import Setting, SettingError
 from privsub._utils.progress import progress_bar
 from privsub.attacks._registry import ALL_ATTACKS, Attacker, Attacks, attackers
-from privsub.evaluation import _report, _wording
+from privsub.evaluation import _advice, _report
 from privsub.evaluation._assessment import Assessor
 from privsub.evaluation._attack import DEFAULT_MAX_ROWS, Engine, Target
 from privsub.evaluation._checks.finding import utility_matrix
 from privsub.evaluation._judge import decide
+from privsub.evaluation._proxies import proxy_table
 from privsub.evaluation._release import Release, make_views, release_rows
 from privsub.evaluation._report import conclude
 from privsub.evaluation._sample import context_of, plan_sample, plan_split
@@ -166,10 +167,10 @@ def audit(
         return _run(job, groups, [])
     # Neither reading is the careful one. Taken for an id, a column that leaks would never be learnt
     # by an attacker; taken for a feature, an id would hide what one person's rows say together.
-    report = _run(job, None, [_wording.of_found_groups(found, grouped=False)])
+    report = _run(job, None, [_advice.of_found_groups(found, grouped=False)])
     if not report.allows_release:
         return report
-    note = _wording.of_found_groups(found, grouped=True)
+    note = _advice.of_found_groups(found, grouped=True)
     try:
         return _run(job, found.codes, [note])
     except ValueError as error:
@@ -328,19 +329,20 @@ def _run(job: AuditInputs, groups: Column, notes: list[Note]) -> PrivacyReport:
     fitted_on_rows = False if len(split.fit) else None
     notes = [
         *notes,
-        *(note for one in decisions for note in _wording.of_findings(one, certificate)),
+        *(note for one in decisions for note in _advice.of_findings(one, certificate)),
     ]
-    if fitted_on_rows is None and _wording.were_fitted(release, [x.take(rows) for x in private]):
+    if fitted_on_rows is None and _advice.were_fitted(release, [x.take(rows) for x in private]):
         fitted_on_rows = True
-        notes.append(_wording.FITTING_ROWS)
-    notes += [*_wording.of_release(release, steps, len(split.fit)), *map(Note, sample.notes)]
+        notes.append(_advice.FITTING_ROWS)
+    notes += [*_advice.of_release(release, steps, len(split.fit)), *map(Note, sample.notes)]
     for decision, plan in zip(decisions, sample.plans, strict=True):
-        notes += _wording.of_row_counts(decision, plan.available)
+        notes += _advice.of_row_counts(decision, plan.available)
     return conclude(
         decisions,
         _report.all_tables(decisions, scored, proxies),
         notes,
         steps=None if steps is None else steps.describe(),
+        kind=_kind_of(release, steps, certificate),
         audited=_describe(job.X, group_codes),
         n_fit=len(split.fit),
         fitted_on_rows=fitted_on_rows,
@@ -417,6 +419,20 @@ def _is_estimator(estimator: BaseEstimator | Data | None) -> bool:
         and containers.kind_of(estimator) == "other"
         and (hasattr(type(estimator), "fit") or not hasattr(estimator, "shape"))
     )
+
+
+def _kind_of(
+    release: Release, steps: Steps | None, certificate: Certificate | None
+) -> _advice.ReleaseKind:
+    if steps is not None and not steps.needs_label:
+        model: _advice.ReleaseKind = (
+            "task model" if "UtilityDesensitizer" in steps.describe() else "model"
+        )
+        return model if certificate is None else "certified"
+    if release.raw is None:
+        return "table"
+    keeps_columns = proxy_table(release.features, release.raw.features) is release.features
+    return "repair" if steps is not None or keeps_columns else "features"
 
 
 def _describe(X: Data, groups: Index | None) -> str:

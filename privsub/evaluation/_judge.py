@@ -1,22 +1,30 @@
 """The fourth step of an audit: judge the findings.
 
-``decide`` is the one place that says whether a release is allowed.
+``decide`` is the one place that says whether a release is allowed. It asks two things of each
+check, with the two ends of one confidence interval:
+
+- Is there a leak? Yes, if the lower end is above what a blind guess or ``y`` alone gives. Many
+  tests are made, so each gets only its share of the risk of a false alarm.
+- Is a leak ruled out? Yes, if the upper end is low enough. A release must pass every test, so this
+  needs no such sharing.
+
+Scores are compared by their *excess*: the share of the way from chance to a perfect attack.
 """
 
 from dataclasses import dataclass, replace
 
 from privsub._measures import Measure, leakage_measure
-from privsub.evaluation import _assessment
-from privsub.evaluation._assessment import GIVEN_AWAY, Assessment, CheckFindings
+from privsub.evaluation import _power
+from privsub.evaluation._assessment import Assessment
 from privsub.evaluation._attack import worst
 from privsub.evaluation._checks.finding import Finding
 from privsub.evaluation._checks.registry import EXPOSED_ROWS, LEAKAGE, POOLED_ROWS, Check
 from privsub.evaluation._checks.single_rows import CERTAIN, class_records
+from privsub.evaluation._power import GIVEN_AWAY, MATTERS
 from privsub.report._certificate import Certificate
 from privsub.report._records import ClassRecord, Outcome
 
-# What features may add to y in hand under any limit, since a limit cannot take y itself back. It is
-# a share of the way from chance to a perfect attack.
+# The excess that features may add to y in hand under any limit, which cannot take y itself back.
 _BESIDE_Y = 0.1
 
 
@@ -40,35 +48,49 @@ class CheckResult:
 
     @property
     def sure_excess(self) -> float:
-        """How far the score is known to lie from chance towards perfect."""
+        """The excess of the interval's lower end."""
         return _excess(self.low, self.finding.estimate.chance)
 
 
 @dataclass(frozen=True)
 class Decision:
-    """On one label. ``cause`` is the reading that best explains it.
+    """What is decided of one private label.
 
-    ``at_most`` is the one-sided confidence limit of the leakage. The limit on it is ``proved``
-    if a certificate shows it, and no attack here belies that. A leak of ``smallest_leak`` would
-    have stopped the release. ``too_few`` is a check whose want of rows alone stops it.
+    Attributes
+    ----------
+    cause : CheckResult
+        The result that best explains the decision.
+    smallest_leak : float
+        The least leakage from one row that would have stopped the release.
+    proved : bool
+        Whether a certificate shows that the limit is met, and no attack here belies it.
+    underpowered : list of CheckResult
+        The checks whose rows were too few to rule out a leak that matters.
+    too_few : CheckResult or None
+        The first of those, if nothing else stops the release.
     """
 
     found: Assessment
-    readings: dict[Check, CheckResult]
+    results: dict[Check, CheckResult]
     classes: list[ClassRecord]
     outcome: Outcome
-    at_most: float
-    smallest_leak: float
-    limit: float | None
-    passed: bool | None
-    proved: bool
     allows_release: bool
     cause: CheckResult
+    smallest_leak: float
+    underpowered: list[CheckResult]
     too_few: CheckResult | None
+    limit: float | None = None
+    passed: bool | None = None
+    proved: bool = False
 
     @property
     def name(self) -> str:
         return self.found.evidence.target.label.name
+
+    @property
+    def average(self) -> CheckResult:
+        """The leakage from one row."""
+        return self.results[LEAKAGE]
 
 
 def decide(
@@ -83,91 +105,102 @@ def decide(
 
     ``is_own_fit`` says that the audit drew the certificate's rows from this very table.
     """
-    readings = _read_all(found)
-    deciding = [reading for reading in readings.values() if reading.decides]
-    leaks = [reading for reading in deciding if reading.outcome == "leaks"]
+    risk = 1 - confidence
+    results = _results(found, risk)
+    average = results[LEAKAGE]
+    deciding = [one for one in results.values() if one.decides]
+    leaks = [one for one in deciding if one.outcome == "leaks"]
     classes = class_records(found.evidence, confidence)
-    exposed = [record for record in classes if record["exposed"]]
-
-    average = readings[LEAKAGE]
-    chance = average.finding.estimate.chance
-    at_most = _at_most(found, confidence)
-    weak = _underpowered(found, deciding, 1 - confidence, limit)
-    beats_chance = any(reading.outcome == "label only" for reading in deciding)
-    blind = found.leaked_before is False and not beats_chance
+    underpowered = [one for one in deciding if _is_underpowered(one, found, risk, limit)]
+    beats_chance = any(one.outcome == "label only" for one in deciding)
 
     outcome: Outcome = "label only" if beats_chance else "none found"
-    if leaks or exposed:
+    if leaks or any(record["exposed"] for record in classes):
         outcome = "leaks"
-    elif blind or weak:
+    elif underpowered or (found.leaked_before is False and not beats_chance):
         outcome = "inconclusive"
-    allowed = outcome != "leaks" and not weak
-    too_few = weak[0] if weak and outcome != "leaks" else None
-    causes = [average] if average.outcome == "leaks" else leaks
 
-    passed, proved = None, False
-    if limit is not None:
-        most = _excess(limit, chance)
-        bounds = {} if certificate is None else certificate.bounds
-        # A certificate from other data stands only if these rows agree, and could have differed.
-        agrees = average.value <= limit and _excess(at_most, chance) <= most + _assessment.MATTERS
-        agrees = agrees or (is_own_fit and average.low <= limit)
-        proved = agrees and bounds.get(found.evidence.target.label.name, 2) <= limit
-        breaches = [reading for reading in deciding if _breaks(reading, most, proved)]
-        if POOLED_ROWS in readings and readings[POOLED_ROWS].outcome == "none found":
-            # A curve that rises past the limit must not pass for want of bags to make it certain.
-            likely = _read(POOLED_ROWS, found.by_check[POOLED_ROWS], found.risk)
-            breaches += [likely] if _breaks(likely, most, proved) else []
-        class_breaks = any(x["low"] - x["false_alarms"] > most for x in exposed)
-        is_met = (proved or at_most <= limit) and not breaches and not class_breaks
-        # One row is held against the limit itself, which may be above a leak that matters.
-        too_few = next((one for one in weak if is_met and one is not average), None)
-        allowed = passed = is_met and too_few is None
-        if breaches and average not in breaches:
-            causes = breaches
-    cause = max(causes, key=lambda reading: reading.sure_excess, default=average)
-    smallest = _assessment.smallest_leak(found.evidence, 1 - confidence, found.risk_of_one_attack)
-    if average not in weak:  # A leak that matters would at least have left the audit in doubt.
-        matters = _assessment.leak_that_matters(found.evidence) * (1 - chance)
+    smallest = _power.smallest_leak(found.evidence, risk, found.risk_of_one_attack)
+    if average not in underpowered:  # A leak that matters would at least have left it in doubt.
+        matters = _power.leak_that_matters(found.evidence) * (1 - average.finding.estimate.chance)
         smallest = min(smallest, average.finding.floor + matters)
-    return Decision(
+    decision = Decision(
         found,
-        readings,
+        results,
         classes,
         outcome,
-        at_most,
-        smallest,
-        limit,
-        passed,
-        proved,
-        allowed,
-        cause,
-        too_few,
+        allows_release=outcome != "leaks" and not underpowered,
+        cause=average if average.outcome == "leaks" else _gravest(leaks or [average]),
+        smallest_leak=smallest,
+        underpowered=underpowered,
+        too_few=underpowered[0] if underpowered and outcome != "leaks" else None,
+    )
+    if limit is None:
+        return decision
+    bound = None if certificate is None else certificate.bounds.get(decision.name)
+    proved = bound is not None and bound <= limit and _agrees(average, limit, is_own_fit)
+    return _under_limit(decision, limit, proved, risk)
+
+
+def _agrees(average: CheckResult, limit: float, is_own_fit: bool) -> bool:
+    """A certificate from other data stands only if these rows agree, and could have differed."""
+    chance = average.finding.estimate.chance
+    is_precise = _excess(average.high, chance) <= _excess(limit, chance) + MATTERS
+    return (average.value <= limit and is_precise) or (is_own_fit and average.low <= limit)
+
+
+def _under_limit(decision: Decision, limit: float, proved: bool, risk: float) -> Decision:
+    """With a limit a leak is allowed, if the average row is under it and no check is past it."""
+    found, average = decision.found, decision.average
+    most = _excess(limit, average.finding.estimate.chance)
+    judged = [one for one in decision.results.values() if one.decides]
+    if (pooled := decision.results.get(POOLED_ROWS)) and pooled.outcome == "none found":
+        # A curve that rises past the limit must not pass for want of bags to make it certain.
+        judged.append(_result(POOLED_ROWS, found, found.findings[POOLED_ROWS], found.risk, risk))
+    breaches = [one for one in judged if _breaks(one, most, proved)]
+    class_breaks = any(
+        x["exposed"] and x["low"] - x["false_alarms"] > most for x in decision.classes
+    )
+    is_met = (proved or average.high <= limit) and not breaches and not class_breaks
+    # One row is held against the limit itself, which may be above a leak that matters.
+    too_few = next((one for one in decision.underpowered if is_met and one is not average), None)
+    passed = is_met and too_few is None
+    return replace(
+        decision,
+        allows_release=passed,
+        cause=_gravest(breaches) if breaches and average not in breaches else decision.cause,
+        too_few=too_few,
+        limit=limit,
+        passed=passed,
+        proved=proved,
     )
 
 
-def _read_all(found: Assessment) -> dict[Check, CheckResult]:
-    readings = {
-        check: _read(check, tested, found.risk * check.share)
-        for check, tested in found.by_check.items()
+def _results(found: Assessment, risk: float) -> dict[Check, CheckResult]:
+    results = {
+        check: _result(check, found, findings, found.risk * check.share, risk)
+        for check, findings in found.findings.items()
     }
-    leaks = any(reading.decides and reading.outcome == "leaks" for reading in readings.values())
-    if leaks and (pooled := found.by_check.get(POOLED_ROWS)):
+    results[LEAKAGE] = replace(results[LEAKAGE], high=_at_most(found, risk))
+    leaks = any(one.decides and one.outcome == "leaks" for one in results.values())
+    if leaks and POOLED_ROWS in results:
         # Once a leak is certain there is no false alarm left to guard against, and the few large
         # bags, which show most, need no allowance for the number of tests.
-        each = [replace(finding, share=1) for finding in pooled.findings]
-        readings[POOLED_ROWS] = _read(
-            POOLED_ROWS, CheckFindings(pooled.evidence, each), found.risk / 5
-        )
-    return readings
+        each = [replace(finding, share=1) for finding in found.findings[POOLED_ROWS]]
+        results[POOLED_ROWS] = _result(POOLED_ROWS, found, each, found.risk / 5, risk)
+    return results
 
 
-def _read(check: Check, tested: CheckFindings, risk: float) -> CheckResult:
+def _result(
+    check: Check, found: Assessment, findings: list[Finding], alarm_risk: float, miss_risk: float
+) -> CheckResult:
+    """The most telling of a check's tests, with the risks of a false alarm and of a miss."""
+
     def is_sure(one: Finding) -> bool:
-        return _excess(one.interval(risk)[0], one.estimate.chance) >= GIVEN_AWAY
+        return _excess(one.interval(alarm_risk)[0], one.estimate.chance) >= GIVEN_AWAY
 
     def is_leak(one: Finding) -> bool:
-        return one.lead(risk) > 0 or (one.near_certain and is_sure(one))
+        return one.lead(alarm_risk) > 0 or (one.near_certain and is_sure(one))
 
     def merit(one: Finding) -> tuple[bool, bool, float, int]:
         if check is not EXPOSED_ROWS:
@@ -175,11 +208,11 @@ def _read(check: Check, tested: CheckFindings, risk: float) -> CheckResult:
         # A few guesses are often all right by luck, so here the lower limit ranks the tests.
         # But many rows that leak a little must not hide some that are given away.
         certain = is_leak(one) and one.estimate.value >= CERTAIN and is_sure(one)
-        return is_leak(one), certain, one.lead(risk), one.size or 1
+        return is_leak(one), certain, one.lead(alarm_risk), one.size or 1
 
-    evidence = tested.evidence
-    finding = max(tested.findings, key=merit)
-    low, high = (max(0.0, end) for end in finding.interval(risk))
+    evidence, finding = found.evidence_for(check), max(findings, key=merit)
+    low = max(0.0, finding.interval(alarm_risk)[0])
+    high = max(0.0, finding.estimate.interval(miss_risk)[1])
     outcome: Outcome = "none found"
     if is_leak(finding):
         outcome = "leaks"
@@ -197,55 +230,54 @@ def _read(check: Check, tested: CheckFindings, risk: float) -> CheckResult:
     return CheckResult(check, finding, measure, low, high, outcome, decides, limited, words)
 
 
-def _breaks(reading: CheckResult, most: float, proved: bool) -> bool:
-    """Whether a check is past a limit that lies ``most`` of the way to a perfect attack.
+def _breaks(result: CheckResult, most: float, proved: bool) -> bool:
+    """Whether a check is past a limit whose excess is ``most``.
 
     A proved release is made to spend its whole limit, so its easier rows always lie above it.
     """
-    finding, estimate = reading.finding, reading.finding.estimate
-    if not reading.limited or reading.outcome == "none found":
+    finding, estimate = result.finding, result.finding.estimate
+    if not result.limited or result.outcome == "none found":
         return False
-    if reading.check is LEAKAGE:
+    if result.check is LEAKAGE:
         return not proved and estimate.excess > most
-    if reading.check is EXPOSED_ROWS:
+    if result.check is EXPOSED_ROWS:
         # The surest rows of any leak lie above its average, so they count only once given away.
         certain = estimate.value >= CERTAIN and estimate.excess > most
-        clear = estimate.excess >= GIVEN_AWAY and reading.sure_excess > most
-        return reading.outcome == "leaks" and (certain or (clear and not proved))
-    if reading.check.baseline == "y in hand" and not finding.near_certain:
+        clear = estimate.excess >= GIVEN_AWAY and result.sure_excess > most
+        return result.outcome == "leaks" and (certain or (clear and not proved))
+    if result.check.baseline == "y in hand" and not finding.near_certain:
         alone = _excess(finding.floor, estimate.chance)
         most = max(most, alone + (GIVEN_AWAY * (1 - alone) if proved else _BESIDE_Y))
     return estimate.excess > most
 
 
-def _at_most(found: Assessment, confidence: float) -> float:
+def _at_most(found: Assessment, risk: float) -> float:
+    """The upper confidence limit of every attack on single rows."""
     results = found.evidence.results
-    # All attacks lie below a limit only if each does, so this needs no allowance for their number.
-    highest = max(0.0, *(one.leakage.interval(1 - confidence)[1] for one in results))
+    highest = max(0.0, *(one.leakage.interval(risk)[1] for one in results))
     # An attack that was unlucky on few rows rules out no more than one at chance would.
     best = worst(results).leakage
     unlucky = max(0.0, best.chance - best.value)
-    return min(1.0, max(highest, best.interval(1 - confidence)[1] + unlucky))
+    return min(1.0, max(highest, best.interval(risk)[1] + unlucky))
 
 
-def _underpowered(
-    found: Assessment, deciding: list[CheckResult], risk: float, limit: float | None
-) -> list[CheckResult]:
-    """The checks that had too few rows to rule out a leak that matters."""
+def _is_underpowered(
+    result: CheckResult, found: Assessment, risk: float, limit: float | None
+) -> bool:
+    check = result.check
+    if check is LEAKAGE:
+        return found.undetected > _power.leak_that_matters(found.evidence)
+    # The surest guesses are few by design, and the average row bounds how many more there are.
+    applies = result.limited or (limit is None and check is not POOLED_ROWS)
+    return (
+        applies
+        and check is not EXPOSED_ROWS
+        and _power.could_hide_a_leak(found.evidence_for(check), found.findings[check], risk, limit)
+    )
 
-    def is_weak(reading: CheckResult) -> bool:
-        tested = found.by_check[reading.check]
-        if reading.check is LEAKAGE:
-            return found.undetected > _assessment.leak_that_matters(found.evidence)
-        # The surest guesses are few by design, and the average row bounds how many more there are.
-        applies = reading.limited or (limit is None and reading.check is not POOLED_ROWS)
-        return (
-            applies
-            and reading.check is not EXPOSED_ROWS
-            and _assessment.could_hide_a_leak(tested.evidence, tested.findings, risk, limit)
-        )
 
-    return list(filter(is_weak, deciding))
+def _gravest(results: list[CheckResult]) -> CheckResult:
+    return max(results, key=lambda one: one.sure_excess)
 
 
 def _excess(score: float, chance: float) -> float:

@@ -10,14 +10,14 @@ import numpy as np
 from privsub._input.types import Index
 from privsub._measures import leakage_measure, privacy_of
 from privsub._persistence.versions import LIBRARY_VERSION
-from privsub.evaluation import _wording
+from privsub.evaluation import _advice, _wording
 from privsub.evaluation._assessment import Assessment
 from privsub.evaluation._attack import Result, worst
-from privsub.evaluation._checks.registry import EXPOSED_ROWS, LEAKAGE, POOLED_ROWS
-from privsub.evaluation._judge import Decision
+from privsub.evaluation._checks.registry import EXPOSED_ROWS, POOLED_ROWS
+from privsub.evaluation._judge import CheckResult, Decision
+from privsub.evaluation._power import GIVEN_AWAY
 from privsub.evaluation._proxies import find_proxies, proxy_table
 from privsub.evaluation._release import Release
-from privsub.evaluation._wording import summary
 from privsub.report._certificate import Certificate
 from privsub.report._records import (
     FITTING,
@@ -66,10 +66,10 @@ def all_tables(
 
 def exposed_rows(decision: Decision) -> Index:
     """The rows of the surest guesses that were right, the surest first."""
-    if (reading := decision.readings.get(EXPOSED_ROWS)) is None:
+    if (result := decision.results.get(EXPOSED_ROWS)) is None:
         return np.arange(0)
     evidence = decision.found.evidence
-    return evidence.context.positions[evidence.fold.test[reading.finding.rows]]
+    return evidence.context.positions[evidence.fold.test[result.finding.rows]]
 
 
 def attack_records(found: Assessment) -> list[AttackRecord]:
@@ -116,20 +116,30 @@ def measure_records(decision: Decision) -> list[MeasureRecord]:
         {
             "label": decision.name,
             "check": check.name,
-            "measure": reading.measure.name,
-            "value": reading.value,
-            "low": reading.low,
-            "high": reading.high,
-            "chance": reading.finding.estimate.chance,
-            "label_leakage": reading.finding.baseline,
-            "attack": reading.finding.attack,
-            "rows": reading.finding.size,
-            "outcome": reading.outcome,
-            "decides": reading.decides,
-            "title": check.title.format(**reading.words),
+            "measure": result.measure.name,
+            "value": result.value,
+            "low": result.low,
+            "high": result.high,
+            "chance": result.finding.estimate.chance,
+            "label_leakage": result.finding.baseline,
+            "attack": result.finding.attack,
+            "rows": result.finding.size,
+            "outcome": result.outcome,
+            "decides": result.decides,
+            "too_few": _cannot_tell(decision, result),
+            "title": check.title.format(**result.words),
         }
-        for check, reading in decision.readings.items()
+        for check, result in decision.results.items()
     ]
+
+
+def _cannot_tell(decision: Decision, result: CheckResult) -> bool:
+    """Whether a check found no leak, with a range so wide that this says little."""
+    if result.outcome == "leaks" or result is decision.average:
+        return result.outcome != "leaks" and result in decision.underpowered
+    wide = GIVEN_AWAY * (1 - result.finding.estimate.chance)
+    is_wide = result.high > min(result.low, result.finding.floor) + wide
+    return is_wide or result in decision.underpowered
 
 
 def label_record(decision: Decision) -> LabelRecord:
@@ -144,7 +154,7 @@ def label_record(decision: Decision) -> LabelRecord:
         "view": attack["view"],
         "leakage": attack["leakage"],
         "low": attack["low"],
-        "high": attack["high"],
+        "high": decision.average.high,
         "chance": attack["chance"],
         "privacy": attack["privacy"],
         "before": max(0.0, worst(found.before).leakage.value) if found.before else None,
@@ -153,12 +163,12 @@ def label_record(decision: Decision) -> LabelRecord:
         "leaked_before": found.leaked_before,
         "rising": found.is_rising,
         "measure": attack["measure"],
-        "at_most": decision.at_most,
+        "at_most": decision.average.high,
         "smallest_leak": decision.smallest_leak,
         "outcome": decision.outcome,
         "passed": decision.passed,
         "allows_release": decision.allows_release,
-        "summary": summary(decision),
+        "summary": f"{_wording.answer(decision)} {_wording.certainty(decision)}",
     }
 
 
@@ -188,8 +198,7 @@ def pooling_records(found: Assessment) -> list[PoolingRecord]:
     """Leakage by the number of rows pooled, as far as every class still fills a bag."""
     single = worst(found.evidence.results).leakage
     by_size = {1: (single.value, found.evidence.label_leakage)}
-    pooled = found.by_check[POOLED_ROWS].findings if POOLED_ROWS in found.by_check else []
-    for finding in pooled:
+    for finding in found.findings.get(POOLED_ROWS, []):
         if finding.size and finding.drawn and finding.estimate.chance == single.chance:
             by_size[finding.size] = finding.drawn
     name = found.evidence.target.label.name
@@ -209,6 +218,7 @@ def conclude(
     notes: Sequence[Note],
     *,
     steps: str | None,
+    kind: _advice.ReleaseKind,
     audited: str,
     n_fit: int,
     fitted_on_rows: bool | None,
@@ -217,13 +227,14 @@ def conclude(
 ) -> PrivacyReport:
     """``steps`` names the estimator whose output was attacked, if there is one."""
     gravest = _wording.gravest(decisions)
-    advice = _wording.advice(gravest, steps=steps, certified=certificate is not None)
+    advice = _advice.next_steps(gravest, kind)
     fold = decisions[0].found.evidence.fold
     report = PrivacyReport(
         outcome=min((one.outcome for one in decisions), key=OUTCOMES.index),
         passed=None if gravest.limit is None else all(one.passed for one in decisions),
         verdict=_wording.verdict(decisions, tables["proxies"]),
-        advice=_in_python(advice),
+        certainty=_wording.certainty(gravest),
+        advice=" ".join(map(_in_python, advice)),
         warnings=[_in_python(note) for note in dict.fromkeys(notes)],
         label=_headline(decisions).name,
         released=f"the output of {steps}" if steps else GIVEN_FEATURES,
@@ -244,13 +255,13 @@ def conclude(
     )
     report._exposed = {one.name: exposed_rows(one).tolist() for one in decisions}
     report._class_names = [record["class"] for one in decisions for record in one.classes]
-    report._remedies = [note.remedy for note in (advice, *notes) if note.remedy]
+    report._remedies = [note.remedy for note in (*advice, *notes) if note.remedy]
     return report
 
 
 def _headline(decisions: Sequence[Decision]) -> Decision:
     """The label of the highest leakage. A column's second reading, only if the first is clean."""
-    leaking = {one.name for one in decisions if one.readings[LEAKAGE].outcome == "leaks"}
+    leaking = {one.name for one in decisions if one.average.outcome == "leaks"}
 
     def stands_for_its_column(decision: Decision) -> bool:
         first = decision.found.evidence.context.source_column

@@ -21,9 +21,24 @@ def bar(one: Bar) -> str:
     return (
         '<svg class="bar" width="100%" height="16" aria-hidden="true">'
         '<rect class="track" y="3" width="100%" height="10"/>'
-        f'<rect class="{"alarm" if one.alarming else "calm"}" y="3" width="{value}" height="10"/>'
+        f'<rect class="{one.colour}" y="3" width="{value}" height="10"/>'
         f'<line x1="{mark}" x2="{mark}" y2="16"/></svg>'
     )
+
+
+def key_to_bars() -> str:
+    """What each colour and the mark stand for."""
+    meanings = {
+        '<rect class="alarm" width="14" height="10"/>': "a leak",
+        '<rect class="calm" width="14" height="10"/>': "no leak found, or one within the limit",
+        '<rect class="neutral" width="14" height="10"/>': "too few rows, or only for comparison",
+        '<line x1="7" x2="7" y1="-2" y2="12"/>': "the score to compare with",
+    }
+    items = (
+        f'<span><svg class="bar" width="14" height="10">{shape}</svg> {meaning}</span>'
+        for shape, meaning in meanings.items()
+    )
+    return f'<p class="legend">{"".join(items)}</p>'
 
 
 def curve(records: Sequence[PoolingRecord], chance: float) -> str:
@@ -79,6 +94,7 @@ _STYLE = """
 .privsub .verdict{margin:.8em 0;padding:.7em 1em;border-left:6px solid #d9480f;background:#8882}
 .privsub .verdict.allowed{border-color:#3b82c4}
 .privsub .verdict h4{font-size:1.3em}
+.privsub .verdict h5{margin:.8em 0 0;font-size:1em}.privsub .verdict p{margin:.15em 0}
 .privsub .key,.privsub .legend{opacity:.8;font-size:.9em}
 .privsub .legend span{display:inline-block;margin-right:1.2em}
 .privsub dl{display:grid;grid-template-columns:11em minmax(0,1fr);gap:.2em 1em;font-size:.92em}
@@ -91,10 +107,12 @@ _STYLE = """
 .privsub tr>:first-child{padding-left:0;text-align:left;white-space:normal;width:auto}
 .privsub tbody th{font-weight:400}
 .privsub .name{display:grid;grid-template-columns:minmax(0,1fr) 11em;gap:0 1em;align-items:center}
-.privsub .alarming td:last-child{font-weight:700}
+.privsub small{display:block;font-size:.88em;opacity:.8}
+.privsub .alarming small{font-weight:700;opacity:1}
 .privsub svg{overflow:visible}
 .privsub .bar line{stroke:currentColor;stroke-width:2}
 .privsub .track{fill:#8883}.privsub .calm{fill:#3b82c4}.privsub .alarm{fill:#d9480f}
+.privsub .neutral{fill:#999}
 .privsub .curve{display:block;width:100%;max-width:400px;font-size:11px}
 .privsub .curve text{fill:currentColor}
 .privsub .rule{stroke:#8884}
@@ -134,15 +152,15 @@ def fragment(report: Contents) -> str:
 def page(report: Contents) -> str:
     """One file that loads nothing else."""
     confidence = (
-        f"A range allows for luck in the rows that were tested: data with no leak is found to leak "
-        f"in at most {100 * (1 - report.confidence):.3g}% of audits."
+        f"By bad luck, data with no leak is found to leak in at most "
+        f"{100 * (1 - report.confidence):.3g}% of audits."
     )
     glossary = "".join(_tag("p", part) for part in (_GLOSSARY[0], confidence, _GLOSSARY[1]))
     closing = _section("How to read this", f'{glossary}<div class="signature">{_SIGNATURE}</div>')
     return (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width,initial-scale=1">'
-        f"<title>Privacy audit</title><style>{_PAGE_STYLE}</style></head><body>\n"
+        f"{_tag('title', _layout.title(report))}<style>{_PAGE_STYLE}</style></head><body>\n"
         f"{_document(report, closing)}\n</body></html>\n"
     )
 
@@ -150,7 +168,7 @@ def page(report: Contents) -> str:
 def _document(report: Contents, closing: str) -> str:
     parts = [
         f'<style>{_STYLE}</style><div class="privsub tex2jax_ignore mathjax_ignore">',
-        _tag("h3", "Privacy audit"),
+        _tag("h3", _layout.title(report)),
         _verdict(report),
     ]
     if report.warnings:
@@ -164,7 +182,7 @@ def _document(report: Contents, closing: str) -> str:
     explained: set[str] = set()
     for label in report.tables["labels"]:
         parts += [
-            _table(_layout.checks(report, label, drawn=True), explained),
+            _table(_layout.checks(report, label), explained),
             _table(_layout.proxies(report, label), explained),
             _pooling(report, label),
             _table(_layout.classes(report, label), explained),
@@ -179,11 +197,9 @@ def _document(report: Contents, closing: str) -> str:
 
 
 def _verdict(report: Contents) -> str:
-    box = _tag("h4", _layout.heading(report)) + _tag("p", report.verdict)
-    if report.advice:
-        box += _tag("p", report.advice)
-    if certificate := _layout.certificate_text(report):
-        box += f"<p><strong>Certificate.</strong> {escape(certificate)}</p>"
+    box = _tag("h4", _layout.heading(report))
+    for question, paragraphs in _layout.answers(report):
+        box += _tag("h5", question) + "".join(_tag("p", one) for one in paragraphs)
     return f'<section class="verdict{" allowed" * report.allows_release}">{box}</section>'
 
 
@@ -203,12 +219,16 @@ def _table(grid: Grid, explained: set[str]) -> str:
     body = ""
     for line in grid.lines:
         name = _tag("bdi", line.name)
+        if line.remark:
+            name = f"<span>{name}{_tag('small', line.remark)}</span>"
         if line.bar is not None:
             name = f'<div class="name">{name}{bar(line.bar)}</div>'
-        alarming = line.bar is not None and line.bar.alarming and "finding" in grid.header
+        alarming = line.bar is not None and line.bar.colour == "alarm"
         body += '<tr class="alarming">' if alarming else "<tr>"
         body += f'<th scope="row">{name}</th>{"".join(_tag("td", x) for x in line.cells)}</tr>'
     key = _tag("p", grid.key, "key") if grid.key and grid.key not in explained else ""
+    if not explained:  # The first table always has bars.
+        key += key_to_bars()
     explained.add(grid.key)
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     return _section(grid.title, key + table)

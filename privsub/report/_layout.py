@@ -1,10 +1,12 @@
-"""The parts of a report, and their layout as text."""
+"""The parts of a report as titles and cells, which the text and the page both lay out.
 
-import re
-import textwrap
-import unicodedata
-from typing import NamedTuple
+A report goes to someone who must sign it. So it first answers their three questions, and gives each
+figure beside what it should be compared with.
+"""
 
+from typing import Literal, NamedTuple
+
+from privsub._measures import percent_range
 from privsub.report._certificate import Certificate
 from privsub.report._records import (
     GIVEN_FEATURES,
@@ -12,21 +14,15 @@ from privsub.report._records import (
     FileRecord,
     LabelRecord,
     MeasureRecord,
-    Outcome,
 )
 
-# --------------------------------------------------------------------------------------------------
-# The parts of a report as titles and cells, which the text and the page both lay out.
-
 _MOST_LINES = 5
-_FINDINGS: dict[Outcome, str] = {
-    "leaks": "leak",
-    "label only": "at baseline",
-    "none found": "none found",
-    "inconclusive": "cannot tell",
-}
 _CAUSES = {"chance": "chance", "hiding": "hiding the label", "repair": "error of the repair"}
 _METRICS = {"ROC AUC": "ranking (ROC AUC)", "R squared": "variation explained (R squared)"}
+
+
+# A bar's colour: a leak that stops the release; a score that does not; one that says nothing of it.
+Colour = Literal["alarm", "calm", "neutral"]
 
 
 class Bar(NamedTuple):
@@ -34,13 +30,16 @@ class Bar(NamedTuple):
 
     value: float
     mark: float
-    alarming: bool
+    colour: Colour
 
 
 class Line(NamedTuple):
+    """A row of a table. ``remark`` says in words what its figures mean."""
+
     name: str
     cells: list[str]
     bar: Bar | None = None
+    remark: str = ""
 
 
 class Grid(NamedTuple):
@@ -63,13 +62,32 @@ def heading(report: Contents) -> str:
     return "No leak found" if report.allows_release else "Not cleared"
 
 
-def certificate_text(report: Contents) -> str | None:
-    """What is proved, and what is not."""
-    if report.certificate is None:
-        return None
-    # Its other keys are the public arguments of Certificate.
-    fields = {name: value for name, value in report.certificate.items() if name != "parity_gap"}
-    return f"{Certificate(**fields)} {report.beyond_certificate or ''}".strip()
+def title(report: Contents) -> str:
+    """It names what is cleared first, so that nobody takes it to clear the raw file."""
+    files, output = report.source["files"], report.source["output"]
+    if not files:
+        return f"Privacy audit of {report.released if output is None else output['name']}"
+    if output is not None:
+        return f"Privacy audit of {output['name']}, on the rows of {files[0]['name']}"
+    is_as_it_stands = (
+        report.released == GIVEN_FEATURES and report.tables["labels"][0]["before"] is None
+    )
+    return f"Privacy audit of {'' if is_as_it_stands else 'a release from '}{files[0]['name']}"
+
+
+def answers(report: Contents) -> list[tuple[str, list[str]]]:
+    """The reader's three questions, each with its paragraphs."""
+    sure = [report.certainty]
+    if report.certificate is not None:
+        # Its other keys are the public arguments of Certificate.
+        fields = {name: value for name, value in report.certificate.items() if name != "parity_gap"}
+        sure += [f"Certificate: {Certificate(**fields)}", report.beyond_certificate]
+    found = {
+        "May this data go?": [report.verdict.removesuffix(report.certainty or "").strip()],
+        "How sure is that?": list(filter(None, sure)),
+        "What do I do next?": list(filter(None, [report.advice])),
+    }
+    return [(question, parts) for question, parts in found.items() if parts]
 
 
 def cleared(report: Contents) -> list[FileRecord]:
@@ -92,56 +110,89 @@ def facts(report: Contents) -> list[tuple[str, list[str]]]:
     reasons: dict[str, list[str]] = {}
     for column, why in source["left_out"].items():
         reasons.setdefault(why, []).append(column)
-    fitted = {
-        None: "Not known. If they did, other rows may leak more than this shows.",
-        True: "Yes, so other rows may leak more than this shows.",
-        False: f"No, {rows['fit']:,} others did." if rows["fit"] else "No.",
-    }[source["fitted_on_rows"]]
+    used = [f"{rows['train']:,} rows trained the attackers, and {rows['test']:,} tested them."]
+    if rows["fit"]:
+        used.append(f"The model was fitted on {rows['fit']:,} other rows.")
+    elif source["fitted_on_rows"] is False:
+        used.append("The model was fitted on other rows.")
+    elif source["fitted_on_rows"]:
+        used.append("These rows also fitted the model, so other rows may leak more.")
+    elif report.released != GIVEN_FEATURES:
+        used.append("If these rows also fitted the model, other rows may leak more.")
     found = {
         "Data": [", from ".join(filter(None, [_capital(report.released), report.audited]))],
         "Report for": list(map(with_checksum, cleared(report))),
         "Files": [with_checksum(file) for file in source["files"] if file not in cleared(report)],
         "Left out": [f"{', '.join(names)} ({why})" for why, names in reasons.items()],
-        "Rows": [f"Attackers learnt from {rows['train']:,} and were tested on {rows['test']:,}."],
-        "Did they fit a model?": [fitted],
+        "Rows": [" ".join(used)],
         "Date": [f"{report.date}, with privsub {report.privsub_version}"] if report.date else [],
     }
     return [(name, lines) for name, lines in found.items() if lines]
 
 
-def checks(report: Contents, label: LabelRecord, *, drawn: bool) -> Grid:
-    """Each way of reading a label. A verdict quotes single scores, so here are their ranges.
-
-    If the bars are ``drawn``, their marks show the baselines.
-    """
+def checks(report: Contents, label: LabelRecord) -> Grid:
+    """Each way of reading a label, with one score and one range."""
     records = [x for x in report.tables["measures"] if x["label"] == label["label"]]
-    lines = [_check_line(record) for record in records]
-    floor = max(label["chance"], label["label_leakage"] or 0)
-    if not lines:
-        cells = [_range(label["low"], label["high"]), f"{floor:.0%}", _FINDINGS[label["outcome"]]]
-        lines = [
-            Line("From one row", cells, Bar(label["leakage"], floor, label["outcome"] == "leaks"))
-        ]
+    lines = [_check_line(report, label, record) for record in records or [_one_row(label)]]
     if (before := label["before"]) is not None:
-        cells = [f"{before:.0%}", "", ""]
-        lines.insert(0, Line("Before protection", cells, Bar(before, floor, False)))
+        bar = Bar(before, max(label["chance"], label["label_leakage"] or 0), "neutral")
+        lines.insert(0, Line("From one row, before protection", [f"{before:.1%}", ""], bar))
     key = (
         "A score is how often the best attacker is right or, for a quantity, how much of it they "
-        "explain. The baseline"
-        f"{', marked on each bar,' * drawn} is what a blind guess or the utility label gives."
+        "explain. Its range allows for luck in the test rows."
     )
-    header = ["score", "baseline", "finding"]
-    if drawn:
-        header, lines = header[::2], [line._replace(cells=line.cells[::2]) for line in lines]
-    return Grid(f"How well {label['label']} is read", header, lines, key)
+    return Grid(f"How well {label['label']} is read", ["score", "range"], lines, key)
 
 
-def _check_line(record: MeasureRecord) -> Line:
+def _one_row(label: LabelRecord) -> MeasureRecord:
+    """The only check that the oldest reports made."""
+    return {
+        "label": label["label"],
+        "check": "leakage",
+        "title": "From one row",
+        "measure": label["measure"],
+        "value": label["leakage"],
+        "low": label["low"],
+        "high": label["high"],
+        "chance": label["chance"],
+        "label_leakage": label["label_leakage"],
+        "attack": label["attack"],
+        "rows": None,
+        "outcome": label["outcome"],
+        "decides": True,
+        "too_few": False,
+    }
+
+
+def _check_line(report: Contents, label: LabelRecord, record: MeasureRecord) -> Line:
     floor = max(record["chance"], record["label_leakage"] or 0)
-    leaks = record["outcome"] == "leaks"
-    finding = "see warnings" if leaks and not record["decides"] else _FINDINGS[record["outcome"]]
-    cells = [_range(record["low"], record["high"]), f"{floor:.0%}", finding]
-    return Line(record["title"], cells, Bar(record["value"], floor, leaks and record["decides"]))
+    baseline = f"a blind guess ({floor:.1%})"
+    if floor > record["chance"] + 0.01:
+        baseline = f"{_utility_name(report)} alone ({floor:.1%})"
+    colour: Colour = "calm"
+    if record["outcome"] == "leaks":
+        remark = (
+            f"above {baseline}"
+            if record["low"] > floor
+            else f"nearly certain, even from {baseline}"
+        )
+        if not record["decides"]:
+            remark, colour = f"Not counted, but {remark}: see the warnings", "neutral"
+        elif label["allows_release"]:
+            remark = f"A leak that the limit allows: {remark}"
+        else:
+            remark, colour = f"Leak: {remark}", "alarm"
+    elif record["too_few"]:
+        remark, colour = f"Too few rows to tell this from {baseline}", "neutral"
+    else:
+        remark = f"{'Not clearly above' if record['value'] > floor else 'No more than'} {baseline}"
+    cells = [f"{record['value']:.1%}", percent_range(record["low"], record["high"])]
+    return Line(record["title"], cells, Bar(record["value"], floor, colour), remark)
+
+
+def _utility_name(report: Contents) -> str:
+    names = {record["label"] for record in report.tables["utility"] if record["task"] == "y"}
+    return names.pop() if len(names) == 1 and names - {"y", "utility"} else "the utility label"
 
 
 def proxies(report: Contents, label: LabelRecord) -> Grid:
@@ -149,11 +200,13 @@ def proxies(report: Contents, label: LabelRecord) -> Grid:
     name = label["label"]
     records = [record for record in report.tables["proxies"] if record["label"] == name]
     released = all(record["released"] for record in records)
+    stops = label["outcome"] == "leaks" and not label["allows_release"]
+    colour: Colour = "neutral" if not released else "alarm" if stops else "calm"
     lines = [
         Line(
             x["column"] if x["partner"] is None else f"{x['column']} (with {x['partner']})",
             [f"{x['alone']:.0%}", f"{100 * x['added']:+.1f}"],
-            Bar(x["alone"], label["chance"], released and label["outcome"] == "leaks"),
+            Bar(x["alone"], label["chance"], colour),
         )
         for x in records[:_MOST_LINES]
     ]
@@ -174,7 +227,7 @@ def classes(report: Contents, label: LabelRecord) -> Grid:
         Line(
             x["class"],
             [f"{x['recall']:.0%}", f"{x['false_alarms']:.0%}"],
-            Bar(x["recall"], x["false_alarms"], x["exposed"]),
+            Bar(x["recall"], x["false_alarms"], "alarm" if x["exposed"] else "calm"),
         )
         for x in records[:_MOST_LINES]
     ]
@@ -214,74 +267,9 @@ def fidelity(report: Contents) -> Grid:
     return Grid("What the repair changed most", ["moved", "by chance", "cause"], lines, key)
 
 
-def _range(low: float, high: float) -> str:
-    lowest, highest = f"{100 * low:.0f}", f"{100 * high:.0f}"
-    return f"{highest}%" if lowest == highest else f"{lowest} to {highest}%"
-
-
 def _worst_of(count: int) -> str:
     return f" (the worst {_MOST_LINES} of {count:,})" if count > _MOST_LINES else ""
 
 
 def _capital(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-# --------------------------------------------------------------------------------------------------
-# A report for a terminal.
-
-_WIDTH = 88
-# A name must not move the cursor, or reverse the text around it.
-_CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-
-
-def text(report: Contents) -> str:
-    """The verdict first, and then the figures behind it."""
-    paragraphs = [
-        f"Privacy audit of {report.released}: {heading(report).lower()}",
-        f"{report.verdict} {report.advice or ''}",
-    ]
-    if certificate := certificate_text(report):
-        paragraphs.append(f"Certificate: {certificate}")
-    paragraphs += [f"This report is for {with_checksum(x)}." for x in cleared(report)]
-    blocks = [_wrapped(paragraph) for paragraph in paragraphs]
-    grids = [
-        grid
-        for label in report.tables["labels"]
-        for grid in (checks(report, label, drawn=False), proxies(report, label))
-    ]
-    blocks += [_aligned(grid) for grid in [*grids, utility(report), fidelity(report)] if grid.lines]
-    blocks.append(_wrapped(grids[0].key))
-    if report.warnings:
-        blocks.append("\n".join(["Warnings", *(_wrapped(one, "  - ") for one in report.warnings)]))
-    return "\n\n".join(blocks)
-
-
-def _wrapped(paragraph: str, first: str = "") -> str:
-    return textwrap.fill(
-        _CONTROLS.sub(" ", paragraph),
-        _WIDTH,
-        initial_indent=first,
-        subsequent_indent=" " * len(first),
-    )
-
-
-def _aligned(grid: Grid) -> str:
-    rows = [("", grid.header), *((line.name, line.cells) for line in grid.lines)]
-    widths = [max(map(len, column)) for column in zip(*(cells for _, cells in rows), strict=True)]
-    room = _WIDTH - 2 - sum(width + 2 for width in widths)
-    room = min(room, max(_cells_taken(name) for name, _ in rows))
-    lines = [_wrapped(grid.title)]
-    for name, cells in rows:
-        most = room if _cells_taken(name) <= max(room, len(name)) else room // 2
-        first, *rest = textwrap.wrap(_CONTROLS.sub(" ", name), max(most, 1)) or [""]
-        padded = first + " " * (room - _cells_taken(first))
-        lines.append("  " + "  ".join([padded, *map(str.rjust, cells, widths)]).rstrip())
-        lines += [f"  {part}" for part in rest]
-    return "\n".join(lines)
-
-
-def _cells_taken(name: str) -> int:
-    """A Chinese character takes two cells of a terminal, and an accent none."""
-    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in name)
-    return len(name) + wide - sum(bool(unicodedata.combining(character)) for character in name)

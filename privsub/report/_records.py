@@ -54,7 +54,11 @@ class LabelRecord(_Attack):
 
 
 class MeasureRecord(TypedDict):
-    """One check of one label. ``rows`` is how many guesses it counted, or rows it pooled."""
+    """One check of one label. ``rows`` is how many guesses it counted, or rows it pooled.
+
+    The range is the one that the decision rests on. A leak is found if ``low`` is above the
+    baseline, and ruled out if ``high`` is low enough.
+    """
 
     label: str
     check: str
@@ -68,6 +72,7 @@ class MeasureRecord(TypedDict):
     rows: int | None
     outcome: Outcome
     decides: bool  # whether it counts in the label's outcome
+    too_few: bool  # whether its rows were too few to rule out a leak that matters
     title: str
 
 
@@ -179,6 +184,7 @@ class Contents:
     outcome: Outcome | None
     passed: bool | None
     verdict: str
+    certainty: str | None
     advice: str | None
     warnings: list[str]
     label: str

@@ -16,7 +16,7 @@ from privsub._input.parameters import check_choice
 from privsub._persistence.versions import FORMAT_VERSION, State, Versioned, public, upgraded
 from privsub._utils.errors import Setting
 from privsub._utils.files import atomic_path
-from privsub.report import _html, _layout
+from privsub.report import _html, _text
 from privsub.report._records import (
     GIVEN_FEATURES,
     Contents,
@@ -50,6 +50,8 @@ class PrivacyReport(Contents, Versioned):
         Whether every private label was shown to be under ``max_leakage``, if that was given.
     verdict, advice : str
         What was found, and what to try next.
+    certainty : str
+        The last sentences of the verdict, which say how sure it is.
     warnings : list of str
     label : str
         The private column that leaks most, which the headline figures describe.
@@ -306,7 +308,7 @@ class PrivacyReport(Contents, Versioned):
         return report
 
     def __repr__(self) -> str:
-        return _layout.text(self)
+        return _text.text(self)
 
     def _repr_html_(self) -> str:
         return _html.fragment(self)

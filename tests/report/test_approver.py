@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from privsub import CertifiedDesensitizer, PrivacyReport, audit
+from privsub import CertifiedDesensitizer, PrivacyReport, TableDesensitizer, audit
 
 RNG = np.random.default_rng(0)
 CODES = RNG.integers(4, size=500)
@@ -64,7 +64,7 @@ def test_the_source_is_shown_and_saved(report, tmp_path):
         "a &lt;b&gt;.csv",
         hashlib.sha256(b"rows").hexdigest(),
         "note (free text)",
-        "Yes,",
+        "These rows also fitted the model",
     ):
         assert words in page
     assert str(tmp_path) not in told.to_json()
@@ -78,10 +78,66 @@ def test_advice_can_be_given_in_flags(report):
     assert report.worded(lambda setting: None).advice is None
 
 
-def test_no_cell_is_a_dash_and_the_headline_stands_once(report):
-    page = re.sub("<svg.*?</svg>", "", report.to_html())
-    assert ">-<" not in page
-    assert page.count(f"{report.leakage:.1%}") == 1
+def test_the_three_questions_come_in_order_and_the_bars_have_a_key(report):
+    for text in (str(report), report.to_html()):
+        assert re.search("May this data go.*How sure is that.*What do I do next", text, re.DOTALL)
+    assert report.verdict.endswith(report.certainty)
+    assert "</svg> a leak</span>" in report.to_html()
+
+
+@pytest.mark.parametrize("limit", [None, 0.27, 0.6])
+@pytest.mark.parametrize("column", [0, 1], ids=["leaks", "clean"])
+def test_the_verdict_quotes_the_tables_own_figure_and_range(column, limit):
+    own = {"sensitive_features": CODES, "attack": "linear", "max_leakage": limit}
+    report = audit(None, X.iloc[:, [column]], None, **own)
+    table = re.search("<tbody>.*?</tbody>", report.to_html())[0]
+    for quoted in re.findall(r"(?:is right |score is )([\d. to]+%)", report.verdict):
+        assert f"<td>{quoted}</td>" in table
+    low, high = report.leakage_interval
+    assert f"<td>{report.leakage:.1%}</td><td>{100 * low:.1f} to {high:.1%}</td>" in table
+
+
+def test_a_wide_range_is_said_to_tell_nothing_and_stands_beside_the_utility_label():
+    rng = np.random.default_rng(0)
+    sex = rng.integers(2, size=1000)
+    income = pd.Series(rng.random(1000) < 0.3 + 0.3 * sex, name="income")
+    report = audit(None, income.to_frame(), income, sensitive_features=sex, attack="linear")
+    assert re.search(
+        r"From one row .*\n +(No more than|Not clearly above) income alone", str(report)
+    )
+    assert re.search(r"rows of one class .*\n +Too few rows to tell this from income", str(report))
+
+
+def test_the_title_names_what_was_audited_and_never_clears_the_raw_file(report, tmp_path):
+    for name in ("raw.csv", "out.csv"):
+        (tmp_path / name).write_text("rows")
+    told = report.with_source(files=[tmp_path / "raw.csv"])
+    assert "<title>Privacy audit of raw.csv</title>" in told.to_html()
+    page = told.with_source(output=tmp_path / "out.csv").to_html()
+    assert "<title>Privacy audit of out.csv, on the rows of raw.csv</title>" in page
+
+
+def test_the_advice_fits_the_cause():
+    def advice(released, raw, private=CODES == 0):
+        return audit(released, raw, None, sensitive_features=private, attack="linear").advice
+
+    clean, shuffle = X[["b"]], "Shuffle the rows."
+    assert advice(None, clean, np.sort(CODES == 0)) == f"{shuffle} Then audit it again."
+    order = np.argsort(CODES == 0)
+    both = advice(None, X.iloc[order].reset_index(drop=True), (CODES == 0)[order])
+    assert both.startswith(f"{shuffle} Protect it first")
+    assert advice(None, clean.set_index(X.iloc[:, 0])).startswith("Drop the frame's index. Then")
+    repaired = X.copy()
+    repaired.iloc[:, 0] = np.random.default_rng(1).permutation(X.iloc[:, 0])
+    assert advice(repaired, X).startswith("Release these very rows")
+    assert advice(X.assign(b=0.0), X).startswith("Drop the columns that still leak")
+    assert "Certified" not in advice(TableDesensitizer(strength=0.3, random_state=0), X)
+
+
+def test_the_raw_data_is_spoken_of_only_if_it_was_attacked():
+    own = {"sensitive_features": CODES == 0, "attack": "linear"}
+    assert "raw data either" in audit(X[["b"]] * 2, X[["b"]], None, **own).verdict
+    assert "raw data" not in audit(None, X[["b"]], None, **own).verdict
 
 
 def test_a_failed_write_leaves_the_old_file(report, tmp_path):

@@ -75,7 +75,7 @@ EXPOSED_ROWS = Check(
 )
 KNOWING_Y = Check(
     name="knowing y",
-    title="Knowing {utility}",
+    title="From one row and {utility}",
     attacker="who guesses {label} with the help of {utility}",
     run=single_rows.knowing_utility,
     share=0.1,
@@ -89,6 +89,15 @@ POOLED_ROWS = Check(
     share=0.1,
     # Unless rows are one person's, an attacker cannot know which to pool.
     limited=lambda evidence: evidence.has_owners,
+)
+ROW_ORDER = Check(
+    name="row order",
+    title="From the order of the rows",
+    attacker="who guesses {label} from the order of the rows",
+    run=related_rows.row_order,
+    share=0.1,
+    decides=lambda evidence: evidence.context.order_is_released,
+    aside="Shuffle the rows before you release them.",
 )
 CHECKS = (
     LEAKAGE,
@@ -113,15 +122,7 @@ CHECKS = (
     EXPOSED_ROWS,
     KNOWING_Y,
     POOLED_ROWS,
-    Check(
-        name="row order",
-        title="From the order of the rows",
-        attacker="who guesses {label} from the order of the rows",
-        run=related_rows.row_order,
-        share=0.1,
-        decides=lambda evidence: evidence.context.order_is_released,
-        aside="Shuffle the rows before you release them.",
-    ),
+    ROW_ORDER,
     Check(
         name="linkage",
         title="By matching two rows",
