@@ -1,4 +1,9 @@
-"""The measures of leakage and utility. Each knows its chance level, its interval and its format."""
+"""The measures of leakage and utility. Each knows its chance level, its interval and its format.
+
+Every score comes as an ``Estimate``, from which a caller takes an interval at any risk. Rows of one
+group are right or wrong together, so a group counts as one draw in the error. That is what keeps a
+few people with many rows from looking like strong evidence.
+"""
 
 from dataclasses import dataclass
 
@@ -7,6 +12,9 @@ from scipy import stats
 
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    shares_of_class,
+)
 
 # --------------------------------------------------------------------------------------------------
 # A measured value with its uncertainty.
@@ -159,7 +167,7 @@ class Measure:
 class _BalancedAccuracy(Measure):
     def estimate(self, truth: Label, output: Array, groups: Index | None = None) -> Estimate:
         present, codes = np.unique(truth.values, return_inverse=True)
-        weights = truth.row_weights / np.bincount(codes, truth.row_weights)[codes] / len(present)
+        weights = shares_of_class(codes, truth.row_weights) / len(present)
         hits = output.argmax(axis=1) == truth.values
         recalls = np.bincount(codes, weights * hits) * len(present)
         influence = weights * (hits - recalls[codes])

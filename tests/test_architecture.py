@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "_input": {"_utils", "_cells"},
     "_persistence": {"_utils", "_input"},
     "_io": SHARED,
-    "_measures": {"_input"},
+    "_measures": {"_utils", "_input"},
     "base": SHARED,
     "_compose": {*SHARED, "base"},
     "preprocessing": SHARED,

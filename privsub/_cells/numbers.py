@@ -1,4 +1,8 @@
-"""Numbers in text, with a decimal point or a decimal comma, and with their units."""
+"""Numbers in text, with a decimal point or a decimal comma, and with their units.
+
+These functions read a cell under a given decimal mark, and give NaN for anything else. Which mark a
+column uses is decided in ``reader``.
+"""
 
 import math
 import re

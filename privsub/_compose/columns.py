@@ -1,4 +1,9 @@
-"""What a fitted model shows of the columns that it reads: their kinds and their categories."""
+"""What a fitted model shows of the columns that it reads: their kinds and their categories.
+
+An export needs to know which inputs are text and which are numbers, and should not need a row of
+data for that. So each column is followed through the Pipeline to the steps that read it, and they
+are asked what they learnt.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

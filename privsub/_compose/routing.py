@@ -1,4 +1,8 @@
-"""Getting labels, groups and weights to every estimator inside another that can take them."""
+"""Getting labels, groups and weights to every estimator inside another that can take them.
+
+scikit-learn's metadata routing is a global setting, and an audit must work with it on or off. So a
+clone is asked what each step inside it can take, and is handed just that.
+"""
 
 import copy
 import warnings

@@ -1,4 +1,8 @@
-"""Whether a fitted model holds its training rows, and so must not be handed to anyone."""
+"""Whether a fitted model holds its training rows, and so must not be handed to anyone.
+
+A fitted desensitizer gets shipped, and so do the steps before it. An imputer or a kernel method
+that keeps its rows would hand over the very data that was to be protected.
+"""
 
 from collections.abc import Iterable, Iterator, Mapping
 

@@ -1,4 +1,8 @@
-"""Reading any table as numbers, in blocks of rows, so that no step needs a copy of all of it."""
+"""Reading any table as numbers, in blocks of rows, so that no step needs a copy of all of it.
+
+The closed-form desensitizers need only sums over the rows. So they take one block at a time, and a
+table that is sparse, mapped from disk or on a GPU is never made dense or copied whole.
+"""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -53,9 +57,6 @@ def _holds_text(column: pd.Series) -> bool:
         return True
     return bool(values.map(lambda value: isinstance(value, str)).any())
 
-
-# --------------------------------------------------------------------------------------------------
-# Reading any table in blocks of rows, so that no step needs a copy of all of it.
 
 _BLOCK_VALUES = 2**21
 _BLOCK_ROWS = (2048, 65536)

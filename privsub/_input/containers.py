@@ -256,7 +256,8 @@ def namespace(block: Block) -> ModuleType:
 
 def like(values: Array, block: _Block) -> _Block:
     """``values`` with the library, device and dtype of ``block``."""
-    if isinstance(block, np.ndarray):
+    # An ONNX tensor takes its constants from NumPy too.
+    if isinstance(block, np.ndarray) or hasattr(block, "graph"):
         return cast(_Block, values.astype(block.dtype, copy=False))
     # The copy is for torch, which warns of arrays that are read-only.
     device = array_api_compat.device(block)

@@ -1,4 +1,8 @@
-"""A label once it has been read. Only this form travels below a public call."""
+"""A label once it has been read. Only this form travels below a public call.
+
+Users pass lists, columns and frames of any type. ``labels`` turns each column into a ``Label``
+once, so that no later code has to ask what kind it is, or which rows have it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,6 +11,9 @@ from typing import Literal
 import numpy as np
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    band_edges,
+)
 
 PRIVATE = "sensitive_features"
 # Up to this many whole numbers are classes. Up to the next, they may also be a quantity.
@@ -119,12 +126,9 @@ def intersect(labels: Sequence[Label]) -> Label:
     return Label(" & ".join(label.name for label in labels), codes, classes, labels[0].weights)
 
 
-def banded(label: Label, quantiles: Sequence[float]) -> Label:
+def banded(label: Label, quantiles: Sequence[float] | Array) -> Label:
     """A quantity as classes, cut at these quantiles. Tied values share a band."""
-    values = label.values[label.known]
-    edges = np.quantile(values, quantiles, method="lower")
-    # A band ends at its edge, so an edge at the largest value would leave the last one empty.
-    edges = np.unique(np.minimum(edges, values[values < values.max()].max(initial=values.min())))
+    edges = band_edges(label.values[label.known], quantiles)
     codes = np.where(label.known, np.searchsorted(edges, label.values), -1)
     names = [f"up to {edge:.4g}" for edge in edges] + [f"above {edges[-1]:.4g}"]
     return Label(label.name, codes, np.array(names, dtype=object), label.weights)

@@ -4,14 +4,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    rank_in_order,
+)
 
 
 def rank_within(codes: Index, rng: np.random.Generator) -> Index:
     """Number the rows of each code from 0, in random order."""
     order = rng.permutation(len(codes))
-    order = order[np.argsort(codes[order], kind="stable")]
     ranks = np.empty(len(codes), dtype=np.intp)
-    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
+    ranks[order] = rank_in_order(codes[order])
     return ranks
 
 

@@ -1,4 +1,9 @@
-"""One way to read, summarise and map a table, whether it is in memory or a Dask collection."""
+"""The ways in which an estimator reads ``X``: as numbers, or as cells of any type.
+
+``open_table`` reads numbers in blocks, whether they are in memory, on disk, on a device or in a
+Dask collection. ``read_numbers`` is for an estimator that needs them all at once. ``read_as_cells``
+leaves each cell as it is, for the estimators that take text and dates.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import reduce
@@ -8,10 +13,10 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 
 from privsub._input import containers
-from privsub._input.blocks import RowBlocks
+from privsub._input.blocks import RowBlocks, naming_text_columns
 from privsub._input.label import Label
 from privsub._input.label_checks import MOST_ROWS, check_no_copy
 from privsub._input.labels import read_private
@@ -31,6 +36,31 @@ def open_table(estimator: BaseEstimator, X: Data, *, reset: bool) -> "FeatureTab
     table = DaskTable(X) if containers.kind_of(X) == "dask" else FeatureTable(X, estimator)
     validate_data(estimator, table.header, reset=reset, skip_check_array=True)
     return table
+
+
+def read_numbers(estimator: BaseEstimator, X: Data, *, reset: bool, **options: object) -> Array:
+    """All of ``X`` on the host, with its width and names recorded or compared.
+
+    ``options`` go to ``check_array``.
+    """
+    with naming_text_columns(X):
+        values = containers.to_numeric_array(X)
+        if containers.column_names(X) is None:
+            return validate_data(estimator, values, reset=reset, **options)
+        validate_data(estimator, containers.header(X), reset=reset, skip_check_array=True)
+        return check_array(values, estimator=estimator, input_name="X", **options)
+
+
+def read_as_cells(X: Data, estimator: BaseEstimator | None = None) -> Data:
+    """A frame as it is, and anything else as a checked array whose cells keep their types."""
+    if containers.column_names(X) is not None:
+        return X
+    X = containers.off_device(X)
+    if containers.kind_of(X) == "list" and np.asarray(X).dtype.kind in "US":
+        X = np.array(X, dtype=object)  # or the numbers among the words would become text
+    array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
+    # Text of a fixed width could cut a new cell short.
+    return array.astype(object) if array.dtype.kind in "US" else array
 
 
 def table_tags(tags: Tags) -> Tags:

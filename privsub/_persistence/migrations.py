@@ -147,15 +147,35 @@ def _encoder_knows_no_durations(state: State) -> State:
     return {**state, "durations_": []} if "readings_" in state else state
 
 
+def _renamed(state: State, **new_keys: str) -> State:
+    return {new_keys.get(key, key): value for key, value in state.items()}
+
+
 def _table_from_format_3(state: State) -> State:
     """Format 3 had one chain, no ids, and hashed each class's name without its case."""
     state = gets_private_levels(state)
     if "_chain_" not in state:
         return state
-    steps = [{**step, "held": np.empty(0), "alike": 1.0} for step in state["_chain_"]["steps"]]
+    old = state["_chain_"]
+    steps = [
+        _renamed(step, habit="pattern")
+        | {
+            "role": step["role"].replace("habit", "pattern"),
+            "levels": _renamed(step["levels"], marks="categories", homes="bin_groups"),
+            "held": np.empty(0),
+            "alike": 1.0,
+        }
+        for step in old["steps"]
+    ]
+    formats = [
+        _renamed(own, marks="categories") | {"kind": own["kind"].replace("marks", "categories")}
+        for own in old["formats"]
+    ]
+    lookups = {child: _renamed(own, marks="categories") for child, own in old["lookups"].items()}
+    chain = {**old, "formats": formats, "lookups": lookups}
     return {
         **state,
-        "_chain_": {**state["_chain_"], "steps": steps, "orders": [], "by_rank": False},
+        "_chain_": {**chain, "steps": steps, "orders": [], "by_rank": False},
         "_codings_": [{**one, "caseless": one["classes"]} for one in state["_codings_"]],
         "_ids_": {"declared": False, "column": None},
         "_with_y_": None,

@@ -1,4 +1,8 @@
-"""What the attacks share. Each is written once, and is a classifier or a regressor by mixin."""
+"""What the attacks share. Each is written once, and is a classifier or a regressor by mixin.
+
+An attack weighs the classes equally, and tunes itself on its training rows. A badly tuned attacker
+makes features look private, so none has a setting that the user must get right.
+"""
 
 import warnings
 from collections.abc import Callable
@@ -15,6 +19,9 @@ from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Column, Data, Index, Seed
 from privsub._persistence.fitting import fresh_fit
 from privsub._persistence.versions import Versioned
+from privsub._utils.statistics import (
+    shares_of_class,
+)
 
 # What an attack chose by tuning, which a fit on a like sample of rows can take over.
 Tuning = tuple[float | None, ...]
@@ -107,7 +114,7 @@ class BaseAttack(Versioned, BaseEstimator):
     def _balanced(self, y: Array, weights: Array) -> Array:
         """The weights, scaled to a mean of 1 and so that each class has the same total."""
         if not self._continuous:
-            weights = weights / np.bincount(y, weights)[y]
+            weights = shares_of_class(y, weights)
         return weights / weights.mean()
 
     def _merit(self, y: Array, weights: Array, output: Array) -> float:

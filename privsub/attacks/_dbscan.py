@@ -1,4 +1,8 @@
-"""The unsupervised attack of the DisP paper."""
+"""The unsupervised attack of the DisP paper.
+
+It asks whether rows fall into clusters by their private class. The labels only choose among the
+clusterings and name the clusters, so it is the weakest of the attacks.
+"""
 
 import numpy as np
 from sklearn.base import RegressorMixin

@@ -18,6 +18,9 @@ from privsub._input.containers import count_rows, take_rows
 from privsub._input.label import Label
 from privsub._input.types import Array, Data, Index
 from privsub._persistence.fitting import seeded_clone
+from privsub._utils.statistics import (
+    shares_of_class,
+)
 from privsub.attacks import _dbscan, _kernel, _mlp, _standard, _svm
 from privsub.attacks._base import BaseAttack, Tuning
 
@@ -167,7 +170,7 @@ def _fit_balanced(model: BaseEstimator, X: Data, label: Label, seed: int) -> Bas
     parameters = model.get_params().items() if hasattr(model, "get_params") else ()
     balances_itself = any(key.endswith("class_weight") and value for key, value in parameters)
     if not (label.continuous or balances_itself):
-        weights = weights / np.bincount(y, weights)[y]
+        weights = shares_of_class(y, weights)
     if not np.ptp(weights):
         return model.fit(X, y)
     if has_fit_parameter(model, "sample_weight"):

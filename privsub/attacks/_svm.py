@@ -1,4 +1,8 @@
-"""A support vector machine that tunes itself."""
+"""A support vector machine that tunes itself.
+
+It is the attacker of the RDCA paper. Each width's kernel matrix is computed once for all costs, and
+equal rows are merged, since a release often has only a few distinct ones.
+"""
 
 import warnings
 from collections.abc import Sequence

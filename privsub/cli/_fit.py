@@ -1,4 +1,8 @@
-"""``privsub fit``: fit a desensitizer, audit it, and save it only if the audit allows."""
+"""``privsub fit``: fit a desensitizer, audit it, and save it only if the audit allows.
+
+What is audited is what is written. A model is audited as it was fitted, on rows that it has not
+seen. A repaired table is audited cell for cell, in the order in which it goes out.
+"""
 
 import argparse
 import hashlib

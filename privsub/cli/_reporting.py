@@ -1,4 +1,8 @@
-"""The audit that ``audit`` and ``fit`` both end with, reported in terms of the command's flags."""
+"""The audit that ``audit`` and ``fit`` both end with, reported in terms of the command's flags.
+
+The library's errors and advice name Python's parameters. They do so through ``Setting``, so that
+the command can put its own flags in their place.
+"""
 
 import argparse
 import shlex

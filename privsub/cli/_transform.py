@@ -1,4 +1,9 @@
-"""``privsub transform``: run a saved model over a file of any size."""
+"""``privsub transform``: run a saved model over a file of any size.
+
+The file is streamed in chunks, and the output appears only once it is whole. Two things go out that
+the model's audit never saw: the columns of ``--keep``, and the order of the rows. They are checked
+on rows from all over the file before the output appears.
+"""
 
 import argparse
 import re
@@ -23,12 +28,6 @@ from privsub.evaluation._checks.finding import NEARLY_ALL
 from privsub.evaluation._checks.related_rows import order_leakage
 from privsub.evaluation._checks.single_rows import CERTAIN
 from privsub.evaluation._power import MATTERS
-
-# --------------------------------------------------------------------------------------------------
-# What ``transform`` passes on as it is: the columns of ``--keep``, and the order of the rows.
-#
-# The model's audit saw neither. So they are checked here, on rows from all over the file, before
-# the output appears.
 
 # A value that fixes the label in fewer rows than this is an id, as no attacker could learn it.
 _LEAST_ROWS_TO_A_VALUE = 5

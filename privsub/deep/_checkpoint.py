@@ -1,4 +1,8 @@
-"""Checkpoints: all that a run needs in order to go on as if it had not been stopped."""
+"""Checkpoints: all that a run needs in order to go on as if it had not been stopped.
+
+A run's file is named by a hash of its parameters and data, so the same call finds it, and no other
+does. It holds only tensors and plain values, and loads without running any code.
+"""
 
 import pickle
 import re

@@ -1,4 +1,9 @@
-"""The networks that map a row to the bottleneck, and their pretrained weights."""
+"""The networks that map a row to the bottleneck, and their pretrained weights.
+
+An image encoder can end in two ways. The DisP paper pools the output of a ReLU and then applies a
+tanh, so no feature is negative and classes become orthogonal by being sparse. The other way puts
+the tanh before the pooling, which gives features of both signs.
+"""
 
 import math
 import os
@@ -89,9 +94,6 @@ def _read(path: Path) -> dict[str, Tensor]:
         raise ValueError(problem)
     return dict(state)
 
-
-# --------------------------------------------------------------------------------------------------
-# The networks that map a row to the bottleneck.
 
 Activation = Literal["tanh", "relu"]
 

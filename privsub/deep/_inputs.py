@@ -11,21 +11,21 @@ from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupShuffleSplit
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, column_or_1d, validate_data
+from sklearn.utils.validation import column_or_1d, validate_data
 
-from privsub._input.blocks import naming_text_columns
 from privsub._input.containers import (
-    column_names,
-    header,
     kind_of,
     off_device,
     shape_of,
-    to_numeric_array,
 )
 from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_labels, read_private, read_utility
+from privsub._input.tables import read_numbers
 from privsub._input.types import Array, Column, Data, Index, LabelKind
 from privsub._io.images.array import ImageArray
+from privsub._utils.statistics import (
+    band_edges,
+)
 from privsub.deep._batches import LabelledRows, Rows, read_batch
 
 N_BINS = 5
@@ -55,12 +55,7 @@ def check_X(estimator: BaseEstimator, X: Data, *, reset: bool) -> Rows:
 
 
 def _checked_array(estimator: BaseEstimator, X: Data, reset: bool) -> Array:
-    with naming_text_columns(X):
-        if column_names(X) is None:
-            rows = validate_data(estimator, to_numeric_array(X), reset=reset, allow_nd=True)
-        else:
-            validate_data(estimator, header(X), reset=reset, skip_check_array=True)
-            rows = check_array(to_numeric_array(X), estimator=estimator, input_name="X")
+    rows = read_numbers(estimator, X, reset=reset, allow_nd=True)
     # A frame's values come column by column, which makes gathering rows slow.
     return np.ascontiguousarray(rows) if rows.ndim == 2 else rows
 
@@ -192,17 +187,11 @@ def _validation_rows(
 def _codes(label: Label, training: Label) -> Index:
     """Number ``label`` as the training label is numbered; classes that it lacks come after."""
     if training.continuous:
-        edges = _bin_edges(training.values[training.usable])
-        return np.where(label.known, np.searchsorted(edges, label.values, side="right"), -1)
+        edges = band_edges(training.values[training.usable], np.arange(1, N_BINS) / N_BINS)
+        return np.where(label.known, np.searchsorted(edges, label.values), -1)
     codes = pd.Index(training.classes).get_indexer(pd.Index(label.classes))
     codes[codes < 0] = training.n_classes + np.arange((codes < 0).sum())
     return np.append(codes, -1)[label.values]  # An unknown row's -1 picks the last.
-
-
-def _bin_edges(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Where each quantile bin but the first begins. Ties merge bins, but leave at least two."""
-    edges = np.quantile(values, np.arange(1, N_BINS) / N_BINS, method="higher")
-    return np.unique(np.maximum(edges, values[values > values.min()].min()))
 
 
 def joint_private(private: Index) -> Index:

@@ -1,4 +1,10 @@
-"""The network and its objective, as plain PyTorch modules."""
+"""The network and its objective, as plain PyTorch modules.
+
+``DisPModule`` maps a row to unit-length features, and those to logits. ``DisPObjective`` is the
+cross-entropy plus the penalties: DisP's two terms on the features (``_loss``), and the kernel
+penalty on whatever is released (``_kernel_penalty``). Each is built from a saved layout of plain
+values, so that a pickle names no private class.
+"""
 
 from typing import Literal, TypedDict, cast
 

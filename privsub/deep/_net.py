@@ -1,4 +1,9 @@
-"""The skorch net that trains a ``DisPModule``."""
+"""The skorch net that trains a ``DisPModule``.
+
+skorch gives the loop over epochs and the callbacks. This subclass changes what that needs: the
+private label travels in each batch, Ctrl-C stops the fit, and results are read from the device once
+an epoch.
+"""
 
 import inspect
 from collections.abc import Callable, Iterable

@@ -1,4 +1,8 @@
-"""DisPNet's parameters: their presets, the values that they may take, and the automatic ones."""
+"""DisPNet's parameters: their presets, the values that they may take, and the automatic ones.
+
+They lie in a base class of DisPNet, so that the training code can read them without importing the
+estimator that calls it.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Sequence

@@ -1,4 +1,8 @@
-"""From DisPNet's parameters and checked rows to a trained skorch net."""
+"""From DisPNet's parameters and checked rows to a trained skorch net.
+
+``train`` builds the modules, chooses the callbacks and runs the net. It then lets go of the rows,
+since a fitted model gets shipped.
+"""
 
 from contextlib import ExitStack
 from dataclasses import replace
@@ -66,9 +70,6 @@ def log_prior(counts: NDArray[np.float64], power: float) -> NDArray[np.float64]:
     drawn = (counts + 1) ** (1 - power)
     return np.log(drawn / drawn.sum(axis=1, keepdims=True))
 
-
-# --------------------------------------------------------------------------------------------------
-# From DisPNet's parameters and checked rows to a trained skorch net.
 
 _MAX_MEMORY_BYTES = 2**31
 _MOST_LOG_ODDS = float(np.log(100))

@@ -3,20 +3,17 @@
 from typing import Self
 
 from sklearn.base import OneToOneFeatureMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from privsub._input.blocks import naming_text_columns
 from privsub._input.containers import (
     detached,
-    header,
     is_images,
     kind_of,
     on_device,
     to_host,
-    to_numeric_array,
 )
-from privsub._input.tables import table_tags
+from privsub._input.tables import read_numbers, table_tags
 from privsub._input.types import Column, Data
 from privsub._persistence.fitting import fresh_fit
 from privsub._persistence.versions import public
@@ -58,12 +55,8 @@ class NoDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         return table_tags(super().__sklearn_tags__())
 
     def _checked(self, X: Data, *, reset: bool) -> Data:
-        if kind_of(X) == "tensor":
-            X = detached(X) if on_device(X) else to_host(X)
-        if kind_of(X) == "frame":
-            validate_data(self, header(X), reset=reset, skip_check_array=True)
-            with naming_text_columns(X):
-                return check_array(to_numeric_array(X), estimator=self, input_name="X")
-        lazy = kind_of(X) == "dask" or is_images(X)
-        with naming_text_columns(X):
-            return validate_data(self, X, reset=reset, accept_sparse="csr", skip_check_array=lazy)
+        if on_device(X) or kind_of(X) == "dask" or is_images(X):
+            X = detached(X) if on_device(X) or kind_of(X) != "tensor" else to_host(X)
+            is_lazy = kind_of(X) == "dask" or is_images(X)
+            return validate_data(self, X, reset=reset, skip_check_array=is_lazy)
+        return read_numbers(self, X, reset=reset, accept_sparse="csr")

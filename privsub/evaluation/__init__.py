@@ -8,5 +8,6 @@ An audit has five steps, which ``_audit._run`` calls in turn:
 4. ``_judge`` decides whether the release may go, and ``_power`` whether the rows were enough.
 5. ``_report`` writes that down, in the words of ``_wording`` and ``_advice``.
 
-``_scorer`` runs the first three on one fold of a search. ``_certify`` needs no attacker.
+``_scorer`` runs the first three on one fold of a search, by ``_cross_fitting``. ``_proxies`` names
+the columns that leak. ``_certify`` needs no attacker, and ``_bound`` is its proof.
 """

@@ -18,6 +18,9 @@ from privsub._input.label import Label
 from privsub._input.sampling import bags_of
 from privsub._input.types import Array, Index
 from privsub._measures import Estimate, Share, leakage_measure
+from privsub._utils.statistics import (
+    class_means,
+)
 from privsub.evaluation._attack import Result, Target, without_selection_bias, worst
 from privsub.evaluation._release import Views
 from privsub.evaluation._split import Fold
@@ -65,7 +68,7 @@ class Pooled:
 
     @property
     def estimates(self) -> dict[str, Estimate]:
-        """The leakage of each attack. The best of them is high by luck, so each is one look."""
+        """The leakage of each attack. The best of them is high by luck, so each is one test."""
         return {name: self.leakage(output) for name, output in self.outputs.items()}
 
     def fair_output(self) -> Array:
@@ -118,12 +121,12 @@ def attack_bags(
         return {}
     votes = np.zeros((len(owners), max(label.n_classes, 1)))
     votes[fold.test] = best.output[:, None] if label.continuous else np.log(best.output + 1e-3)
-    found, lessons = {}, {}
+    found, training = {}, {}
     for size in sizes:
         rng = np.random.default_rng([seed, size])
         if deals := _test_bags(label, owners, fold.test, size, rng):
             train, test = _training_bags(label, owners, fold.train, size, rng), np.vstack(deals)
-            lessons[size] = (
+            training[size] = (
                 _label_of(label, train),
                 _averaging(np.vstack([train, test]), len(owners)),
             )
@@ -135,7 +138,7 @@ def attack_bags(
             )
     if found:
         for name, rows in _describe(views.dense(best.trial.view)[: len(owners)], fold, seed):
-            for size, (known, means) in lessons.items():
+            for size, (known, means) in training.items():
                 bags = np.split(_summarised(name, means @ rows), [len(known.values)])
                 found[size].outputs[name] = _learn(bags[0], known, bags[1], _SHRINKAGE[name])
     return found
@@ -227,8 +230,7 @@ def _learn(known: Array, label: Label, unknown: Array, shrinkage: float) -> Arra
         pull = known.T @ ((label.values - level) * label.row_weights) / label.row_weights.sum()
         return level + unknown @ _against_scatter(known, pull, shrinkage)
     present, codes = np.unique(label.values, return_inverse=True)
-    shares = label.row_weights / np.bincount(codes, label.row_weights)[codes]
-    centres = sparse.csr_array((shares.astype(np.float32), (codes, np.arange(len(codes))))) @ known
+    centres = class_means(codes, label.row_weights).astype(np.float32) @ known
     directions = _against_scatter(known - centres[codes], centres.T, shrinkage)
     scores = unknown @ directions - np.sum(centres.T * directions, axis=0) / 2
     output = np.zeros((len(unknown), label.n_classes))

@@ -131,7 +131,7 @@ AS_RECORDED = "as recorded"
 INDEX = "index"
 SCALINGS = (CENTRED, STANDARDISED, MAPPED_BACK)
 
-# Two views count as one if no direction is stretched by more than this beside another.
+# The centred view repeats the standardised one if no column is this much wider than another.
 _ALIKE = 1.2
 
 Matrix: TypeAlias = Array | sparse.csr_array | Pixels
@@ -195,8 +195,6 @@ def make_views(release: Release, known: Index) -> Views:
     if raw is not None and values.shape[1] > 1 and not np.array_equal(raw, values):
         weights = _map_back(standardised, raw, np.concatenate([known, release.probes]))
         matrices[MAPPED_BACK] = standardised @ weights
-        if _keeps_distances(weights) or _keeps_distances(weights / spread[:, None]):
-            repeats.add(MAPPED_BACK)
 
     for name, extra in ((AS_RECORDED, release.features.details), (INDEX, release.index)):
         if extra is not None:
@@ -224,11 +222,3 @@ def _map_back(standardised: Array, raw: Array, rows: Index) -> Array:
         axes, lengths, _ = np.linalg.svd(weights, full_matrices=False)
         weights = axes * lengths
     return weights
-
-
-def _keeps_distances(weights: Array) -> bool:
-    lengths = np.linalg.norm(weights, axis=1)
-    if len(weights) > weights.shape[1] or lengths.max() >= _ALIKE * lengths.min():
-        return False
-    stretches = linalg.svdvals(weights)
-    return bool(stretches.max() < _ALIKE * stretches.min())

@@ -1,4 +1,8 @@
-"""The last step of an audit: from the decision on each label to one report."""
+"""The last step of an audit: from the decision on each label to one report.
+
+Nothing is measured or decided here. The records are plain dictionaries of figures, with no row and
+no name of a private class, so that a report can be saved and handed on.
+"""
 
 import datetime
 from collections import defaultdict
@@ -37,9 +41,6 @@ from privsub.report._records import (
     UtilityRecord,
 )
 from privsub.report._report import PrivacyReport, with_settings_spelt
-
-# --------------------------------------------------------------------------------------------------
-# From the assessment of a label to its records in a report.
 
 
 def all_tables(

@@ -1,4 +1,9 @@
-"""The rows that an audit works on, and what it can tell of them before any attack."""
+"""The rows that an audit works on, and what it can tell of them before any attack.
+
+Time and memory are bounded by sampling. Rows of the largest classes are given up first, since
+leakage is a balanced accuracy and a rare class needs every row. Each private label gets rows of its
+own, as each may be unknown in different places.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -25,9 +30,6 @@ from privsub.evaluation._split import (
     strict_split,
     testable_split,
 )
-
-# --------------------------------------------------------------------------------------------------
-# The rows that an audit works on: how many, which for each label, and what is released of them.
 
 # Without max_rows, the attacks that scale get as many rows as these limits allow.
 _MOST_TRAINING_ROWS = 100_000

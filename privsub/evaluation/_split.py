@@ -15,10 +15,17 @@ from privsub._input.label import Label, banded
 from privsub._input.sampling import rank_within, split_rows
 from privsub._input.types import Array, Index
 from privsub._utils.errors import Setting, SettingError
+from privsub._utils.statistics import (
+    rank_in_order,
+)
 
 _LEAST_ROWS = 20
 _N_FOLDS = 3
-_N_RUNS = 6
+# Without utility classes, a person's rows are cut into up to so many runs, of at least so many
+# rows.
+_N_RUNS, _LEAST_IN_RUN = 6, 20
+# Below any of these a score is too noisy to mean much: test rows, groups, and rows of one class.
+_FIRM_ROWS, _FIRM_GROUPS, _FIRM_CLASS = 100, 20, 10
 
 
 @dataclass(frozen=True)
@@ -98,32 +105,24 @@ def new_people_split(
 
 
 def _is_earlier(people: Index, utility: Sequence[Label], rng: np.random.Generator) -> Array:
-    """Which rows are in the first half of a spell: one person's rows of one utility class.
+    """Which rows are in the first half of a run: one person's rows of one utility class.
 
     A person's rows are often sorted by what they were doing, and a plain first half would show the
-    attacker other activities than the second. Without classes, runs of rows stand in for them.
+    attacker other activities than the second. Without classes, stretches of rows stand in for them.
     """
-    spells = people
+    runs = people
     classes = [label for label in utility if not label.continuous]
     for label in classes:
-        spells = np.unique(spells * (label.n_classes + 1) + label.values, return_inverse=True)[1]
+        runs = np.unique(runs * (label.n_classes + 1) + label.values, return_inverse=True)[1]
     if not classes:
-        ranks, sizes = _places(people)
-        spells = people * _N_RUNS + ranks * np.clip(sizes // 20, 1, _N_RUNS) // sizes
-    ranks, sizes = _places(spells)
+        ranks, sizes = rank_in_order(people), np.bincount(people)[people]
+        runs = people * _N_RUNS + ranks * np.clip(sizes // _LEAST_IN_RUN, 1, _N_RUNS) // sizes
+    ranks, sizes = rank_in_order(runs), np.bincount(runs)[runs]
     earlier = 2 * ranks + 1 < sizes
-    # The middle rows of odd spells go to either side in turn, so that everyone has rows on both.
+    # The middle rows of odd runs go to either side in turn, so that everyone has rows on both.
     middle = np.flatnonzero(2 * ranks + 1 == sizes)
     earlier[middle] = rank_within(people[middle], rng) % 2 == 0
     return earlier
-
-
-def _places(codes: Index) -> tuple[Index, Index]:
-    """For each row, how many with its code come before it, and how many there are."""
-    order = np.argsort(codes, kind="stable")
-    ranks = np.empty(len(codes), dtype=np.intp)
-    ranks[order] = np.arange(len(codes)) - np.searchsorted(codes[order], codes[order])
-    return ranks, np.bincount(codes)[codes]
 
 
 def testable_split(
@@ -236,7 +235,7 @@ def too_few_rows(truth: Label, groups: Index | None) -> str | None:
     n_rows = len(truth.values)
     n_groups = n_rows if groups is None else len(np.unique(groups))
     rarest = n_rows if truth.continuous else np.unique(truth.values, return_counts=True)[1].min()
-    if n_rows >= 100 and n_groups >= 20 and rarest >= 10:
+    if n_rows >= _FIRM_ROWS and n_groups >= _FIRM_GROUPS and rarest >= _FIRM_CLASS:
         return None
     description = f"{n_rows} rows"
     if n_groups < n_rows:

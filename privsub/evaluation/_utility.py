@@ -1,4 +1,9 @@
-"""What a release keeps: how well the utility label is learnt from it, or neighbours are found."""
+"""What a release keeps: how well the utility label is learnt from it, or neighbours are found.
+
+No one model suits every table, and a poor one would make a release look useless. So a few are
+tried, and one is chosen on the training rows alone. The raw and the released features each get
+their own choice.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass

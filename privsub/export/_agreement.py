@@ -1,4 +1,9 @@
-"""Checking an exported file against ``transform``, on made-up rows that are hard to convert."""
+"""Checking an exported file against ``transform``, on made-up rows that are hard to convert.
+
+A file that desensitizes otherwise than the audited model must not be shipped. Conversions go wrong
+on gaps, unknown categories, values at a threshold and values of extreme size, so those are what the
+rows hold.
+"""
 
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
@@ -156,9 +161,6 @@ def _edges(column: InputColumn) -> Array:
     edges = np.unique(np.concatenate([[], *found]))
     return edges[np.isfinite(edges)]
 
-
-# --------------------------------------------------------------------------------------------------
-# A file that desensitizes otherwise than the audited model must not be shipped.
 
 # The check is for a wrong conversion, so it lies far above any rounding.
 _TOLERANCE = 1e-3

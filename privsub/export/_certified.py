@@ -1,4 +1,8 @@
-"""A CertifiedDesensitizer in ONNX: the wrapped model's output, and then each row's cell."""
+"""A CertifiedDesensitizer in ONNX: the wrapped model's output, and then each row's cell.
+
+The certificate holds only if the file puts each row in the cell that Python does. So all of it is
+in float64, and the released value is looked up from the cell's number.
+"""
 
 import math
 from collections.abc import Callable
@@ -36,7 +40,7 @@ class Prediction(NamedTuple):
 
 
 def read_out(z: Tensor, readout: Readout) -> Prediction:
-    """As ``readout.read_out``."""
+    """As ``rounding.read_out``."""
     features = centre(z, readout["mean"]) / readout["scale"]
     if (frequencies := readout["frequencies"]) is not None:
         origin = np.zeros(len(frequencies))
@@ -52,7 +56,7 @@ def read_out(z: Tensor, readout: Readout) -> Prediction:
 
 
 def assign_cells(cells: ScoreBins, prediction: Prediction) -> Tensor:
-    """As ``cells.assign_cells``."""
+    """As ``rounding.assign_cells``."""
     kinds, scores = prediction
     if kinds is None:
         assert scores is not None
@@ -74,7 +78,7 @@ def assign_cells(cells: ScoreBins, prediction: Prediction) -> Tensor:
 
 
 def averaged_down(images: Tensor) -> Tensor:
-    """As ``reduction.averaged_down``, with a matrix product along each of the two longest axes."""
+    """As ``features.averaged_down``, with a matrix product along each of the two longest axes."""
     side = math.ceil(math.sqrt(math.prod(images.shape) / MOST_COLUMNS))
     last = len(images.shape)
     for axis in np.argsort(images.shape)[-2:] + 1:
@@ -91,7 +95,7 @@ def averaged_down(images: Tensor) -> Tensor:
 
 
 def assign(search: ChosenRule, said: Tensor, table: Tensor) -> Tensor:
-    """As ``reader.read`` and then ``path.assign``."""
+    """As ``reader.read`` and then ``rules.assign``."""
     reader, rule = search["reader"], search["rule"]
     targets = said.astype(np.float64)
     if reader["scaling"] is not None:
@@ -152,7 +156,7 @@ def predict(model: BaseEstimator, classes: Array | None, x: Tensor) -> Predictio
 
 
 def model_output(model: BaseEstimator, method: Method, classes: Array | None, x: Tensor) -> Tensor:
-    """As ``wrapped.says``."""
+    """As ``wrapped.model_output``."""
     if classes is None:
         return regress(model, x)
     if not hasattr(model, "classes_"):

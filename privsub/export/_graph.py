@@ -1,4 +1,8 @@
-"""Writing an ONNX graph as NumPy-like expressions, on single tensors and on tables of them."""
+"""Writing an ONNX graph as NumPy-like expressions, on single tensors and on tables of them.
+
+A ``Tensor`` stands for a value that the graph will compute. Each operation on it adds a node, so a
+converter reads like the NumPy code that it mirrors.
+"""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -7,6 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, groupby
 from operator import itemgetter
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import numpy as np
@@ -17,9 +22,6 @@ from sklearn.base import BaseEstimator
 
 from privsub._input.types import Array
 from privsub.report._certificate import Certificate
-
-# --------------------------------------------------------------------------------------------------
-# Writing an ONNX graph as NumPy-like expressions.
 
 # The oldest that torch's exporter writes, and so the one that the most runtimes can read.
 OPSET = 18
@@ -65,6 +67,9 @@ class Tensor:
 
     def __matmul__(self, other: Operand) -> "Tensor":
         return self.apply("MatMul", other)
+
+    def __array_namespace__(self, *, api_version: str | None = None) -> SimpleNamespace:
+        return _ARRAY_API
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
         if self.dtype == dtype:
@@ -121,6 +126,19 @@ class Tensor:
 
     def _like(self, other: Operand) -> "Tensor | Array":
         return other if isinstance(other, Tensor) else np.asarray(other, dtype=self.dtype)
+
+
+# As much of the array API as ``GeneralDesensitizer`` uses. Its reductions are all along a row.
+_ARRAY_API = SimpleNamespace(
+    __name__="onnx",
+    sum=lambda x, axis, keepdims: x.row_sum(),
+    max=lambda x, axis, keepdims: x.row_max(),
+    argmax=lambda x, axis: x.row_argmax(),
+    take=lambda table, positions, axis: positions.pick(table).reshape(table.shape[1]),
+    clip=lambda x, low, high: x.apply("Max", low) if high is None else x.clip(low, high),
+    exp=lambda x: x.apply("Exp"),
+    sqrt=lambda x: x.apply("Sqrt"),
+)
 
 
 def side_by_side(parts: Sequence[Tensor]) -> Tensor:

@@ -1,4 +1,8 @@
-"""Choosing each step's converter, and walking the estimators that hold other steps."""
+"""Choosing each step's converter, and walking the estimators that hold other steps.
+
+A converter takes a fitted step and a ``Table`` of tensors, and gives the step's output. A step with
+no converter here goes to skl2onnx.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""TableEncoder, which turns a raw table into scaled numbers."""
+"""TableEncoder, which turns a raw table into scaled numbers.
+
+``_cells`` says what each cell means, and this module says what becomes of each column. The encoder
+gets shipped with a model, so it keeps no value that is one person's own: no rare category, and no
+median.
+"""
 
 import warnings
 from collections.abc import Collection, Hashable, Mapping, Sequence
@@ -8,7 +13,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._cells import as_text, is_identifier, spelling_key
@@ -19,6 +24,7 @@ from privsub._cells.values import gap_marks
 from privsub._input import containers
 from privsub._input.groups import once_each
 from privsub._input.parameters import check_choice, check_that
+from privsub._input.tables import read_as_cells
 from privsub._input.types import Array, Column, Data, Index
 from privsub._persistence.fitting import fresh_fit
 from privsub._persistence.onnx_hooks import OnnxHooks
@@ -356,12 +362,9 @@ def _warn(message: str | UserWarning) -> None:
 
 
 def _as_frame(X: Data) -> pd.DataFrame:
-    X = containers.off_device(containers.in_memory(X))
-    if (names := containers.column_names(X)) is None:
-        X = np.array(X, dtype=object) if containers.kind_of(X) == "list" else X
-        table = pd.DataFrame(check_array(X, dtype=None, ensure_all_finite=False))
-    elif isinstance(X, pd.DataFrame):
-        table = X
+    X = read_as_cells(containers.in_memory(X))
+    if (names := containers.column_names(X)) is None or isinstance(X, pd.DataFrame):
+        table = pd.DataFrame(X)
     else:
         table = pd.concat(containers.split_columns(X), axis=1).set_axis(names, axis=1)
     if not table.columns.is_unique:

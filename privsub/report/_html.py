@@ -1,4 +1,8 @@
-"""A report as HTML, with its charts."""
+"""A report as HTML, with its charts.
+
+The page is one file with no script, so it can be mailed, printed and signed. Every word that came
+from the user's data is escaped in ``_tag``.
+"""
 
 import math
 from collections.abc import Sequence

@@ -57,9 +57,6 @@ def jpeg_2000_claims(stream: bytes) -> tuple[int, int, int]:
     return bottom - top, right - left, stream[start + 42] % 128 + 1
 
 
-# --------------------------------------------------------------------------------------------------
-# Reading one DICOM file: its header fields, and its pixels as a viewer would show them.
-
 _PIXEL_FIELDS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
 # The time that a codec gets, which is many times what the slowest needs.
 _SECONDS = 5

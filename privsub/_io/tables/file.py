@@ -1,4 +1,8 @@
-"""A user's own table, in a CSV, Parquet or Excel file."""
+"""A user's own table, in a CSV, Parquet or Excel file.
+
+Each format gives rows of cells, and ``_cells.reader`` types them. So the same table gives the same
+frame, in whichever format it was saved.
+"""
 
 import io
 import uuid
@@ -106,9 +110,6 @@ def _opened(path: Path) -> Iterator["ParquetFile"]:
     except (ValueError, OSError, NotImplementedError) as error:
         raise ValueError(f"{path} is not a whole Parquet file ({error}). Get it again.") from error
 
-
-# --------------------------------------------------------------------------------------------------
-# A user's own table, in a CSV, Parquet or Excel file.
 
 _CHUNK_CELLS = 500_000
 

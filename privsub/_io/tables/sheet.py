@@ -1,4 +1,9 @@
-"""Where the table is among the rows of a file: its title, its header, its body and its total."""
+"""Where the table is among the rows of a file: its title, its header, its body and its total.
+
+People save tables with a title above, a row of units, or a total below. Those rows are not data,
+and are left out. The separator and the header's line are found together, by which choice shows the
+wanted columns best.
+"""
 
 import difflib
 import re

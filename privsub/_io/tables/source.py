@@ -1,4 +1,8 @@
-"""A table as the command needs it: as written for an audit, and streamed for a fitted model."""
+"""A table as the command needs it: as written for an audit, and streamed for a fitted model.
+
+An audit must see each cell as a recipient would, with its spelling. A model must get each chunk of
+a large file read as its training file was. ``TableFile`` does neither, and stays small for it.
+"""
 
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace

@@ -1,4 +1,8 @@
-"""The rows of a workbook, with all that a recipient would see in it."""
+"""The rows of a workbook, with all that a recipient would see in it.
+
+calamine reads the values. A recipient sees colours, comments, links and hidden rows too, so the
+audit has to, and those are read here from the sheet's own XML.
+"""
 
 import posixpath
 import re
@@ -16,11 +20,6 @@ from privsub._cells.numbers import split_quantity
 from privsub._input.parameters import check_choice
 from privsub._io.tables.sheet import TOP_ROWS, Row, Sheet, find_table
 from privsub._utils.errors import Setting, SettingError, require
-
-# --------------------------------------------------------------------------------------------------
-# What an .xlsx sheet shows beyond its values, which is all that calamine reads.
-#
-# A recipient sees colours, comments, links and hidden rows too, so the audit has to.
 
 # The tags of what is drawn over the cells, or worked out when the sheet is opened.
 _UNREAD = {

@@ -1,4 +1,8 @@
-"""The desensitizer that proves a bound on its own leakage."""
+"""The desensitizer that proves a bound on its own leakage.
+
+It checks its arguments and keeps the result. ``fitting`` does the work. Everything that it releases
+is looked up from a row's cell, so no output can say more than the cell that was certified.
+"""
 
 import warnings
 from dataclasses import replace
@@ -7,18 +11,18 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils import ClassifierTags, Tags, check_array, check_random_state, get_tags
+from sklearn.utils import ClassifierTags, Tags, check_random_state, get_tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._compose.routing import fit_clone, nested_parts
 from privsub._input import containers
-from privsub._input.blocks import naming_text_columns
 from privsub._input.containers import count_rows, take_rows
 from privsub._input.label import Label, intersect
 from privsub._input.labels import read_groups, read_private, read_utility, require_y
 from privsub._input.parameters import check_confidence, check_count, check_flag, check_number
+from privsub._input.tables import read_numbers
 from privsub._input.types import Array, Column, Data, Index, LabelKinds, Seed
 from privsub._persistence.fitting import fresh_fit, numbered_names
 from privsub._persistence.versions import public
@@ -384,8 +388,7 @@ class CertifiedDesensitizer(BaseDesensitizer):
         """Frames, images and text are for the wrapped estimator to judge."""
         is_plain = containers.column_names(X) is None and containers.kind_of(X) != "dask"
         if self.desensitizer is None and is_plain:
-            with naming_text_columns(X):
-                X = check_array(containers.to_numeric_array(X), accept_sparse="csr", estimator=self)
+            return read_numbers(self, X, reset=reset, accept_sparse="csr")
         validate_data(self, containers.header(X), reset=reset, skip_check_array=True)
         return X
 

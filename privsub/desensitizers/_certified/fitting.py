@@ -1,4 +1,8 @@
-"""A CertifiedDesensitizer's fit: make the cells, certify them, and say what each means."""
+"""A CertifiedDesensitizer's fit: make the cells, certify them, and say what each means.
+
+The cells are made from some rows, and certified on others. Anything may be done with the first
+part, however clever, since the bound needs only that the second part was not looked at.
+"""
 
 import hashlib
 import math
@@ -6,7 +10,6 @@ from collections.abc import Callable
 from typing import NamedTuple, TypedDict
 
 import numpy as np
-from scipy import sparse
 from sklearn.base import BaseEstimator
 
 from privsub._input.containers import shape_of, take_rows
@@ -14,6 +17,9 @@ from privsub._input.label import Label
 from privsub._input.sampling import split_rows
 from privsub._input.types import Array, Data, Index
 from privsub._utils.memory import check_memory
+from privsub._utils.statistics import (
+    class_means,
+)
 from privsub.desensitizers._certified import split, wrapped
 from privsub.desensitizers._certified.reader import read
 from privsub.desensitizers._certified.rounding import Readout, ScoreBins, fit_rounding, round_rows
@@ -202,9 +208,7 @@ def _centres(
     if answers is not None and not has_output:
         # The first class's probability follows from the others.
         return answers["means"][:, min(1, answers["means"].shape[1] - 1) :].copy()
-    shares = own.weights / np.bincount(cells, own.weights)[cells]
-    means = sparse.csr_array((shares, (cells, np.arange(len(cells)))))
-    return dense(means @ wrapped.output(model, own.X))
+    return dense(class_means(cells, own.weights) @ wrapped.output(model, own.X))
 
 
 # --------------------------------------------------------------------------------------------------

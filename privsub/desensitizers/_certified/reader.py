@@ -1,4 +1,9 @@
-"""From a row to what a rule reads: models of the utility label and of the private label."""
+"""From a row to what a rule reads: models of the utility label and of the private label.
+
+A new row comes without its private label, so a rule acts on predictions of it. These models only
+steer rows between cells. If they are wrong, the held-out rows show it, and a stricter rule is
+taken.
+"""
 
 from contextlib import suppress
 from typing import TypedDict

@@ -16,6 +16,9 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from privsub._input.blocks import RowBlocks
 from privsub._input.label import Label
 from privsub._input.types import Array, Data, Index
+from privsub._utils.statistics import (
+    size_ranks,
+)
 from privsub.desensitizers._certified import wrapped
 from privsub.desensitizers._certified.scores import dense
 from privsub.desensitizers._certified.split import Part
@@ -42,8 +45,7 @@ def make_cells(kinds: Array, scores: Array, n_kinds: int, n_cells: int) -> Score
     """
     counts = np.bincount(kinds, minlength=n_kinds)
     n_groups = min(n_cells, max(1, int(np.sum(counts >= LEAST_ROWS))))
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    group_of = np.minimum(ranks, n_groups - 1)
+    group_of = np.minimum(size_ranks(counts), n_groups - 1)
     groups = group_of[kinds]
     sizes = np.bincount(groups)
     bands = np.ones(n_groups, dtype=int)

@@ -177,6 +177,8 @@ class Problem:
 #
 # Nothing here sees a held-out row, so the order is fixed before any rule is tested.
 
+# Budgets at which the dual is solved, and rules between each two. A failed test ends the search, so
+# fine steps lose less.
 _N_SOLVED = 10
 _N_BETWEEN = 8
 # The solver's time goes with rows times cells.
@@ -210,9 +212,9 @@ class Rows(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """What the certificate of one private column will rest on."""
+    """One private column's classes, and the margin that its certificate will add to a score."""
 
-    class_sizes: Array
+    n_classes: int
     margin: float
 
 
@@ -261,38 +263,23 @@ def candidates(
     for one in sorted(found, key=lambda one: (one.bound, -one.merit)):
         if not front or one.merit > front[-1].merit + 1e-9:
             front.append(one)
-    return _worth_testing(front)
-
-
-def _worth_testing(front: list[Candidate]) -> list[Candidate]:
-    """Leave out the rules that leak more for a little utility, just before more cells give much.
-
-    Every test may fail by bad luck and end the search, so it must be worth that risk.
-    """
-    kept = [front[0]]
-    for at, one in enumerate(front[1:], 1):
-        last = kept[-1]
-        finer = next((x for x in front[at:] if len(x.means) > len(one.means)), None)
-        gain, cost = one.merit - last.merit, one.bound - last.bound
-        is_finer = len(one.means) > len(last.means)
-        if (
-            finer is None
-            or is_finer
-            or gain * (finer.bound - last.bound) > cost * (finer.merit - last.merit)
-        ):
-            kept.append(one)
-    return kept
+    return front
 
 
 class _RulePath:
+    """The rules for each budget of leakage, from none down to what the margin alone allows.
+
+    The dual is solved at a few budgets, and the rules between those are interpolated. Nothing here
+    has to be exact, since each rule is certified afterwards.
+    """
+
     def __init__(
         self, goal: Goal, rows: Rows, weights: Array, budgets: Sequence[Budget], seed: int
     ) -> None:
         self._goal, self._rows, self._weights, self._seed = goal, rows, weights, seed
         self._class_shares = np.maximum(weights @ rows.private, 1e-12)
-        self._class_sizes = np.concatenate([budget.class_sizes for budget in budgets])
         self._margins = np.array([budget.margin for budget in budgets])
-        n_classes = [len(budget.class_sizes) for budget in budgets]
+        n_classes = [budget.n_classes for budget in budgets]
         self._chance = 1 / np.array(n_classes)
         ratios = rows.private / self._class_shares
         self._values = np.column_stack([np.ones(len(weights)), rows.targets, ratios])
@@ -347,13 +334,8 @@ class _RulePath:
             weights, bias = rule["weights"][:, kept], rule["bias"][kept]
             return self.judged({"weights": weights, "charges": charges, "bias": bias})
         sizes, sums, recalls = self._sums(cells, len(counts))
-        # Noise alone makes some class lead in each cell, so more cells get a higher bound.
-        noise = np.random.default_rng(self._seed).normal(size=(32, *recalls.shape))
-        noise *= np.sqrt(np.abs(recalls * (1 - recalls)) / self._class_sizes)
-        seen = self._problem.leakage(recalls + np.concatenate([noise, -noise])).mean(axis=0)
-        means = sums / sizes[:, None]
-        bound = float(np.max(seen + self._margins))
-        leakage = float(self._problem.leakage(recalls).max())
+        means, leakages = sums / sizes[:, None], self._problem.leakage(recalls)
+        leakage, bound = float(leakages.max()), float(np.max(leakages + self._margins))
         return Candidate(rule, means, leakage, bound, merit(self._goal, sizes, sums, means))
 
     def _sums(self, cells: Index, n_cells: int) -> tuple[Array, Array, Array]:

@@ -22,9 +22,9 @@ from privsub._input.types import Array, Index
 # same question, so a row's leaf is the number that its answers spell in binary.
 
 _MOST_TREES = 600
-_PATIENCE = 25
-_STEP = 0.15
-_RIDGE = 5.0
+_PATIENCE = 25  # trees without a gain on the checking rows, after which boosting stops
+_STEP = 0.15  # the learning rate
+_RIDGE = 5.0  # on each leaf, in units of curvature
 _MOST_SPLIT_ROWS = 12_000
 # A tree sees one block of columns, with about this many entries in a row.
 _BLOCK_ENTRIES = 40

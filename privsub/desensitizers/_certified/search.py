@@ -1,4 +1,10 @@
-"""Testing rules against a limit on held-out rows: at ``fit``, and again at ``recertify``."""
+"""Testing rules against a limit on held-out rows: at ``fit``, and again at ``recertify``.
+
+This is fixed-sequence testing. The rules come in an order that was set beforehand, from the
+strictest, and testing stops at the first whose bound is above the limit. To end on a rule that
+truly leaks more than the limit, the search must pass the first such rule in that order. That one
+test errs with the stated risk at most, so trying many rules costs no confidence.
+"""
 
 import math
 from dataclasses import replace
@@ -27,13 +33,6 @@ from privsub.desensitizers._certified.wrapped import Method
 from privsub.evaluation._bound import CertifyingRows, bound_leakage
 from privsub.evaluation._certify import InferredGroups
 from privsub.report._certificate import Certificate
-
-# --------------------------------------------------------------------------------------------------
-# Choosing among rules on the held-out rows, without spending the certificate's confidence.
-#
-# The rules come in an order that was fixed beforehand, and testing stops at the first whose bound
-# is above the limit. To end on a rule that truly leaks more than the limit, the search must pass
-# the first such rule in that order, and that one test errs with the stated risk at most.
 
 # A model that explains this much more of the variance on its own rows has learnt them by heart.
 _OVERFIT = 0.1
@@ -105,7 +104,7 @@ def budgets_of(
     """What to expect of the held-out rows, judging by the fitting rows."""
     growth, risk = holdout / (1 - holdout), (1 - confidence) / len(own)
     return [
-        Budget(growth * one.class_sizes, one.margin(1 / one.label.n_classes, risk, growth))
+        Budget(one.label.n_classes, one.margin(1 / one.label.n_classes, risk, growth))
         for one in own[:n_columns]
     ]
 

@@ -11,6 +11,7 @@ from privsub._input.types import Array, Data, Index
 from privsub.evaluation._bound import CertifyingRows
 from privsub.evaluation._certify import InferredGroups
 
+# Of the fitting rows. These choose the penalty and the number of trees.
 _CHECK_SHARE = 0.15
 _HOLDOUT, _TIGHT_HOLDOUT = 0.3, 0.5
 # A limit is tight if the margin would take more than this share of its distance from chance.

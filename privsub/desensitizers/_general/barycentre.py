@@ -8,9 +8,10 @@ cluster that only one class has cannot keep an anchor to itself; one that all cl
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import linalg
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import class_sums
 
 _N_ANCHORS = 256
 _N_MOVES = 15
@@ -20,13 +21,6 @@ _N_SCALINGS = 10
 _TEMPERATURE = 0.005
 # Beyond this exponent all anchors are equally out of a row's reach, and none underflows to zero.
 _FARTHEST = 50.0
-
-
-def class_sums(codes: Index, weights: Array) -> sparse.csr_array:
-    """A matrix whose product with a table sums its weighted rows by class, leaving out code -1."""
-    rows = np.flatnonzero(codes >= 0)
-    shape = (max(codes.max() + 1, 1), len(codes))
-    return sparse.csr_array((weights[rows], (codes[rows], rows)), shape=shape)
 
 
 def shared_part(

@@ -1,23 +1,28 @@
-"""The principal components of the rows, and the part of them that all private classes share."""
+"""The principal components of the rows, and the part of them that all private classes share.
+
+With no utility label, the code is trained to explain the rows themselves. It would learn the
+private label from them, so its targets are first cleared of what is peculiar to each class.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.utils.extmath import randomized_svd
 
 from privsub._input.types import Array, Index
-from privsub.desensitizers._general.barycentre import class_sums, shared_part
+from privsub._utils.statistics import (
+    class_sums,
+    principal_axes,
+)
+from privsub.desensitizers._general.barycentre import shared_part
 from privsub.desensitizers._general.maps import Scaler, scale
 from privsub.desensitizers._general.recipe import PrivateColumn
-from privsub.desensitizers._rdca.solver import fix_signs
 
 # --------------------------------------------------------------------------------------------------
 # From columns in any units to principal components.
 
 # In standard deviations. Unclipped, outliers and rare one-hot columns would rule every distance.
 _LIMIT = 3.0
-_MOST_EXACT_COLUMNS = 1500
 
 
 @dataclass(frozen=True)
@@ -42,22 +47,8 @@ def principal_components(X: Array, weights: Array, most: int, seed: int) -> Comp
     rows = scale(np.asarray(X, dtype=float), scaler)
     mean = weights @ rows
     rows -= mean
-    variances, axes = leading_directions(rows, weights, most, seed)
+    variances, axes = principal_axes(rows, weights, most, seed)
     return Components(scaler, mean, axes, variances, rows @ axes)
-
-
-def leading_directions(rows: Array, weights: Array, most: int, seed: int) -> tuple[Array, Array]:
-    """At most ``most`` variances of centred rows, none of them zero, and their directions."""
-    weighted = rows * np.sqrt(weights)[:, None]
-    if rows.shape[1] <= _MOST_EXACT_COLUMNS:
-        variances, axes = np.linalg.eigh(weighted.T @ weighted)
-        variances = variances[::-1][:most]
-        directions = axes.T[::-1][:most]
-    else:
-        _, lengths, directions = randomized_svd(weighted, most, n_iter=4, random_state=seed)
-        variances = lengths**2
-    kept = variances > 1e-8 * variances[0]
-    return variances[kept], fix_signs(directions[kept].T)
 
 
 def fit_scaler(X: Array, weights: Array) -> Scaler:
@@ -105,12 +96,6 @@ def make_targets(
         within = within + trust * (shared - within)
     targets = components.scores + share * (within - components.scores)
     return targets * components.gains(_TARGET_WHITENING * trust * share)
-
-
-def leading_axes(rows: Array, weights: Array, count: int) -> tuple[Array, Array]:
-    """The ``count`` largest variances of centred rows, and their directions."""
-    variances, axes = np.linalg.eigh(rows.T @ (rows * weights[:, None]))
-    return variances[::-1][:count], axes[:, ::-1][:, :count]
 
 
 def _trust(codes: Index) -> float:

@@ -1,4 +1,10 @@
-"""Fitting a ``Transport``: hiding the label while each row stays near its own place."""
+"""GeneralDesensitizer for embeddings: hiding the label while each row stays near its own place.
+
+To a first approximation a class is its mean and its covariance. The directions in which the means
+differ are projected out, as are those in which the spreads differ too much to match. What is left
+of the covariances is matched by stretching each row, according to its predicted class. Higher
+moments are left alone, which is why this hides least.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,8 +18,12 @@ from sklearn.linear_model import LogisticRegression
 from privsub._input.label import Label, banded
 from privsub._input.types import Array, Index
 from privsub._utils.errors import Setting, SettingError
-from privsub.desensitizers._general.barycentre import class_sums
-from privsub.desensitizers._general.components import fit_scaler, leading_directions
+from privsub._utils.statistics import (
+    class_sums,
+    principal_axes,
+    shares_of_class,
+)
+from privsub.desensitizers._general.components import fit_scaler
 from privsub.desensitizers._general.maps import Shear, Transport, unit_rows
 from privsub.desensitizers._general.recipe import TrainingRows
 
@@ -27,6 +37,7 @@ _MOST_CLASSES = 48
 _NOISE = 10.0
 # Two classes reach this where one has three times the variance of the other.
 _UNLIKE = 0.5
+# The most by which a stretch is enlarged, where the class is hard to guess.
 _MOST_BOOST = 1.6
 # A column with no more values than this holds categories, once each value has as many rows.
 _FEW_VALUES = 10
@@ -94,15 +105,15 @@ def fit_transport(sample: TrainingRows, n_rows: int, strength: float, seed: int)
         scores, axes = _components(kept - mean, weights, seed)
         for classes in labels:
             slopes, bias, sureness = _guesser(rows, np.hstack([removed, axes]), classes)
-            # An unsure guess moves a row partly the wrong way, so it has to move it further.
-            boost = min(strength, 1) / max(sureness, 1 / _MOST_BOOST)
             directions, amounts, owners = _stretches(scores, classes)
+            # An unsure guess moves a row partly the wrong way, so it has to move it further.
+            amounts *= min(strength, 1) / max(sureness, 1 / _MOST_BOOST)
             shear: Shear = {
                 "slopes": slopes,
                 "bias": bias,
                 "directions": axes @ directions,
                 "offset": mean @ axes @ directions,
-                "amounts": boost * amounts * (owners == np.arange(len(bias))[:, None]),
+                "amounts": amounts * (owners == np.arange(len(bias))[:, None]),
             }
             shears.append(shear)
     return {
@@ -148,7 +159,7 @@ def _too_many(centred: Array, labels: Sequence[Label]) -> Array:
     """The faintest directions of rows that are few for their width.
 
     With equal class means and nearly as many directions as rows, the classes would be the only
-    mixture of the released rows that cancels. The limit is that of ``few_rows.safe_width``.
+    mixture of the released rows that cancels. The limit is that of RDCA, in ``disclosure``.
     """
     sizes = [np.bincount(label.values[label.known]) for label in labels if not label.continuous]
     share = max(min((own[own > 0].min() / own.sum() for own in sizes), default=0.5), 0.05)
@@ -159,7 +170,7 @@ def _too_many(centred: Array, labels: Sequence[Label]) -> Array:
 
 
 def _components(centred: Array, weights: Array, seed: int) -> tuple[Array, Array]:
-    axes = leading_directions(centred, weights, _N_INPUTS, seed)[1]
+    axes = principal_axes(centred, weights, _N_INPUTS, seed)[1]
     return centred @ axes, axes
 
 
@@ -183,7 +194,7 @@ def _guesser(rows: Array, basis: Array, classes: _Classes) -> tuple[Array, Array
     """A softmax that guesses a row's class, and how sure it is: 0 for chance, and 1 at best."""
     known = classes.codes >= 0
     codes = classes.codes[known]
-    weights = classes.weights[known] / np.bincount(codes, classes.weights[known])[codes]
+    weights = shares_of_class(codes, classes.weights[known])
     weights /= weights.mean()
     basis = basis / (np.sqrt((rows[known] @ basis).var(axis=0).sum()) or 1.0)
     centre = rows[known].mean(axis=0) @ basis
@@ -191,10 +202,10 @@ def _guesser(rows: Array, basis: Array, classes: _Classes) -> tuple[Array, Array
     model = LogisticRegression(C=25, max_iter=1000).fit(inputs, codes, sample_weight=weights)
     right = model.predict_proba(inputs)[np.arange(len(codes)), codes]
     chance = 1 / len(classes.sizes)
+    sureness = (np.average(right, weights=weights) - chance) / (1 - chance)
     slopes, bias = model.coef_.T, model.intercept_
     if len(classes.sizes) == 2:
         slopes, bias = slopes * [-0.5, 0.5], bias * [-0.5, 0.5]
-    sureness = (np.average(right, weights=weights) - chance) / (1 - chance)
     return basis @ slopes, bias - centre @ slopes, float(sureness)
 
 

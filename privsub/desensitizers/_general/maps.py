@@ -1,7 +1,8 @@
 """What a fitted GeneralDesensitizer does to a row, as plain operations in any array library.
 
 There is one map for each kind of fit: ``embeddings``, ``network`` and ``streams``. None needs
-torch.
+torch. ``map_block`` is also run on an ONNX tensor, which writes the exported graph, so the file and
+``transform`` have one source.
 """
 
 from typing import Literal, TypeAlias, TypedDict, TypeVar, cast
@@ -16,7 +17,7 @@ from privsub._input.types import Array, Block
 # The map of ``GeneralDesensitizer(output="features")``, in any array library.
 
 # Added to a squared length, so that a row of zeros stays one.
-TINY = 1e-30
+_TINY = 1e-30
 
 _Block = TypeVar("_Block", bound=Block)
 
@@ -53,23 +54,27 @@ class Transport(TypedDict):
 def move(block: Block, transport: Transport) -> Block:
     """Apply a ``Transport``."""
     centre, removed = like(transport["centre"], block), like(transport["removed"], block)
+
+    def projected(rows: Block) -> Block:
+        return rows - rows @ removed @ removed.T if transport["removed"].size else rows
+
     rows = (block - centre) * like(transport["gain"], block)
     if transport["unit"]:
         rows = unit_rows(rows)
-    kept = rows - rows @ removed @ removed.T
+    kept = projected(rows)
     if transport["unit"]:
         kept = unit_rows(kept)
     moved = kept
     for shear in transport["shears"]:
         moved = moved - _shift(rows, kept, shear)
     # Rounding leaves a trace of the removed part, which an attacker could scale up again.
-    moved = (moved - moved @ removed @ removed.T) * like(transport["spread"], block)
+    moved = projected(moved) * like(transport["spread"], block)
     return unit_rows(moved * _squared_lengths(rows)) if transport["unit"] else moved + centre
 
 
 def unit_rows(block: _Block) -> _Block:
     """Scale each row to length 1."""
-    return block * namespace(block).pow(_squared_lengths(block) + TINY, -0.5)
+    return block / namespace(block).sqrt(_squared_lengths(block) + _TINY)
 
 
 def _squared_lengths(block: Block) -> Block:
@@ -148,13 +153,17 @@ def apply_map(rows: RowBlocks, encoder: GeneralMap) -> Block:
     for part in rows.slices(block_size(rows.n_columns)):
         block = rows.block(part)
         rows.check_finite(block)
-        if encoder["kind"] == "code":
-            result[part, :] = _code(block, encoder)
-        elif encoder["kind"] == "cells":
-            result[part, :] = _cell_points(block, encoder)
-        else:
-            result[part, :] = move(block, encoder)
+        result[part, :] = map_block(block, encoder)
     return result
+
+
+def map_block(block: Block, encoder: GeneralMap) -> Block:
+    """Apply a map to some rows at once."""
+    if encoder["kind"] == "code":
+        return _code(block, encoder)
+    if encoder["kind"] == "cells":
+        return _cell_points(block, encoder)
+    return move(block, encoder)
 
 
 def n_outputs_of(encoder: GeneralMap) -> int:
@@ -184,10 +193,12 @@ def scale(block: _Block, scaler: Scaler) -> _Block:
 
 
 def forward(inputs: _Block, network: EncoderWeights) -> _Block:
-    """Apply a ``EncoderWeights``."""
+    """Apply the network."""
+    linear = inputs @ like(network["linear"], inputs)
+    if not network["hidden"].size:
+        return linear
     hidden = inputs @ like(network["hidden"], inputs) + like(network["hidden_bias"], inputs)
-    bent = _clip(hidden, 0.0, None) @ like(network["output"], inputs)
-    return inputs @ like(network["linear"], inputs) + bent
+    return linear + _clip(hidden, 0.0, None) @ like(network["output"], inputs)
 
 
 def settle(code: Block, prototypes: Prototypes) -> Block:
@@ -200,13 +211,13 @@ def settle(code: Block, prototypes: Prototypes) -> Block:
     xp = namespace(code)
     points = like(prototypes["points"], code)
     # The row's own squared length is the same for every prototype, so it drops out.
-    nearness = 2 * (code @ points.T) - xp.sum(points * points, axis=1)
-    behind = xp.max(nearness, axis=1, keepdims=True) - nearness
-    weights = _clip(prototypes["reach"] - behind, 0.0, None)
+    nearness = code @ points.T * 2.0 - like(np.sum(prototypes["points"] ** 2, axis=1), code)
+    behind = nearness - xp.max(nearness, axis=1, keepdims=True)
+    weights = _clip(behind + prototypes["reach"], 0.0, None)
     settled = (weights / xp.sum(weights, axis=1, keepdims=True)) @ points
     if prototypes["share"] == 1:
         return settled
-    return code + prototypes["share"] * (settled - code)
+    return code + (settled - code) * prototypes["share"]
 
 
 def _code(block: Block, encoder: Encoder) -> Block:

@@ -1,4 +1,9 @@
-"""Fitting an ``Encoder``: principal components, the network, its axes, and then prototypes."""
+"""GeneralDesensitizer for single rows: a small network, whose output is alike in every class.
+
+The network reads principal components, and learns a narrow code that explains the structure which
+all classes share. A kernel penalty matches the classes' codes, but only as finely as a batch can
+show. Any finer detail could still leak, so each code is then moved onto a few prototypes.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -10,16 +15,11 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from privsub._input.types import Array
+from privsub._utils.statistics import fix_signs, leading_axes
 from privsub.desensitizers._general import recipe
-from privsub.desensitizers._general.components import (
-    Components,
-    leading_axes,
-    make_targets,
-    principal_components,
-)
+from privsub.desensitizers._general.components import Components, make_targets, principal_components
 from privsub.desensitizers._general.maps import Encoder, EncoderWeights, Prototypes, forward
 from privsub.desensitizers._general.recipe import PrivateColumn, TrainingRows, draw_rows
-from privsub.desensitizers._rdca.solver import fix_signs
 
 _N_HIDDEN = 128
 _LEAST_MEMBERS = 3

@@ -1,4 +1,9 @@
-"""What a fit trains on: the form of each private column, the rows, and the sizes and weights."""
+"""What a fit trains on: the form of each private column, the rows, and the sizes and weights.
+
+``strength`` is the user's one knob, and the functions at the end turn it into the settings of each
+method. Their constants are empirical. ``benchmarks/general.py`` and ``benchmarks/streams.py`` show
+what a change to one does.
+"""
 
 import warnings
 from collections.abc import Sequence
@@ -7,10 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.stats import rankdata
 
-from privsub._input.label import PRIVATE, Label, describe
+from privsub._input.label import PRIVATE, Label, banded, describe
 from privsub._input.tables import FeatureTable, chosen_rows, stacked
 from privsub._input.types import Array, Index
 from privsub._utils.memory import check_memory
+from privsub._utils.statistics import (
+    standardised,
+)
 
 # --------------------------------------------------------------------------------------------------
 # The forms in which training needs a private column, be it classes or a quantity.
@@ -52,10 +60,13 @@ def private_column(label: Label) -> PrivateColumn:
     groups = label.values[known]
     values = np.zeros(len(known))
     if label.continuous:
-        ranks = rankdata(groups)
+        even = np.full(len(groups), 1 / len(groups))
         # Ranks resolve the bulk of a skewed quantity, and its own scale the tail.
-        values[known] = _standardised(_standardised(ranks) + _standardised(groups))
-        groups = (_N_BANDS * ranks / (len(ranks) + 1)).astype(int)
+        mixed = standardised(rankdata(groups), even) + standardised(
+            groups / (np.ptp(groups) or 1), even
+        )
+        values[known] = standardised(mixed, even)
+        groups = banded(label, np.arange(1, _N_BANDS) / _N_BANDS).values[known]
     strata = np.full(len(known), -1, dtype=np.intp)
     strata[known] = np.unique(groups, return_inverse=True)[1]
     return PrivateColumn(
@@ -76,10 +87,6 @@ def warn_of_small_classes(column: PrivateColumn) -> None:
             UserWarning,
             stacklevel=5,
         )
-
-
-def _standardised(values: Array) -> Array:
-    return (values - values.mean()) / (values.std() or 1.0)
 
 
 # --------------------------------------------------------------------------------------------------

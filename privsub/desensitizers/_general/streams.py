@@ -1,4 +1,10 @@
-"""GeneralDesensitizer for streams, in which each person sends many rows."""
+"""GeneralDesensitizer for streams, in which each person sends many rows.
+
+Whatever varies smoothly with a row keeps a trace of the person, which averages out of the noise
+over many rows. So each row becomes one of a few states that everyone passes through, and only the
+share of rows in each state is left to leak. The states are found by cutting the rows in two, again
+and again, and a linear classifier then assigns them.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,12 +14,16 @@ from scipy import linalg, sparse
 from sklearn.metrics.pairwise import euclidean_distances
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    class_means,
+    fix_signs,
+    leading_axes,
+    standardised,
+)
 from privsub.desensitizers._general import recipe
-from privsub.desensitizers._general.barycentre import class_sums
-from privsub.desensitizers._general.components import leading_axes, principal_components
+from privsub.desensitizers._general.components import principal_components
 from privsub.desensitizers._general.maps import NearestStateMap
 from privsub.desensitizers._general.recipe import PrivateColumn, TrainingRows
-from privsub.desensitizers._rdca.solver import fix_signs
 
 # --------------------------------------------------------------------------------------------------
 # Finding the best way to cut a set of rows in two, when it is not known what the rows are for.
@@ -67,12 +77,12 @@ def best_cut(rows: Array, weights: Array, strata: Sequence[Index]) -> Cut | None
     scores = within @ _slow_axes(smoother @ (smoother @ within), rows, shares)
     sides = np.zeros_like(scores)
     for _ in range(_N_ROUNDS):
-        levels = evened(_standardised(smoother @ (smoother @ scores), shares), _EVENING)
+        levels = evened(standardised(smoother @ (smoother @ scores), shares), _EVENING)
         sides = np.tanh(_SHARPNESS * (levels - _midpoints(levels, sides, shares)))
         scores = held_out(sides)
 
     upper = sides > 0
-    agreement = shares @ (_standardised(scores, shares) * _standardised(upper, shares))
+    agreement = shares @ (standardised(scores, shares) * standardised(upper, shares))
     merits = np.maximum(agreement, 0) ** 2 - evened.explained(scores > 0)
     merits[np.minimum(upper.sum(axis=0), (~upper).sum(axis=0)) < _LEAST_ROWS] = -np.inf
     best = merits.argmax()
@@ -107,10 +117,7 @@ class _GroupCentring:
 
     def __init__(self, strata: Sequence[Index], shares: Array) -> None:
         self.shares = shares
-        self.strata = [
-            (codes, class_sums(codes, shares / np.bincount(codes, shares)[codes]))
-            for codes in strata
-        ]
+        self.strata = [(codes, class_means(codes, shares)) for codes in strata]
 
     def __call__(self, columns: Array, share: float) -> Array:
         evened = columns
@@ -120,7 +127,7 @@ class _GroupCentring:
 
     def explained(self, columns: Array) -> Array:
         """The largest share of each column's variance that lies between strata, beyond chance."""
-        columns = _standardised(columns, self.shares)
+        columns = standardised(columns, self.shares)
         found = [
             self.shares @ (averager @ columns)[codes] ** 2 - codes.max() / len(codes)
             for codes, averager in self.strata
@@ -163,16 +170,8 @@ def _midpoints(levels: Array, sides: Array, shares: Array) -> Array:
     return np.mean([np.average(levels, axis=0, weights=side) for side in members], axis=0)
 
 
-def _standardised(columns: Array, shares: Array) -> Array:
-    centred = columns - shares @ columns
-    return centred / np.maximum(np.sqrt(shares @ centred**2), 1e-9)
-
-
 # --------------------------------------------------------------------------------------------------
-# Fitting ``Cells``: the few states that everyone passes through, for streams of rows.
-#
-# Whatever varies smoothly with a row keeps a trace of the person, which averages out of the noise
-# over many rows. A hard cell keeps none, so only the share of rows in each cell is left to leak.
+# From cuts to cells, and the classifier that gives a new row its cell.
 
 _MOST_CELLS = 32
 # Borders between cells often lie along faint directions, so many components are kept.
@@ -198,7 +197,7 @@ def fit_cells(
     cells = _grow(inputs[:, :_N_CUT_INPUTS], weights, strata, strength)
 
     shares = np.bincount(cells, weights)
-    centres = class_sums(cells, weights) @ inputs / shares[:, None]
+    centres = class_means(cells, weights) @ inputs
     slopes, bias = _discriminants(inputs - centres[cells], weights, centres, shares)
     slopes = (components.axes * gains) @ slopes
     return {
@@ -236,11 +235,7 @@ def _discriminants(
 ) -> tuple[Array, Array]:
     """Linear discriminant analysis, which carries over to new people better than a network does."""
     within = residuals.T @ (residuals * weights[:, None])
-    axes = np.linalg.solve(within + _RIDGE * np.eye(len(within)), centres.T)
-    # The ridge chose the axes. On those few, the plain analysis puts the borders in their place.
-    within = axes.T @ within @ axes
-    within += (1e-4 * within.diagonal().mean() + 1e-12) * np.eye(len(within))
-    slopes = axes @ np.linalg.solve(within, (centres @ axes).T)
+    slopes = np.linalg.solve(within + _RIDGE * np.eye(len(within)), centres.T)
     return slopes, np.log(shares) - np.sum(centres * slopes.T, axis=1) / 2
 
 

@@ -1,4 +1,8 @@
-"""Training the encoder of ``GeneralDesensitizer``. Arrays come in, and arrays go out."""
+"""Training the encoder of ``GeneralDesensitizer``. Arrays come in, and arrays go out.
+
+The loss is the kernel penalty on a whitened code, less the variance of the targets that the code
+explains. This is the only module of the method that needs torch.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""The statistics that the solver needs, gathered in one pass and mergeable in any order."""
+"""The statistics that the solver needs, gathered in one pass and mergeable in any order.
+
+RDCA depends on the rows only through their mean, their covariance and each class's mean. Those of
+two sets of rows can be merged exactly, which gives ``partial_fit`` and Dask the same model as
+``fit``.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -22,6 +22,9 @@ from scipy.sparse.linalg import LinearOperator, cg, eigsh
 
 from privsub._input.types import Array, Sparse
 from privsub._utils.memory import check_memory
+from privsub._utils.statistics import (
+    fix_signs,
+)
 from privsub.desensitizers._rdca.blas import dot
 from privsub.desensitizers._rdca.moments import Moments
 
@@ -327,15 +330,6 @@ class Subspaces:
         """``B`` spanning the signal and ``W = (S + rho I)^-1 B``, with ``W' B = I``."""
         basis = self._whitened_signal
         return dot(self._root, basis), _solve_lower(self._root, basis, "T")
-
-
-def fix_signs(vectors: Array) -> Array:
-    """Make the first of each vector's largest entries positive, in place."""
-    if vectors.size:
-        sizes = np.abs(vectors)
-        leading = (sizes >= (1 - 1e-6) * sizes.max(axis=0)).argmax(axis=0)
-        vectors *= np.sign(vectors[leading, np.arange(vectors.shape[1])])
-    return vectors
 
 
 def _solve_lower(root: Array, vectors: Array, trans: str = "N") -> Array:

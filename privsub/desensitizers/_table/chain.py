@@ -10,6 +10,9 @@ import numpy as np
 from scipy.special import softmax
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    shares_of_class,
+)
 from privsub.desensitizers._table import links
 from privsub.desensitizers._table.columns import Format, ParsedColumn
 from privsub.desensitizers._table.levels import (
@@ -17,14 +20,14 @@ from privsub.desensitizers._table.levels import (
     bin_of,
     bin_scores,
     coarse_codes,
-    habit_cells,
     level_of,
     normal_scores,
+    pattern_cells,
 )
 from privsub.desensitizers._table.links import Formula, Lookup
 
 # --------------------------------------------------------------------------------------------------
-# A small network for the chance of each bin of one variable, given the levels of others.
+# A small network for the probability of each bin of one variable, given the levels of others.
 #
 # It is a multinomial regression with one hidden layer beside it, held as plain arrays.
 
@@ -62,7 +65,7 @@ def features(inputs: Sequence[Levels], found: Sequence[Index], dtype: type = flo
 
 
 def logits(network: BinClassifier, shown: Array) -> Array:
-    """For each row, the log of each bin's chance, up to a constant."""
+    """For each row, the log of each bin's probability, up to a constant."""
     hidden = np.maximum(shown @ network["into"] + network["shift"], 0)
     return hidden @ network["out"] + shown @ network["direct"] + network["bias"]
 
@@ -72,12 +75,10 @@ def fit_network(
     levels: Levels,
     bins: Index,
     rng: np.random.Generator,
-    n_free: int = 0,
     counts_as: Array | None = None,
 ) -> BinClassifier:
     """The most probable weights under a normal prior, by Adam.
 
-    The prior is wide for the last ``n_free`` features, since what it held back of them would leak.
     ``counts_as`` has the weight of each row.
     """
     n_rows, width = shown.shape
@@ -92,10 +93,7 @@ def fit_network(
     ]
     weights = [one.astype(np.float32) for one in weights]
     into, shift, out, direct, bias = weights
-    direct_decay = np.where(np.arange(width) < width - n_free, 1, 0.1)[:, None]
-    decays = [
-        np.float32(one / n_rows) for one in (_HIDDEN_DECAY, 0, _HIDDEN_DECAY, direct_decay, 0)
-    ]
+    decays = [np.float32(one / n_rows) for one in (_HIDDEN_DECAY, 0, _HIDDEN_DECAY, 1, 0)]
     means, squares = ([np.zeros_like(one) for one in weights] for _ in range(2))
     size = min(_BATCH, n_rows)
     n_steps = max(_FEWEST_STEPS, _N_EPOCHS * n_rows // size)
@@ -128,7 +126,7 @@ def fit_network(
 
 
 def _bin_scales(levels: Levels) -> Array:
-    scales = np.ones(len(levels["homes"]))
+    scales = np.ones(len(levels["bin_groups"]))
     if len(levels["low"]) > 2:
         scales[levels["bins"][: len(levels["low"])]] = _ROUGHNESS
     return scales
@@ -144,13 +142,14 @@ def _output_basis(levels: Levels) -> Array:
 
 
 # --------------------------------------------------------------------------------------------------
-# What ``fit`` learns: a chain of steps, each with one variable's chances given earlier ones.
+# What ``fit`` learns: a chain of steps, each with one variable's probabilities given earlier ones.
 
 # "label" is a private label, and "score" the predicted utility label. The others are of a column:
-# its "value"; the "residual" of its formula; a habit; or what it is "given" as, by the user or by
+# its "value"; the "residual" of its formula; a pattern; or what it is "given" as, by the user or by
 # its link, which only later steps look at.
-Role = Literal["label", "score", "value", "residual", "habit", "given"]
+Role = Literal["label", "score", "value", "residual", "pattern", "given"]
 MOST_CLASSES = 1000
+# Taken off a logit to rule its bin out.
 _NEVER = 50.0
 # So many values are taken to lie in one level of numbers that are not rounded.
 _UNROUNDED = 1e6
@@ -162,7 +161,7 @@ class Step(TypedDict):
 
     role: Role
     column: int
-    habit: str
+    pattern: str
     levels: Levels
     inputs: list[int]  # earlier steps
     network: BinClassifier | None
@@ -174,12 +173,12 @@ class Step(TypedDict):
     alike: float  # how far a person's rows share their draws, as a correlation
 
 
-def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
+def new_step(role: Role, column: int, levels: Levels, pattern: str = "") -> Step:
     """A step that has yet to be fitted."""
     return Step(
         role=role,
         column=column,
-        habit=habit,
+        pattern=pattern,
         levels=levels,
         inputs=[],
         network=None,
@@ -193,7 +192,10 @@ def new_step(role: Role, column: int, levels: Levels, habit: str = "") -> Step:
 
 
 class UtilityScore(TypedDict):
-    """The utility label's model. ``edges`` cut its chances times ``direction`` into grades."""
+    """A model of the utility label, which only a chain of format 3 has, and repairs by.
+
+    ``edges`` cut its probabilities times ``direction`` into grades.
+    """
 
     inputs: list[int]
     network: BinClassifier
@@ -225,8 +227,8 @@ def cells_of(
     own = chain["formats"][column]
     if step["role"] == "residual":
         return links.residuals(chain["formulas"][column], table, column, own["step"])
-    if step["role"] == "habit":
-        return habit_cells(step["habit"], table[column], own, levels_of(chain, column))
+    if step["role"] == "pattern":
+        return pattern_cells(step["pattern"], table[column], own, levels_of(chain, column))
     return table[column]
 
 
@@ -283,9 +285,13 @@ def label_strata(label: Step) -> Index:
 
 
 def bin_probabilities(
-    steps: Sequence[Step], step: Step, found: Sequence[Index], rows: Index, homes: Index
+    steps: Sequence[Step], step: Step, found: Sequence[Index], rows: Index, bin_groups: Index
 ) -> Array:
-    """The chance of each of the step's bins in these rows, which must stay in their ``homes``."""
+    """The probability of each of the step's bins, in each of these rows.
+
+    A row stays in its group of bins, which a kept column fixes. Bins that never occur beside its
+    other values get next to nothing.
+    """
     levels = step["levels"]
     if step["network"]:
         scores = logits(step["network"], shown(steps, step["inputs"], found, rows))
@@ -293,14 +299,16 @@ def bin_probabilities(
         scores = np.tile(np.log(np.bincount(levels["bins"], levels["counts"])), (len(rows), 1))
     for at, barred in zip(step["inputs"], step["impossible"], strict=True):
         scores -= _NEVER * barred[bin_of(steps[at]["levels"], found[at][rows])]
-    scores -= 4 * _NEVER * ((homes[:, None] != levels["homes"]) & (homes[:, None] >= 0))
+    scores -= (
+        4 * _NEVER * ((bin_groups[:, None] != levels["bin_groups"]) & (bin_groups[:, None] >= 0))
+    )
     return softmax(scores, axis=1)
 
 
 def level_probabilities(
     step: Step, strata: Index, members: Index, barred: Array | int = 0
 ) -> Array:
-    """The chances of one bin's ``members``, but for those ``barred``, in each kind of row.
+    """The probabilities of one bin's ``members``, but for those ``barred``, in each kind of row.
 
     ``strata`` has a line for each label in the step's ratios, and a column for each kind.
     """
@@ -319,10 +327,10 @@ def log_probabilities(
     logs: dict[int, Array] = {}
     for step, own in zip(steps, found, strict=True):
         column, levels = step["column"], step["levels"]
-        if step["role"] in ("label", "score", "habit") or column in (*logs, *chain["lookups"]):
+        if step["role"] in ("label", "score", "pattern") or column in (*logs, *chain["lookups"]):
             continue
         bins, counts = bin_of(levels, own), levels["counts"]
-        probabilities = (counts / np.bincount(levels["bins"], counts)[levels["bins"]])[own]
+        probabilities = shares_of_class(levels["bins"], counts)[own]
         for rows in np.array_split(np.arange(len(own)), len(own) // _BLOCK + 1):
             of_bins = bin_probabilities(steps, step, found, rows, np.full(len(rows), -1))
             probabilities[rows] *= of_bins[np.arange(len(rows)), bins[rows]]

@@ -1,4 +1,9 @@
-"""A column of any type as numbers and category codes, and back in its own type and spelling."""
+"""A column of any type as numbers and category codes, and back in its own type and spelling.
+
+A changed cell must not stand out from those that stayed, or an attacker could tell which rows were
+repaired, and how. So a new cell gets the column's own dtype, step and spelling, and an old cell
+with an odd spelling is written afresh too.
+"""
 
 import re
 import warnings
@@ -169,7 +174,8 @@ def times(values: Array) -> pd.Series:
 
 
 # --------------------------------------------------------------------------------------------------
-# A column of any type as numbers and marks, and back. A mark is a category or a kind of gap.
+# A column of any type as numbers and categories, and back. A category is a category or a kind of
+# gap.
 
 NUMBER = -1
 UNSEEN = -2
@@ -180,43 +186,47 @@ Plain = str | bool | int | float | None
 
 @dataclass
 class ParsedColumn:
-    """Each row has a number and the mark ``NUMBER``, or else NaN and the position of its mark."""
+    """A column of any type. A row has a number and the code ``NUMBER``, or NaN and a category."""
 
     numbers: Array
-    marks: Index
+    categories: Index
 
     @classmethod
-    def of_marks(cls, marks: Index) -> "ParsedColumn":
-        return cls(np.full(len(marks), np.nan), marks)
+    def of_categories(cls, categories: Index) -> "ParsedColumn":
+        return cls(np.full(len(categories), np.nan), categories)
 
     @classmethod
     def of_numbers(cls, numbers: Array) -> "ParsedColumn":
         return cls(numbers, np.where(np.isnan(numbers), UNSEEN, NUMBER))
 
     def take(self, rows: Index | slice) -> "ParsedColumn":
-        return ParsedColumn(self.numbers[rows].copy(), self.marks[rows].copy())
+        return ParsedColumn(self.numbers[rows].copy(), self.categories[rows].copy())
 
     def put(self, rows: Index, cells: "ParsedColumn") -> None:
-        self.numbers[rows], self.marks[rows] = cells.numbers, cells.marks
+        self.numbers[rows], self.categories[rows] = cells.numbers, cells.categories
 
     def differ(self, other: "ParsedColumn") -> Array:
         return np.where(
-            self.marks == NUMBER, self.numbers != other.numbers, self.marks != other.marks
+            self.categories == NUMBER,
+            self.numbers != other.numbers,
+            self.categories != other.categories,
         )
 
 
 class Format(TypedDict):
     """What a column holds. Times are seconds, and ``"opaque"`` is an id or text that is kept."""
 
-    kind: Literal["marks", "numbers", "times", "opaque"]
-    marks: list[Plain]
+    kind: Literal["categories", "numbers", "times", "opaque"]
+    categories: list[Plain]
     spelling: Spelling | None
     step: float  # of which every number is a multiple, or 0
 
 
 def find_format(column: pd.Series, name: str, is_opaque: bool) -> Format:
     """Learn a column's format. One that ``is_opaque`` cannot be repaired, and is only kept."""
-    found = Format(kind="opaque" if is_opaque else "marks", marks=[], spelling=None, step=0.0)
+    found = Format(
+        kind="opaque" if is_opaque else "categories", categories=[], spelling=None, step=0.0
+    )
     if is_opaque:
         return found
     if (values := _typed(column)) is not None:
@@ -229,8 +239,10 @@ def find_format(column: pd.Series, name: str, is_opaque: bool) -> Format:
     if found["kind"] == "numbers" and are_dates(numbers[~np.isnan(numbers)]):
         found["kind"], found["spelling"] = "times", plain_spelling(IN_DIGITS)
         numbers = _numbers(column, found, name)
-    marks = {_key(mark): _plain(mark) for mark in _distinct(column[np.isnan(numbers)])[1]}
-    found["marks"] = [marks[key] for key in sorted(marks)]
+    categories = {
+        _key(category): _plain(category) for category in _distinct(column[np.isnan(numbers)])[1]
+    }
+    found["categories"] = [categories[key] for key in sorted(categories)]
     found["step"] = _step(numbers[~np.isnan(numbers)])
     return found
 
@@ -253,14 +265,16 @@ def why_opaque(column: pd.Series, private: Sequence[Label]) -> str:
 
 
 def read_cells(column: pd.Series, own: Format, name: str) -> ParsedColumn:
-    """The cells of a column. What ``fit`` never saw has the mark ``UNSEEN``."""
+    """The cells of a column. What ``fit`` never saw has the category ``UNSEEN``."""
     if own["kind"] == "opaque":
-        return ParsedColumn.of_marks(np.zeros(len(column), dtype=np.intp))
+        return ParsedColumn.of_categories(np.zeros(len(column), dtype=np.intp))
     cells = ParsedColumn.of_numbers(_numbers(column, own, name))
-    rows = np.flatnonzero(cells.marks != NUMBER)
+    rows = np.flatnonzero(cells.categories != NUMBER)
     codes, distinct = _distinct(column.iloc[rows])
-    positions = {_key(mark): position for position, mark in enumerate(own["marks"])}
-    cells.marks[rows] = np.array([positions.get(_key(one), UNSEEN) for one in distinct], int)[codes]
+    positions = {_key(category): position for position, category in enumerate(own["categories"])}
+    cells.categories[rows] = np.array([positions.get(_key(one), UNSEEN) for one in distinct], int)[
+        codes
+    ]
     return cells
 
 
@@ -269,17 +283,17 @@ def written(
 ) -> pd.Series:
     """The column with its new cells, in its own dtype wherever that can hold them."""
     # An old gap or an old spelling that stayed as it was would show that its cell had not moved.
-    is_loose = (new.marks == NUMBER) if own["spelling"] else False
-    is_loose |= (new.marks >= 0) & (column.dtype == object)
+    is_loose = (new.categories == NUMBER) if own["spelling"] else False
+    is_loose |= (new.categories >= 0) & (column.dtype == object)
     rows = np.flatnonzero(raw.differ(new) | (repaired & is_loose))
     if not len(rows):
         return column
-    marks, numbers = new.marks[rows], new.numbers[rows]
+    categories, numbers = new.categories[rows], new.numbers[rows]
     values = np.empty(len(rows), dtype=object)
-    values[marks != NUMBER] = _native_marks(column, own)[marks[marks != NUMBER]]
-    if own["kind"] != "marks":
-        values[marks == NUMBER] = _native_numbers(
-            column[raw.marks == NUMBER], own, numbers[marks == NUMBER]
+    values[categories != NUMBER] = _native_categories(column, own)[categories[categories != NUMBER]]
+    if own["kind"] != "categories":
+        values[categories == NUMBER] = _native_numbers(
+            column[raw.categories == NUMBER], own, numbers[categories == NUMBER]
         )
     result = _widened(column, pd.Series(values, dtype=object))
     result.iloc[rows] = pd.Series(values, dtype=object).astype(result.dtype).array
@@ -330,7 +344,7 @@ def _zone(column: pd.Series) -> object:
 
 
 def _numbers(column: pd.Series, own: Format, name: str) -> Array:
-    if own["kind"] == "marks" or column.isna().all():
+    if own["kind"] == "categories" or column.isna().all():
         return np.full(len(column), np.nan)
     if (values := _typed(column)) is None or _is_in_digits(own):
         codes, distinct = _distinct(column)
@@ -352,18 +366,22 @@ def _distinct(column: pd.Series) -> tuple[Index, list[object]]:
     return codes, [*distinct, *[None] * bool((codes < 0).any())]
 
 
-def _key(mark: object) -> str:
-    return "\0" if mark is None else as_cell(mark)
+def _key(category: object) -> str:
+    return "\0" if category is None else as_cell(category)
 
 
-def _plain(mark: object) -> Plain:
-    """A mark as any file format can save it."""
-    mark = mark.item() if isinstance(mark, np.generic) else mark
-    return mark if mark is None or isinstance(mark, bool | int | float) else as_cell(mark)
+def _plain(category: object) -> Plain:
+    """A category as any file format can save it."""
+    category = category.item() if isinstance(category, np.generic) else category
+    return (
+        category
+        if category is None or isinstance(category, bool | int | float)
+        else as_cell(category)
+    )
 
 
-def _native_marks(column: pd.Series, own: Format) -> Array:
-    """Each mark as this column holds it."""
+def _native_categories(column: pd.Series, own: Format) -> Array:
+    """Each category as this column holds it."""
     held = []
     if isinstance(column.dtype, pd.CategoricalDtype):
         held = list(column.cat.categories)
@@ -371,7 +389,9 @@ def _native_marks(column: pd.Series, own: Format) -> Array:
         held = [*_distinct(column)[1]]
     natives = {_key(cell): cell for cell in held}
     natives[_key(None)] = next(iter(column[column.isna()].iloc[:1]), None)
-    return np.fromiter((natives.get(_key(mark), mark) for mark in own["marks"]), object)
+    return np.fromiter(
+        (natives.get(_key(category), category) for category in own["categories"]), object
+    )
 
 
 def _native_numbers(column: pd.Series, own: Format, numbers: Array) -> Array:

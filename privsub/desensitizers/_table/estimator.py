@@ -1,4 +1,8 @@
-"""The desensitizer that returns a table with the same columns."""
+"""The desensitizer that returns a table with the same columns.
+
+It reads the table into ``ParsedColumn`` form, fits a chain, and writes the repaired cells back in
+the table's own types. With ``y`` it fits a second chain, for rows that go out beside their ``y``.
+"""
 
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import ClassVar, NoReturn, Self
@@ -8,7 +12,7 @@ import numpy as np
 import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin
-from sklearn.utils import Tags, check_array
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from privsub._input import containers
@@ -16,6 +20,7 @@ from privsub._input.index import private_names
 from privsub._input.label import Label
 from privsub._input.labels import read_private
 from privsub._input.parameters import check_number
+from privsub._input.tables import read_as_cells
 from privsub._input.types import Array, Column, Data, LabelKinds, Seed
 from privsub._persistence.fitting import fresh_fit
 from privsub._persistence.versions import public
@@ -58,14 +63,8 @@ def open_frame(estimator: BaseEstimator, X: Data, *, reset: bool) -> Data:
     """``X`` as a frame or an array, once its width and names are recorded or compared."""
     if containers.kind_of(X) == "dask":
         raise TypeError("A table is repaired in memory. Pass X.compute(), or one part at a time.")
-    if containers.column_names(X) is None:
-        X = containers.off_device(X)
-        if containers.kind_of(X) == "list" and np.asarray(X).dtype.kind in "US":
-            X = np.array(X, dtype=object)  # or the numbers among the words would become text
-        array = check_array(X, dtype=None, ensure_all_finite=False, estimator=estimator)
-        # Text of a fixed width could cut a new cell short.
-        X = array.astype(object) if array.dtype.kind in "US" else array
-    elif reset and not min(containers.shape_of(X)):
+    X = read_as_cells(X, estimator)
+    if reset and not min(containers.shape_of(X)):
         raise ValueError(f"X has shape {containers.shape_of(X)}; it needs rows and columns.")
     validate_data(estimator, containers.header(X), reset=reset, skip_check_array=True)
     has_names = any(isinstance(name, str) for name in containers.column_names(X) or ())
@@ -103,10 +102,6 @@ def _like(old: nw.Series, column: pd.Series) -> nw.Series:
     new = nw.new_series(old.name, values, backend=old.implementation)
     has_fractions = dtype.is_integer() and (column.dropna() % 1 != 0).any()
     return new if has_fractions or dtype == nw.Unknown else new.cast(dtype)
-
-
-# --------------------------------------------------------------------------------------------------
-# The desensitizer that returns a table with the same columns.
 
 
 @public("privsub")
@@ -232,7 +227,7 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
             labels = read_again(sensitive_features, X, self._codings_, names, self._key_)
         batch = self._batch(X, self._cells(X), labels, groups)
         for at, (cells, name) in enumerate(zip(batch.table, self._names_, strict=True)):
-            if at not in self._kept_ and np.sum(cells.marks == UNSEEN) > max(50, 0.9 * n_rows):
+            if at not in self._kept_ and np.sum(cells.categories == UNSEEN) > max(50, 0.9 * n_rows):
                 raise ValueError(
                     f"Nearly every cell of the column {name!r} is unlike those that fit saw, and "
                     "would be replaced. Write it as it was written then, or fit again."
@@ -339,24 +334,22 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
             steady = steady_columns(table, whose)
             y_formats, y_cells = read_y(y, X, self.utility_type)
 
-            def learn(n_given: int, target: ParsedColumn | None) -> Chain:
+            def learn(n_given: int) -> Chain:
                 """A chain in which so many columns of ``y`` follow those of ``X``, and are kept."""
                 whole, kept = (
                     table + y_cells[:n_given],
                     [*self._kept_, *range(len(table), len(table) + n_given)],
                 )
                 own, theirs = ([cells.take(rows) for cells in one] for one in (whole, labels))
-                chain = fit_chain(
-                    own, formats + y_formats[:n_given], theirs, kept, target, steady, rng
-                )
+                chain = fit_chain(own, formats + y_formats[:n_given], theirs, kept, steady, rng)
                 if whose is not None:
                     share_draws(chain, whole, labels, whose)
                 return chain
 
-            self._chain_ = learn(0, y_cells[0].take(rows) if y_cells else None)
+            self._chain_ = learn(0)
             batch, self._with_y_ = self._batch(X, table, labels, groups), None
             if y_cells:
-                self._with_y_ = remembered(learn(len(y_cells), None), batch, y_cells)
+                self._with_y_ = remembered(learn(len(y_cells)), batch, y_cells)
             else:
                 plan_swaps(self._chain_, batch)
             self.utility_columns_ = None if y is None else private_names(y)

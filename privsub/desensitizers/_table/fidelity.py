@@ -17,8 +17,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
 from privsub._measures import R_SQUARED, ROC_AUC
+from privsub._utils.statistics import crosstab
 from privsub.desensitizers._table.columns import NUMBER, ParsedColumn
-from privsub.desensitizers._table.learning import association, crosstab
+from privsub.desensitizers._table.learning import association
 from privsub.desensitizers._table.levels import coarse_codes, find_levels, level_of
 
 _MOST_ROWS = 50_000
@@ -41,10 +42,10 @@ class Change(TypedDict):
 
 def change_of(raw: ParsedColumn, new: ParsedColumn) -> Change:
     """Compare a column's cells before and after."""
-    size = max(raw.marks.max(), new.marks.max()) + 3
-    marks = [np.bincount(cells.marks + 2, minlength=size) for cells in (raw, new)]
-    distance = np.abs(marks[0] - marks[1]).sum() / 2
-    before, after = (np.sort(cells.numbers[cells.marks == NUMBER]) for cells in (raw, new))
+    size = max(raw.categories.max(), new.categories.max()) + 3
+    categories = [np.bincount(cells.categories + 2, minlength=size) for cells in (raw, new)]
+    distance = np.abs(categories[0] - categories[1]).sum() / 2
+    before, after = (np.sort(cells.numbers[cells.categories == NUMBER]) for cells in (raw, new))
     shift = np.nan
     if len(before) and len(after):
         points: Array = np.append(before, after)
@@ -53,7 +54,7 @@ def change_of(raw: ParsedColumn, new: ParsedColumn) -> Change:
         shift = (after.mean() - before.mean()) / (before.std() or 1.0)
     return Change(
         changed=float(raw.differ(new).mean()),
-        distance=float(distance / len(raw.marks)),
+        distance=float(distance / len(raw.categories)),
         mean_shift=float(shift),
     )
 
@@ -75,14 +76,16 @@ def compare(
     y: tuple[str, ParsedColumn] | None,
 ) -> pd.DataFrame:
     """The frame of ``TableDesensitizer.fidelity``."""
-    n_rows = len(next(iter(raw.values())).marks)
+    n_rows = len(next(iter(raw.values())).categories)
     rows = np.random.default_rng(0).permutation(n_rows)[:_MOST_ROWS]
     cells = {name: (raw[name].take(rows), new[name].take(rows)) for name in raw}
     codes = {name: _codes(*both) for name, both in cells.items()}
     records: list[_Record] = []
     for name in raw:
         change = change_of(raw[name], new[name])
-        noise = max(_moved(*codes[name])[1], _moved(raw[name].marks + 2, new[name].marks + 2)[1])
+        noise = max(
+            _moved(*codes[name])[1], _moved(raw[name].categories + 2, new[name].categories + 2)[1]
+        )
         shares = {"changed": change["changed"], "needed": needed[name]}
         records.append(_record("column", name, change["distance"], noise, "repair") | shares)
     for one, other in combinations(raw, 2):
@@ -143,7 +146,7 @@ def _pair(
     joint = (a * width + b for a, b in zip(first, second, strict=True))
     record = _record("pair", name, *_moved(*joint), cause)
     for stage, a, b in zip(("raw", "repaired"), one, other, strict=True):
-        both = (a.marks == NUMBER) & (b.marks == NUMBER)
+        both = (a.categories == NUMBER) & (b.categories == NUMBER)
         if both.sum() > 2 and np.ptp(a.numbers[both]) and np.ptp(b.numbers[both]):
             record[stage] = float(spearmanr(a.numbers[both], b.numbers[both]).statistic)
     return record
@@ -153,15 +156,15 @@ def _model(
     cells: Sequence[Sequence[ParsedColumn]], y: ParsedColumn, name: str
 ) -> Iterator[_Record]:
     """Gradient boosting, trained on raw or on repaired rows, and scored on other raw rows."""
-    is_quantity = len(np.unique(y.numbers[y.marks == NUMBER])) > _MOST_CLASSES
-    rows = np.flatnonzero(y.marks == NUMBER) if is_quantity else np.arange(len(y.marks))
+    is_quantity = len(np.unique(y.numbers[y.categories == NUMBER])) > _MOST_CLASSES
+    rows = np.flatnonzero(y.categories == NUMBER) if is_quantity else np.arange(len(y.categories))
     (classes,), (train, test) = _codes(y), np.split(rows, [2 * len(rows) // 3])
     if len(rows) < _LEAST_TO_MODEL or min(np.ptp(classes[x]) for x in (train, test)) == 0:
         return
     if not is_quantity:
-        classes = pd.factorize(np.where(y.marks == NUMBER, y.numbers, -0.5 - y.marks))[0].clip(
-            max=_MOST_CODES
-        )
+        classes = pd.factorize(np.where(y.categories == NUMBER, y.numbers, -0.5 - y.categories))[
+            0
+        ].clip(max=_MOST_CODES)
     truth = (
         Label(name, y.numbers)
         if is_quantity

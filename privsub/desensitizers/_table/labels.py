@@ -46,7 +46,7 @@ def as_cells(label: Label) -> ParsedColumn:
     """A label's own codes or values, where an unknown one is ``UNSEEN``."""
     if label.continuous:
         return ParsedColumn.of_numbers(label.values)
-    return ParsedColumn.of_marks(np.where(label.known, label.values, UNSEEN))
+    return ParsedColumn.of_categories(np.where(label.known, label.values, UNSEEN))
 
 
 def find_coding(label: Label, key: str) -> Coding:
@@ -85,11 +85,12 @@ def read_again(
             )
             hashes = _hashed(label, key, class_key), _hashed(label, key, caseless_key)
             own = [exact.get(a, near.get(b, UNSEEN)) for a, b in zip(*hashes, strict=True)]
-            cells.marks = np.array([*own, UNSEEN])[label.values]
+            cells.categories = np.array([*own, UNSEEN])[label.values]
     if n_unknown := np.count_nonzero(~is_known(found)):
         warnings.warn(
-            f"In {n_unknown:,} of {len(found[0].marks):,} rows the private label is unknown, or of "
-            "a class that fit did not see. Every cell of theirs that could tell of it is made up.",
+            f"In {n_unknown:,} of {len(found[0].categories):,} rows the private label is "
+            "unknown, or of a class that fit did not see. Every cell of theirs that could tell of "
+            "it is made up.",
             UnknownLabelWarning,
             stacklevel=5,
         )
@@ -110,12 +111,12 @@ def all_unknown(n_rows: int, n_labels: int, *, may_be_scored: bool) -> list[Pars
         UnknownLabelWarning,
         stacklevel=5,
     )
-    return [ParsedColumn.of_marks(np.full(n_rows, UNSEEN)) for _ in range(n_labels)]
+    return [ParsedColumn.of_categories(np.full(n_rows, UNSEEN)) for _ in range(n_labels)]
 
 
 def is_known(labels: Sequence[ParsedColumn]) -> Array:
     """Which rows have every label."""
-    return np.all([cells.marks != UNSEEN for cells in labels], axis=0)
+    return np.all([cells.categories != UNSEEN for cells in labels], axis=0)
 
 
 def _hashed(label: Label, key: str, spelt: Callable[[object], str]) -> list[str]:
@@ -138,7 +139,7 @@ class WithY(TypedDict):
 
     chain: Chain
     numbers: Array
-    marks: Array
+    categories: Array
 
 
 def read_y(y: Column, X: Data, kinds: LabelKinds) -> tuple[list[Format], list[ParsedColumn]]:
@@ -161,11 +162,11 @@ def first_column_of_y(y: Column, X: Data, kinds: LabelKinds) -> tuple[str, Parse
 def remembered(chain: Chain, batch: Batch, cells: list[ParsedColumn]) -> WithY:
     """Finish the chain on the fitted rows."""
     rows = plan_swaps(chain, batch._replace(table=batch.table + cells))
-    numbers, marks = (
+    numbers, categories = (
         np.array([x.numbers[rows] for x in cells]),
-        np.array([x.marks[rows] for x in cells]),
+        np.array([x.categories[rows] for x in cells]),
     )
-    return WithY(chain=chain, numbers=numbers, marks=marks)
+    return WithY(chain=chain, numbers=numbers, categories=categories)
 
 
 def y_of_batch(
@@ -177,15 +178,17 @@ def y_of_batch(
         if y is not None:
             raise ValueError("This repair cannot go out beside y. Fit it again, and pass y to fit.")
         return [], np.zeros(n_rows, dtype=bool)
-    chain, n_columns = with_y["chain"], len(with_y["marks"])
+    chain, n_columns = with_y["chain"], len(with_y["categories"])
     if y is None:
         slots = pd.Index(chain["fitted"]).get_indexer(secret.short(batch.hashes))
-        pairs = zip(with_y["numbers"], with_y["marks"], strict=True)
-        return [ParsedColumn(numbers[slots], marks[slots]) for numbers, marks in pairs], slots >= 0
+        pairs = zip(with_y["numbers"], with_y["categories"], strict=True)
+        return [
+            ParsedColumn(numbers[slots], categories[slots]) for numbers, categories in pairs
+        ], slots >= 0
     columns, formats = _columns(y, X), chain["formats"][len(batch.table) :]
     cells = [read_cells(column, own, "y") for column, own in zip(columns, formats, strict=False)]
     if len(columns) != n_columns or any(
-        np.mean(x.marks == UNSEEN) > 0.5 and n_rows > 1 for x in cells
+        np.mean(x.categories == UNSEEN) > 0.5 and n_rows > 1 for x in cells
     ):
         raise ValueError(
             f"y must have the {n_columns} column(s) and the classes that it had in fit."

@@ -1,22 +1,27 @@
-"""Fitting each step of the chain: which variables it depends on, and how."""
+"""Fitting each step of the chain: which variables it depends on, and how.
+
+An input that is left out lets the label through, and one that is needless only moves a few more
+cells. So inputs are chosen by quick chi-square tests, with a low bar for the private labels. A
+small network then learns the bins, and shrunken counts give the levels within each bin.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import softmax
 
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    crosstab,
+    size_ranks,
+    standard_score,
+)
 from privsub.desensitizers._table.chain import (
     Chain,
     Step,
-    UtilityScore,
     fit_network,
     label_strata,
-    logits,
-    new_step,
     raw_levels,
-    scored,
     shown,
 )
 from privsub.desensitizers._table.columns import ParsedColumn
@@ -25,8 +30,6 @@ from privsub.desensitizers._table.levels import (
     bin_of,
     bin_scores,
     coarse_codes,
-    find_levels,
-    level_of,
     normal_scores,
 )
 
@@ -39,23 +42,15 @@ _MUCH_ALIKE = 0.02
 _DEGREE = 2
 # The rows that a level needs if it all but names the class. One that tells less needs fewer.
 _ROWS_TO_BE_SURE = 50
-
-
-def crosstab(one: Index, other: Index, shape: tuple[int, int]) -> Array:
-    """How many rows have each pair of codes."""
-    return np.bincount(one * shape[1] + other, minlength=shape[0] * shape[1]).reshape(shape)
+# Standard scores, which are higher where more tests are made: that a column's levels differ at all,
+# that one of them does, and that one of all the pairs of columns interacts.
+_SURE_OF_ALL, _SURE_OF_ONE, _SURE_AMONG_PAIRS = 2.5, 3.5, 5.0
 
 
 def expected(table: Array) -> Array:
     """The counts if the last two axes were independent."""
     totals = np.maximum(table.sum(axis=(-2, -1), keepdims=True), 1)
     return table.sum(axis=-1, keepdims=True) * table.sum(axis=-2, keepdims=True) / totals
-
-
-def standard_score(chi_square: Array | float, degrees: Array | float) -> Array:
-    """Wilson and Hilferty's normal form of a chi-square."""
-    degrees = np.maximum(degrees, 1)
-    return (np.cbrt(chi_square / degrees) - 1 + 2 / (9 * degrees)) * np.sqrt(4.5 * degrees)
 
 
 def association(one: Index, other: Index, strata: Index | None = None) -> tuple[float, float]:
@@ -101,7 +96,11 @@ def interacting_pair(own: Array, others: Sequence[Array], strata: Index) -> list
         spread = ((part * target) ** 2).T @ part**2
         scores = np.maximum(scores, ((part * target).T @ part) ** 2 / (spread + 1e-9))
     scores = np.triu(scores, 1)
-    return list(divmod(int(scores.argmax()), len(others))) if scores.max() > 25 else []
+    return (
+        list(divmod(int(scores.argmax()), len(others)))
+        if scores.max() > _SURE_AMONG_PAIRS**2
+        else []
+    )
 
 
 def impossible(one: Index, other: Index, shape: tuple[int, int]) -> Array:
@@ -128,7 +127,7 @@ class LevelCounts:
         self.scores = standard_score(squares / np.maximum(self.rest, 0.1), free) * (free > 0)
         chi_square, degrees = squares @ (free > 0), free * self.rest
         self.alike = 0.0
-        if standard_score(chi_square, degrees.sum()) > 2.5:
+        if standard_score(chi_square, degrees.sum()) > _SURE_OF_ALL:
             self.alike = min((chi_square - degrees.sum()) / max(degrees @ (self.sizes - 1), 1), 0.9)
 
     def ratios(self, n_ordered: int) -> Array:
@@ -139,7 +138,7 @@ class LevelCounts:
         as is a level that stands out and a category that a stratum lacks.
         """
         trust = self.sizes * self.alike / (1 + (self.sizes - 1) * self.alike)
-        trust[(self.alike > _MUCH_ALIKE) | (self.scores > 3.5)] = 1
+        trust[(self.alike > _MUCH_ALIKE) | (self.scores > _SURE_OF_ONE)] = 1
         trust[n_ordered:][((self.table == 0) & (self.usual >= 2)).any(axis=1)[n_ordered:]] = 1
         change = (self.table - self.usual) / np.maximum(self.usual, 1e-12)
         return np.maximum(1 + trust[:, None] * change, 1e-9)
@@ -150,20 +149,15 @@ class LevelCounts:
 
 
 # --------------------------------------------------------------------------------------------------
-# Fitting each step of a chain: choosing its inputs, and learning its chances.
+# Fitting each step of a chain: choosing its inputs, and learning its probabilities.
 
 _MOST_TRAINING_ROWS = 60_000
 _MOST_SCREENING_ROWS = 20_000
 _MOST_INPUTS = 16
-_MOST_SCORE_INPUTS = 32
 _MOST_STRATA = 12
-# More grades keep the utility label better, and change more cells.
-_N_GRADES = 4
 # Standard scores. Leaving out a label leaks, and taking in an idle input only moves a few cells.
 _SURE = 3.0
 _LIKELY = 2.0
-# In chi-square a row: past this, the label's own effect is followed and not held back.
-_MUCH = 0.02
 
 
 class _Screen:
@@ -192,49 +186,6 @@ class _Screen:
         return [other for other in ranked[:most] if scores[other] > _SURE]
 
 
-def add_score(
-    chain: Chain,
-    position: int,
-    table: Sequence[ParsedColumn],
-    labels: Sequence[ParsedColumn],
-    target: ParsedColumn,
-    rng: np.random.Generator,
-) -> None:
-    """Put the predicted utility label into the chain, so that a row keeps its rank in it."""
-    steps, found = chain["steps"], raw_levels(chain, table, labels)
-    levels = find_levels(target)
-    own = level_of(levels, target)
-    rows = rng.permutation(np.flatnonzero(own >= 0))[:_MOST_TRAINING_ROWS]
-    if not len(rows):
-        return
-    screen = _Screen(
-        [*(step["levels"] for step in steps), levels], [*found, own], rows[:_MOST_SCREENING_ROWS]
-    )
-    columns = [at for at, step in enumerate(steps) if step["role"] in ("value", "given")]
-    inputs = screen.related(len(steps), columns, _MOST_SCORE_INPUTS, None)
-    if all(at < position for at in inputs):
-        return
-    features = shown(steps, inputs, found, rows, np.float32)
-    network = fit_network(features, levels, bin_of(levels, own[rows]), rng)
-    probabilities = softmax(logits(network, features), axis=1)
-    direction = _direction(levels, probabilities)
-    # An edge lies clear of every score, whose last digits depend on the size of a batch.
-    edges = np.quantile(probabilities @ direction, np.arange(1, _N_GRADES) / _N_GRADES) + 1e-5
-    score = UtilityScore(inputs=inputs, network=network, direction=direction, edges=edges)
-    values = scored(score, steps, found)
-    score["inputs"] = [at + (at >= position) for at in inputs]
-    chain["score"] = score
-    steps.insert(position, new_step("score", -1, find_levels(values)))
-
-
-def _direction(levels: Levels, probabilities: Array) -> Array:
-    """A quantity's expected rank, or the contrast of classes that varies most between rows."""
-    if len(levels["low"]):
-        return np.linspace(0, 1, probabilities.shape[1])
-    direction = np.linalg.eigh(np.atleast_2d(np.cov(probabilities.T)))[1][:, -1]
-    return direction * np.sign(direction[np.abs(direction).argmax()])
-
-
 def fit_steps(
     chain: Chain,
     table: Sequence[ParsedColumn],
@@ -260,17 +211,20 @@ class _Learner:
         self.few_strata = self.joint[few]
 
     def fit(self, at: int) -> None:
+        """Choose the inputs of one step, and fit its network.
+
+        Its inputs are the earlier columns that it is related to, and the labels if anything
+        suggests so.
+        """
         step = self.steps[at]
         levels, has_level = step["levels"], self.found[at] >= 0
         bins = bin_of(levels, self.found[at])
-        n_free = 0
         if step["role"] == "label":
             step["inputs"] = self.screen.related(at, range(at), _MOST_INPUTS, None)
             # Labels are dealt in their true shares, which a balanced sample would not show.
             rows = self.rng.permutation(len(bins))[:_MOST_TRAINING_ROWS]
         else:
-            if step["role"] != "score":
-                self._count_levels(at, has_level)
+            self._count_levels(at, has_level)
             step["inputs"] = self._related_columns(at)
             strata = [*self.strata.values(), self.joint]
             tests = [association(bins[has_level], own[has_level]) for own in strata]
@@ -280,19 +234,17 @@ class _Learner:
             )
             if step["inputs"] or step["ratios"] or evidence > _LIKELY:
                 step["inputs"] += self.labels
-            if any(score > _SURE and size > _MUCH for score, size in tests):
-                n_free = shown(self.steps, self.labels, self.found, np.arange(0)).shape[1]
             rows = self.training[has_level[self.training]]
         if step["inputs"]:
             features = shown(self.steps, step["inputs"], self.found, rows, np.float32)
             weights = None
             if step["role"] != "label":
                 weights = without_chance(bins[rows], self.joint[rows], bin_scores(levels))
-            step["network"] = fit_network(features, levels, bins[rows], self.rng, n_free, weights)
+            step["network"] = fit_network(features, levels, bins[rows], self.rng, weights)
         for other in step["inputs"]:
             theirs = self.steps[other]["levels"]
             codes = bin_of(theirs, self.found[other])[has_level]
-            shape = len(theirs["homes"]), len(levels["homes"])
+            shape = len(theirs["bin_groups"]), len(levels["bin_groups"])
             step["impossible"].append(impossible(codes, bins[has_level], shape))
 
     def _count_levels(self, at: int, rows: Array) -> None:
@@ -324,5 +276,4 @@ def _joint(labels: Sequence[tuple[Levels, Index]]) -> Index:
     """A code for each of the commonest combinations of labels, and one for the rest."""
     codes = [coarse_codes(own, 4 if len(own["low"]) else _MOST_STRATA)[at] for own, at in labels]
     _, joint, counts = np.unique(codes, axis=1, return_inverse=True, return_counts=True)
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
-    return np.minimum(ranks, _MOST_STRATA - 1)[joint.ravel()]
+    return np.minimum(size_ranks(counts), _MOST_STRATA - 1)[joint.ravel()]

@@ -1,4 +1,13 @@
-"""The discrete variables that a repair works on: a column's levels, and its patterns."""
+"""The discrete variables that a repair works on: a column's levels, and its patterns.
+
+A model of every distinct value would need too many rows, and a model of coarse bands would let the
+label hide inside them. So there are two grains. A *level* is a category, a repeated number or a
+narrow interval, and new cells are drawn from levels. A *bin* joins a few levels, and the networks
+of ``chain`` predict bins. Within a bin, levels follow their counts.
+
+A *pattern* is what a number shows apart from its size, such as how it was rounded or its weekday.
+It is repaired as a variable of its own.
+"""
 
 from typing import TypedDict
 
@@ -6,20 +15,21 @@ import numpy as np
 from scipy.special import ndtri
 
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    size_ranks,
+)
 from privsub.desensitizers._table.columns import NUMBER, Format, ParsedColumn, on_lattice
 
-# --------------------------------------------------------------------------------------------------
-# A variable's values as levels, which are fine enough to draw from, and as bins to model.
-
 NO_LEVEL = -1
+# Numbers that seldom repeat are cut into this many levels, so each holds about 1% of the rows.
 _N_INTERVALS = 96
-_MOST_OWN_BINS = 48
-_FEWEST_IN_OWN_BIN = 30
+# A category gets a bin of its own if a network can learn it from its rows. The others share a few.
+_MOST_OWN_BINS, _FEWEST_IN_OWN_BIN = 48, 30
 _N_SHARED_BINS = 16
 
 
 class Levels(TypedDict):
-    """The intervals from ``low`` to ``high`` come first, and then a level for each of ``marks``.
+    """The intervals from ``low`` to ``high`` come first, and then a level for each category.
 
     If the numbers repeat, each is an interval, and they are the ``pool`` that new ones come from.
     Where they seldom do, it is empty: a copy would stand out as a cell that had moved.
@@ -27,10 +37,10 @@ class Levels(TypedDict):
 
     low: Array
     high: Array
-    marks: Index
+    categories: Index
     counts: Array
     bins: Index
-    homes: Index  # for each bin, the group that it lies in
+    bin_groups: Index  # for each bin, the group that it lies in
     pool: Array
 
 
@@ -45,35 +55,44 @@ def find_levels(
 
     A label has a bin for each class, and ``by_value`` gives a level to each number however many.
     """
-    groups = np.zeros(len(cells.marks), dtype=np.intp) if groups is None else groups
-    is_number, is_mark = cells.marks == NUMBER, cells.marks >= 0
+    groups = np.zeros(len(cells.categories), dtype=np.intp) if groups is None else groups
+    is_number, is_category = cells.categories == NUMBER, cells.categories >= 0
     distinct, first, counts = np.unique(
         cells.numbers[is_number], return_index=True, return_counts=True
     )
-    homes = groups[is_number][first]
+    bin_groups = groups[is_number][first]
     is_pooled = by_value or np.sum(counts == 1) <= max(counts.sum() / 2, 10)
-    starts = np.arange(len(distinct)) if is_pooled else _interval_starts(distinct, counts, homes)
+    starts = (
+        np.arange(len(distinct)) if is_pooled else _interval_starts(distinct, counts, bin_groups)
+    )
     ends = np.append(starts[1:], len(distinct))[: len(starts)] - 1
     sizes = np.diff(np.append(0, np.cumsum(counts)[ends]))
-    marks, first, n_marked = np.unique(cells.marks[is_mark], return_index=True, return_counts=True)
+    categories, first, n_in_category = np.unique(
+        cells.categories[is_category], return_index=True, return_counts=True
+    )
     of_numbers = _ordered_bins(sizes, starts == ends)
-    of_marks = np.arange(len(marks)) if is_label else _mark_bins(n_marked)
-    of_marks += of_numbers.max(initial=-1) + 1
-    homes = np.append(homes[starts], groups[is_mark][first])
-    keys = np.column_stack([np.append(of_numbers, of_marks), homes])
+    of_categories = np.arange(len(categories)) if is_label else _category_bins(n_in_category)
+    of_categories += of_numbers.max(initial=-1) + 1
+    bin_groups = np.append(bin_groups[starts], groups[is_category][first])
+    keys = np.column_stack([np.append(of_numbers, of_categories), bin_groups])
     keys, bins = np.unique(keys, axis=0, return_inverse=True)
     return Levels(
         low=distinct[starts],
         high=distinct[ends],
-        marks=marks,
-        counts=np.append(sizes, n_marked).astype(float),
+        categories=categories,
+        counts=np.append(sizes, n_in_category).astype(float),
         bins=bins.ravel(),
-        homes=keys[:, 1].copy(),
+        bin_groups=keys[:, 1].copy(),
         pool=distinct if is_pooled else distinct[:0].copy(),
     )
 
 
-def _interval_starts(distinct: Array, counts: Array, homes: Index) -> Index:
+def _interval_starts(distinct: Array, counts: Array, bin_groups: Index) -> Index:
+    """Where each interval begins among the sorted ``distinct`` numbers.
+
+    An interval holds three rows or more, so that its ends are nobody's own. A common value is an
+    interval by itself, and none reaches across a wide hole or from one group to the next.
+    """
     n_rows = counts.sum()
     # Intervals are narrower in the tails, where an even draw is furthest from the truth.
     shares = (1 - np.cos(np.linspace(0, np.pi, min(_N_INTERVALS, n_rows // 4))[1:-1])) / 2
@@ -83,11 +102,12 @@ def _interval_starts(distinct: Array, counts: Array, homes: Index) -> Index:
     widest = np.argsort(gaps)[-8:]
     holes = widest[gaps[widest] > np.ptp(distinct) / 10]  # as between -9999 and the real values
     starts = [[0], np.searchsorted(np.cumsum(counts), ranks, "right"), common, common + 1]
-    found = np.unique(np.concatenate([*starts, holes + 1, np.flatnonzero(np.diff(homes)) + 1]))
+    found = np.unique(np.concatenate([*starts, holes + 1, np.flatnonzero(np.diff(bin_groups)) + 1]))
     return found[found < len(distinct)]
 
 
 def _ordered_bins(sizes: Array, is_single: Array) -> Index:
+    """The bin of each interval, given their numbers of rows. Bins are narrower in the tails."""
     n_bins = 24 if sizes.sum() >= 5000 else 16
     if len(sizes) <= n_bins:
         return np.arange(len(sizes))
@@ -99,9 +119,9 @@ def _ordered_bins(sizes: Array, is_single: Array) -> Index:
     return np.append(0, np.cumsum((np.diff(bins) > 0) | is_common[1:] | is_common[:-1]))
 
 
-def _mark_bins(counts: Array) -> Index:
-    """The commonest marks have a bin each, and the rest share a few."""
-    ranks = np.argsort(np.argsort(-counts, kind="stable"))
+def _category_bins(counts: Array) -> Index:
+    """The commonest categories have a bin each, and the rest share a few."""
+    ranks = size_ranks(counts)
     own_bins = min(int(np.sum(counts >= _FEWEST_IN_OWN_BIN)), _MOST_OWN_BINS)
     n_rest = max(len(counts) - own_bins, _N_SHARED_BINS)
     return np.where(
@@ -110,14 +130,14 @@ def _mark_bins(counts: Array) -> Index:
 
 
 def level_of(levels: Levels, cells: ParsedColumn) -> Index:
-    """Each cell's level. A number takes the nearest, and an unknown mark takes ``NO_LEVEL``."""
-    found = np.full(len(cells.marks), NO_LEVEL)
+    """Each cell's level. A number takes the nearest, and an unknown category takes ``NO_LEVEL``."""
+    found = np.full(len(cells.categories), NO_LEVEL)
     if len(levels["low"]):
         edges = levels["high"][:-1] / 2 + levels["low"][1:] / 2
-        is_number = cells.marks == NUMBER
+        is_number = cells.categories == NUMBER
         found[is_number] = np.searchsorted(edges, cells.numbers[is_number])
-    rows = np.flatnonzero(np.isin(cells.marks, levels["marks"]))
-    found[rows] = len(levels["low"]) + np.searchsorted(levels["marks"], cells.marks[rows])
+    rows = np.flatnonzero(np.isin(cells.categories, levels["categories"]))
+    found[rows] = len(levels["low"]) + np.searchsorted(levels["categories"], cells.categories[rows])
     return found
 
 
@@ -129,7 +149,9 @@ def bin_of(levels: Levels, found: Index) -> Index:
 def drawn(levels: Levels, found: Index, draws: Array, step: float, held: Array) -> ParsedColumn:
     """A value from each of these levels: one of the sorted ``held`` numbers, if there are any."""
     n_intervals = len(levels["low"])
-    cells = ParsedColumn.of_marks(np.append(np.full(n_intervals, NUMBER), levels["marks"])[found])
+    cells = ParsedColumn.of_categories(
+        np.append(np.full(n_intervals, NUMBER), levels["categories"])[found]
+    )
     rows = np.flatnonzero(found < n_intervals)
     low, high = levels["low"][found[rows]], levels["high"][found[rows]]
     values = on_lattice(low + draws[rows] * (high - low + step) - step / 2, step)
@@ -152,10 +174,10 @@ def place_in(levels: Levels, found: Index, cells: ParsedColumn, draws: Array, st
 
 
 def normal_scores(levels: Levels) -> Array:
-    """Where each level would lie if the numbers were normal. Marks and ``NO_LEVEL`` lie at 0."""
+    """Where each level would lie if the numbers were normal. A category lies at 0."""
     counts = levels["counts"][: len(levels["low"])]
     scores = ndtri((np.cumsum(counts) - counts / 2) / max(counts.sum(), 1))
-    return np.append(scores, np.zeros(len(levels["marks"]) + 1))
+    return np.append(scores, np.zeros(len(levels["categories"]) + 1))
 
 
 def bin_scores(levels: Levels) -> Array:
@@ -183,8 +205,8 @@ _CYCLES = {"month": (30.4375 * _DAY, 12), "weekday": (_DAY, 7), "hour": (_HOUR, 
 _TIME_GRAINS = (_DAY, _HOUR, 900.0, 60.0, 1.0)
 
 
-def habits_of(own: Format, levels: Levels) -> list[str]:
-    """The habits that a column could have, in the order in which they can be set."""
+def patterns_of(own: Format, levels: Levels) -> list[str]:
+    """The patterns that a column could have, in the order in which they can be set."""
     if own["kind"] != "times":
         return ["grain"]
     # Within a few years, the month is a matter of the date's size.
@@ -192,38 +214,38 @@ def habits_of(own: Format, levels: Levels) -> list[str]:
     return ["grain", *["month"] * bool(has_seasons), "weekday", "hour"]
 
 
-def habit_cells(habit: str, cells: ParsedColumn, own: Format, levels: Levels) -> ParsedColumn:
-    """The habit of each number, as a mark from 1. A cell that holds no number has the mark 0."""
-    marks = np.zeros(len(cells.marks), dtype=np.intp)
-    is_number = cells.marks == NUMBER
-    marks[is_number] = 1 + _codes(habit, cells.numbers[is_number], _grains(own, levels))
-    return ParsedColumn.of_marks(marks)
+def pattern_cells(pattern: str, cells: ParsedColumn, own: Format, levels: Levels) -> ParsedColumn:
+    """Each number's pattern, as a category from 1. A cell with no number gets 0."""
+    categories = np.zeros(len(cells.categories), dtype=np.intp)
+    is_number = cells.categories == NUMBER
+    categories[is_number] = 1 + _codes(pattern, cells.numbers[is_number], _grains(own, levels))
+    return ParsedColumn.of_categories(categories)
 
 
 def conformed(
-    habit: str, values: Array, marks: Index, own: Format, levels: Levels, draws: Array
+    pattern: str, values: Array, categories: Index, own: Format, levels: Levels, draws: Array
 ) -> Array:
-    """For each value, one nearby that has the habit with that mark, where the column allows one."""
-    grains, wanted, pool = _grains(own, levels), marks - 1, levels["pool"]
-    have = _codes(habit, values, grains)
+    """For each value, one nearby that has the wanted pattern, where the column allows one."""
+    grains, wanted, pool = _grains(own, levels), categories - 1, levels["pool"]
+    have = _codes(pattern, values, grains)
     low, high = levels["low"][0], levels["high"][-1]
-    if habit == "grain":
+    if pattern == "grain":
         found = values + (draws - 0.5) * grains[have]
         for code in np.unique(wanted):
             rows, grain = wanted == code, grains[code]
             rounded = on_lattice(np.clip(found[rows], low + grain / 2, high - grain / 2), grain)
-            too_round = _codes(habit, rounded, grains) < code  # by luck
+            too_round = _codes(pattern, rounded, grains) < code  # by luck
             inwards = np.where(rounded > low / 2 + high / 2, -grain, grain)
             found[rows] = on_lattice(rounded + inwards * too_round, grain)
     else:
-        unit, n_units = _CYCLES[habit]
+        unit, n_units = _CYCLES[pattern]
         steps = wanted - have
-        if habit != "hour":  # The nearer way round would change an hour's day.
+        if pattern != "hour":  # The nearer way round would change an hour's day.
             steps = (steps + n_units // 2) % n_units - n_units // 2
         found = values + steps * unit
         steps += n_units * ((found < low) * 1 - (found > high))
         found = values + on_lattice(steps * unit, min(unit, _DAY))
-    codes = _codes(habit, pool, grains)
+    codes = _codes(pattern, pool, grains)
     for code in np.intersect1d(wanted, codes):
         found[wanted == code] = nearest(pool[codes == code], found[wanted == code])
     return np.where((low <= found) & (found <= high), found, values)
@@ -247,8 +269,9 @@ def _grains(own: Format, levels: Levels) -> Array:
     )
 
 
-def _codes(habit: str, values: Array, grains: Array) -> Index:
-    if habit == "grain":
+def _codes(pattern: str, values: Array, grains: Array) -> Index:
+    """Each value's month, weekday or hour; or the coarsest of the ``grains`` that divides it."""
+    if pattern == "grain":
         slack = np.abs(values) * np.where(values.astype(np.float32) == values, 1e-7, 0)
         divides = [
             np.abs(on_lattice(values, one) - values) <= np.minimum(slack, one / 1000)
@@ -256,6 +279,6 @@ def _codes(habit: str, values: Array, grains: Array) -> Index:
         ]
         return np.argmax([*divides, np.ones(len(values), dtype=bool)], axis=0)
     days = np.floor(values / _DAY).astype(np.intp)
-    if habit == "month":
+    if pattern == "month":
         return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.intp) % 12
-    return days % 7 if habit == "weekday" else (values // _HOUR).astype(np.intp) % 24
+    return days % 7 if pattern == "weekday" else (values // _HOUR).astype(np.intp) % 24

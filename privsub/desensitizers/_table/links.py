@@ -15,12 +15,15 @@ from privsub._input.types import Array, Index
 from privsub.desensitizers._table.columns import NUMBER, UNSEEN, Format, ParsedColumn, on_lattice
 
 _SAMPLE = 2000
+# A total may have many parts. A formula that is only near gets few, or it would fit noise.
 _MOST_TERMS = 12
 _MOST_LOOSE_TERMS = 4
 # The share of a column's variance that a formula may leave, to count as exact and as useful.
 _EXACT = 1e-3
 _USEFUL = 0.1
+# A column with no more values than this is learnt well without a formula.
 _MANY_VALUES = 32
+# Flags and grades are often in order by their nature, which a network learns.
 _FEW_VALUES = 3
 _FIRST_LOOK = 200
 # A pattern is a rule of the table if chance alone would have broken it in this many rows.
@@ -32,14 +35,14 @@ _MEETINGS_BY_CHANCE = 6
 class Lookup(TypedDict):
     """The column has one value for each of its parent's, as an age has one age group.
 
-    ``numbers`` and ``marks`` hold it for each stretch between the parent's ``edges``, and then for
-    each of the parent's marks.
+    ``numbers`` and ``categories`` hold it for each stretch between the parent's ``edges``, and then
+    for each of the parent's categories.
     """
 
     parents: list[int]
     edges: Array
     numbers: Array
-    marks: Index
+    categories: Index
 
 
 class Formula(TypedDict):
@@ -61,7 +64,7 @@ class Formula(TypedDict):
 def dummy_families(table: Sequence[ParsedColumn]) -> list[list[int]]:
     """Runs of columns of 0 and 1 that are never on together."""
     families: list[list[int]] = [[]]
-    n_on = np.zeros(len(table[0].marks))
+    n_on = np.zeros(len(table[0].categories))
     for position, cells in enumerate(table):
         own = _flag(cells)
         is_flag = not np.isnan(own).any() and 0 < own.sum() < len(own)
@@ -86,23 +89,27 @@ def with_families(
     found = list(table)
     for members in families:
         flags = np.column_stack([_flag(table[member]) for member in members])
-        marks = np.where(flags.any(axis=1), flags.argmax(axis=1), len(members))
-        found.append(ParsedColumn.of_marks(np.where(flags.sum(axis=1) <= 1, marks, UNSEEN)))
+        categories = np.where(flags.any(axis=1), flags.argmax(axis=1), len(members))
+        found.append(
+            ParsedColumn.of_categories(np.where(flags.sum(axis=1) <= 1, categories, UNSEEN))
+        )
     return found
 
 
 def _flag(cells: ParsedColumn) -> Array:
-    """0 or 1, or NaN for anything else. Marks are sorted, so False comes before True."""
-    values = np.where(cells.marks == NUMBER, cells.numbers, cells.marks)
+    """0 or 1, or NaN for anything else. Categories are sorted, so False comes before True."""
+    values = np.where(cells.categories == NUMBER, cells.numbers, cells.categories)
     return np.where((values == 0) | (values == 1), values, np.nan)
 
 
 def ranks_of(cells: ParsedColumn) -> Index:
-    """A code for each distinct cell: the numbers in order, and then the marks."""
-    is_number = cells.marks == NUMBER
+    """A code for each distinct cell: the numbers in order, and then the categories."""
+    is_number = cells.categories == NUMBER
     codes = np.empty(len(is_number), dtype=np.intp)
     distinct, codes[is_number] = np.unique(cells.numbers[is_number], return_inverse=True)
-    codes[~is_number] = len(distinct) + np.unique(cells.marks[~is_number], return_inverse=True)[1]
+    codes[~is_number] = (
+        len(distinct) + np.unique(cells.categories[~is_number], return_inverse=True)[1]
+    )
     return codes
 
 
@@ -118,7 +125,7 @@ def determined(table: Sequence[ParsedColumn], kept: Collection[int]) -> list[tup
     n_rows, n_values = len(codes), codes.max(axis=0) + 1
     # The probability that two random rows differ in each column.
     mixed = np.array([1 - np.sum((np.bincount(own) / n_rows) ** 2) for own in codes.T])
-    is_ordered = [bool((cells.marks == NUMBER).any()) for cells in table]
+    is_ordered = [bool((cells.categories == NUMBER).any()) for cells in table]
     pairs = []
     for parent in sorted(
         range(len(table)), key=lambda j: (-n_values[j], j not in kept, not is_ordered[j])
@@ -141,24 +148,26 @@ def determined(table: Sequence[ParsedColumn], kept: Collection[int]) -> list[tup
 def find_lookup(table: Sequence[ParsedColumn], parent: int, child: int) -> Lookup:
     """The table of a child's values, where ``parent`` is known to fix them."""
     own = table[parent]
-    rows = np.flatnonzero(own.marks == NUMBER)
+    rows = np.flatnonzero(own.categories == NUMBER)
     rows = rows[np.argsort(own.numbers[rows])]
     last = np.flatnonzero(table[child].take(rows[:-1]).differ(table[child].take(rows[1:])))
-    of_marks = np.zeros(own.marks.max() + 1, dtype=np.intp)
-    of_marks[own.marks[own.marks >= 0]] = np.flatnonzero(own.marks >= 0)
+    of_categories = np.zeros(own.categories.max() + 1, dtype=np.intp)
+    of_categories[own.categories[own.categories >= 0]] = np.flatnonzero(own.categories >= 0)
     values = table[child].take(
-        np.concatenate([rows[last], rows[-1:] if len(rows) else [0], of_marks])
+        np.concatenate([rows[last], rows[-1:] if len(rows) else [0], of_categories])
     )
     edges = own.numbers[rows[last]] / 2 + own.numbers[rows[last + 1]] / 2
-    return Lookup(parents=[parent], edges=edges, numbers=values.numbers, marks=values.marks)
+    return Lookup(
+        parents=[parent], edges=edges, numbers=values.numbers, categories=values.categories
+    )
 
 
 def looked_up(lookup: Lookup, parent: ParsedColumn) -> ParsedColumn:
     """The child's cells for these of its parent."""
     of_numbers = np.searchsorted(lookup["edges"], parent.numbers)
-    at = np.where(parent.marks >= 0, len(lookup["edges"]) + 1 + parent.marks, of_numbers)
+    at = np.where(parent.categories >= 0, len(lookup["edges"]) + 1 + parent.categories, of_numbers)
     return ParsedColumn(
-        lookup["numbers"].take(at, mode="clip"), lookup["marks"].take(at, mode="clip")
+        lookup["numbers"].take(at, mode="clip"), lookup["categories"].take(at, mode="clip")
     )
 
 
@@ -173,7 +182,7 @@ def find_formulas(
     Columns that vary most are tried last, so that a total follows from its parts. ``roots`` has
     the parent of each column that is looked up, which must not come to depend on its own child.
     """
-    rows = slice(None, None, len(table[0].marks) // (5 * _SAMPLE) + 1)
+    rows = slice(None, None, len(table[0].categories) // (5 * _SAMPLE) + 1)
     values = {j: cells.numbers[rows] for j, cells in enumerate(table)}
     values = {
         j: own for j, own in values.items() if np.isfinite(own).sum() >= 30 and np.nanstd(own)
@@ -217,7 +226,7 @@ def find_orders(table: Sequence[ParsedColumn]) -> list[list[int]]:
 
 def predicted(formula: Formula, table: Sequence[ParsedColumn], step: float) -> Array:
     """What the formula makes of the parents' cells."""
-    total = np.full(len(table[0].marks), formula["intercept"])
+    total = np.full(len(table[0].categories), formula["intercept"])
     for parent, weight, fill in zip(
         formula["parents"], formula["weights"], formula["fills"], strict=True
     ):
@@ -231,12 +240,19 @@ def predicted(formula: Formula, table: Sequence[ParsedColumn], step: float) -> A
 def residuals(
     formula: Formula, table: Sequence[ParsedColumn], child: int, step: float
 ) -> ParsedColumn:
-    """What the formula leaves of a column. Its marks stay as they are."""
+    """What the formula leaves of a column. Its categories stay as they are."""
     left = on_lattice(table[child].numbers - predicted(formula, table, step), step)
-    return ParsedColumn(np.where(np.abs(left) <= formula["tolerance"], 0, left), table[child].marks)
+    return ParsedColumn(
+        np.where(np.abs(left) <= formula["tolerance"], 0, left), table[child].categories
+    )
 
 
 def _formula(child: Array, others: Mapping[int, Array], step: float) -> Formula | None:
+    """The best rule for a column, if it has any.
+
+    An exact formula wins, in plain numbers or in logs, which is how a product is found. Next comes
+    a lower bound, and then a formula that is only near.
+    """
     counts = np.unique(child[np.isfinite(child)], return_counts=True)[1]
     is_fine = len(counts) > _MANY_VALUES
     forms = product([False, True], [False, True][: 1 + bool(np.nanmin(child) > 0)])

@@ -27,17 +27,20 @@ from privsub.desensitizers._table.levels import (
     coarse_codes,
     drawn,
     find_levels,
-    habit_cells,
-    habits_of,
     level_of,
+    pattern_cells,
+    patterns_of,
 )
 
 # A category with fewer rows than this, all of one class, is never released.
 _FEWEST_ROWS = 5
-# In chi-square a row: a habit that tells less is not worth the cells that it would move.
+# In chi-square a row: a pattern that tells less is not worth the cells that it would move.
 _LITTLE = 0.01
+# Standard scores, from which a relation counts as real.
 _SURE = 3.0
 _BEYOND_DOUBT = 4.0  # where many patterns are tried
+# With no more levels than this, each is a bin of its own, and no pattern can hide inside one.
+_FEW_LEVELS = 24
 # They show a number's parity, its last two digits, and the usual check digits.
 _MODULI = (2, 3, 7, 8, 10, 11, 13, 97, 100)
 # The share of a label's variance that looking up a repeated number may tell.
@@ -49,11 +52,10 @@ def fit_chain(
     formats: Sequence[Format],
     labels: Sequence[ParsedColumn],
     kept: Collection[int],
-    utility: ParsedColumn | None,
     steady: Collection[int],
     rng: np.random.Generator,
 ) -> Chain:
-    """Learn the repair. Every row must have all its labels, and keeps its predicted ``utility``.
+    """Learn the repair. Every row must have all its labels.
 
     The ``steady`` columns are the same in all of a person's rows. They come first, and so stay so.
     """
@@ -64,21 +66,16 @@ def fit_chain(
     steps += [new_step("given", j, find_levels(table[j])) for j in sorted(kept) if is_usable[j]]
     steps += planner.label_steps
     telling = {j: planner.telling(j) for j in range(len(planner.table)) if j not in kept}
-    score_at = None
-    for column in planner.parents_first(
-        sorted(telling, key=lambda j: (j not in steady, telling[j]))
-    ):
-        # Columns that tell nothing come before the score, and so need not move to suit it.
-        if score_at is None and telling[column] and column not in steady:
-            score_at = len(steps)
+    order = sorted(telling, key=lambda j: (j not in steady, telling[j]))
+    for column in planner.parents_first(order):
         steps += planner.steps_of(column)
-    if utility is not None and score_at is not None:
-        learning.add_score(chain, score_at, planner.table, labels, utility, rng)
     learning.fit_steps(chain, planner.table, labels, rng)
     return chain
 
 
 class _Planner:
+    """Finds the columns that are linked to others, and makes the steps of each column."""
+
     def __init__(
         self,
         table: Sequence[ParsedColumn],
@@ -100,7 +97,7 @@ class _Planner:
         self.table = links.with_families(table, families)
         formats = [
             *formats,
-            *(Format(kind="marks", marks=[], spelling=None, step=0.0) for _ in families),
+            *(Format(kind="categories", categories=[], spelling=None, step=0.0) for _ in families),
         ]
         pairs = [(len(table) + at, member) for at, own in enumerate(families) for member in own]
         members = {member for _, member in pairs}
@@ -152,31 +149,36 @@ class _Planner:
         return order
 
     def steps_of(self, column: int) -> Iterator[Step]:
+        """The steps that repair one column.
+
+        A column that is looked up just follows its parent. One with a formula has its residual
+        repaired. Any other has its value repaired, and then any pattern that would still tell.
+        """
         cells, own = self.table[column], self.chain["formats"][column]
         if column in self.chain["lookups"]:
             yield new_step("given", column, find_levels(cells))
             return
         if formula := self.chain["formulas"].get(column):
             left = links.residuals(formula, self.table, column, own["step"])
-            yield new_step("residual", column, find_levels(self._without_rare_marks(left)))
+            yield new_step("residual", column, find_levels(self._without_rare_categories(left)))
             yield new_step("given", column, levels := find_levels(cells))
         else:
             held = [links.ranks_of(self.table[child]) for child in self.held_by.get(column, [])]
             groups = np.unique(held, axis=1, return_inverse=True)[1].ravel() if held else None
             by_value = self._values_tell(cells)
-            cells = cells if held else self._without_rare_marks(cells)
+            cells = cells if held else self._without_rare_categories(cells)
             step = new_step(
                 "value", column, levels := find_levels(cells, groups, by_value=by_value)
             )
             if column in self.coded and not by_value:
-                step["held"] = np.sort(cells.numbers[cells.marks == NUMBER])
+                step["held"] = np.sort(cells.numbers[cells.categories == NUMBER])
             yield step
             if by_value or column in self.coded:
                 return
-        # Setting a habit moves a value a little, which could break a rule that it is bound by.
+        # Setting a pattern moves a value a little, which could break a rule that it is bound by.
         is_bound = column in self.held_by or bool(formula and formula["binding"])
-        if len(levels["low"]) > 24 and not is_bound:
-            yield from self._habit_steps(column, levels)
+        if len(levels["low"]) > _FEW_LEVELS and not is_bound:
+            yield from self._pattern_steps(column, levels)
 
     def _has_codes(self, column: int, own: Format) -> bool:
         """Whether the last digits of fine numbers tell of a label, or follow a rule of their own.
@@ -184,7 +186,7 @@ class _Planner:
         No value of such a column can stay, or be made up. Each takes a near one that was held.
         """
         cells = self.table[column]
-        levels, rows = find_levels(cells), np.flatnonzero(cells.marks == NUMBER)
+        levels, rows = find_levels(cells), np.flatnonzero(cells.categories == NUMBER)
         if own["kind"] != "numbers" or not own["step"] or len(levels["pool"]) or not len(rows):
             return False
         cells = cells.take(rows)
@@ -194,10 +196,10 @@ class _Planner:
         real, made_up = (
             np.round(one.numbers / own["step"]).astype(np.int64) for one in (cells, made)
         )
-        # Round numbers are a habit, which is repaired at less cost.
-        grains = habit_cells(
+        # Round numbers are a pattern, which is repaired at less cost.
+        grains = pattern_cells(
             "grain", ParsedColumn.of_numbers(np.append(cells.numbers, made.numbers)), own, levels
-        ).marks
+        ).categories
         for modulus in _MODULI:
             tests = [association(real % modulus, x[rows], grains[: len(rows)]) for x in self.strata]
             is_made_up = np.repeat([0, 1], len(rows))
@@ -208,9 +210,9 @@ class _Planner:
 
     def _values_tell(self, cells: ParsedColumn) -> bool:
         """Whether rows that share a number share a class, as with a survey's weights."""
-        rows = np.flatnonzero(cells.marks == NUMBER)
+        rows = np.flatnonzero(cells.categories == NUMBER)
         counts = np.unique(cells.numbers[rows], return_counts=True)[1]
-        repeated = counts[counts > 1].sum() / len(cells.marks)
+        repeated = counts[counts > 1].sum() / len(cells.categories)
         if repeated < _MUCH_BY_VALUE:
             return False
         levels = find_levels(cells, by_value=True)
@@ -221,37 +223,41 @@ class _Planner:
         ]
         return max(alike) * repeated > _MUCH_BY_VALUE
 
-    def _habit_steps(self, column: int, levels: Levels) -> Iterator[Step]:
-        """A step for each habit that tells of a label, or that a drawn value would lack."""
+    def _pattern_steps(self, column: int, levels: Levels) -> Iterator[Step]:
+        """A step for each pattern that tells of a label, or that a drawn value would lack."""
         cells, own = self.table[column], self.chain["formats"][column]
         found = level_of(levels, cells)
-        rows = np.flatnonzero(cells.marks == NUMBER)
+        rows = np.flatnonzero(cells.categories == NUMBER)
         cells, found = cells.take(rows), found[rows]
         redrawn = drawn(levels, found, self.rng.random(len(rows)), own["step"], np.empty(0))
-        for habit in habits_of(own, levels):
-            real, made = (habit_cells(habit, c, own, levels).marks for c in (cells, redrawn))
+        for pattern in patterns_of(own, levels):
+            real, made = (
+                pattern_cells(pattern, c, own, levels).categories for c in (cells, redrawn)
+            )
             tests = [
                 association(real, strata[rows], levels["bins"][found]) for strata in self.strata
             ]
             tests.append(association(np.append(real, made), np.repeat([0, 1], len(rows))))
             if any(score > _SURE and size > _LITTLE for score, size in tests):
-                whole = habit_cells(habit, self.table[column], own, levels)
-                yield new_step("habit", column, find_levels(whole), habit)
+                whole = pattern_cells(pattern, self.table[column], own, levels)
+                yield new_step("pattern", column, find_levels(whole), pattern)
 
-    def _without_rare_marks(self, cells: ParsedColumn) -> ParsedColumn:
-        """A rare mark that one class alone has would name that class, whatever was done with it."""
-        rows = np.flatnonzero(cells.marks >= 0)
-        marks = cells.marks[rows]
-        is_own = np.zeros(marks.max(initial=0) + 1, dtype=bool)
+    def _without_rare_categories(self, cells: ParsedColumn) -> ParsedColumn:
+        """Hide each rare category that only one class has, as it would always name that class."""
+        rows = np.flatnonzero(cells.categories >= 0)
+        categories = cells.categories[rows]
+        is_own = np.zeros(categories.max(initial=0) + 1, dtype=bool)
         for strata in self.strata:
-            seen: Index = np.unique(marks * MOST_CLASSES + strata[rows]) // MOST_CLASSES
+            seen: Index = np.unique(categories * MOST_CLASSES + strata[rows]) // MOST_CLASSES
             is_own |= np.bincount(seen, minlength=len(is_own)) == 1
-        rare = rows[(is_own & (np.bincount(marks, minlength=len(is_own)) < _FEWEST_ROWS))[marks]]
-        if len(rare) == len(cells.marks):
+        rare = rows[
+            (is_own & (np.bincount(categories, minlength=len(is_own)) < _FEWEST_ROWS))[categories]
+        ]
+        if len(rare) == len(cells.categories):
             return cells
-        marks = cells.marks.copy()
-        marks[rare] = UNSEEN
-        return ParsedColumn(cells.numbers, marks)
+        categories = cells.categories.copy()
+        categories[rare] = UNSEEN
+        return ParsedColumn(cells.numbers, categories)
 
 
 def share_draws(
@@ -265,7 +271,7 @@ def share_draws(
     chain["by_rank"] = True
     found = raw_levels(chain, links.with_families(table, chain["families"]), labels)
     classes = intersect(
-        [Label("", x.marks + 2, np.arange(x.marks.max() + 3)) for x in labels]
+        [Label("", x.categories + 2, np.arange(x.categories.max() + 3)) for x in labels]
     ).values
 
     def agreement(values: Index, within: Index) -> float:

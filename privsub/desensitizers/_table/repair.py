@@ -1,4 +1,12 @@
-"""The repair itself: moving each row to the distribution of a label that is dealt at random."""
+"""The repair itself: moving each row to the distribution of a label that is dealt at random.
+
+A cell was drawn from its distribution given the row's true label and raw earlier cells. It is moved
+to its distribution given the dealt label and the repaired earlier cells. If those distributions are
+right, the repaired row is a draw for the dealt label, and so is independent of the true one.
+
+The move is a maximal coupling, which keeps the cell as often as any can. A person's several rows
+are moved by quantile instead, so that near values stay near.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -35,8 +43,8 @@ from privsub.desensitizers._table.levels import (
 # --------------------------------------------------------------------------------------------------
 # Moving a value that was drawn from ``own`` so that it is a draw from ``wanted``.
 #
-# Both have a line of chances for each row, or else for each kind of row, and then ``lines`` says
-# which is each row's. ``draws`` is uniform between 0 and 1.
+# Both have a line of probabilities for each row, or else for each kind of row, and then ``lines``
+# says which is each row's. ``draws`` is uniform between 0 and 1.
 
 
 def draw(wanted: Array, lines: Index, draws: Array) -> Index:
@@ -49,7 +57,7 @@ def draw(wanted: Array, lines: Index, draws: Array) -> Index:
 
 
 def rank_of(values: Index, own: Array, places: Array) -> Array:
-    """The quantile of each row's value, which lies ``places`` of the way through its own chance."""
+    """The quantile of each row's value. ``places`` says where in the value's own share it lies."""
     lines, running = np.arange(len(values)), np.cumsum(own, axis=1)
     ranks = running[lines, values] - (1 - places) * own[lines, values]
     return ranks / np.maximum(running[:, -1], 1e-300)
@@ -76,7 +84,7 @@ def keep_value(values: Index, own: Array, wanted: Array, lines: Index, draws: Ar
     leaving = surplus[lines, values] / np.maximum(own[lines, values], 1e-300)
     moves = np.flatnonzero((draws < leaving) & lack.any(axis=1)[lines])
     found = values.copy()
-    # Among the rows that move, the same luck is uniform again once it is scaled up.
+    # Among the rows that move, the same draw is uniform again once it is scaled up.
     found[moves] = keep_rank(
         values[moves], surplus, lack, lines[moves], draws[moves] / leaving[moves]
     )
@@ -84,11 +92,7 @@ def keep_value(values: Index, own: Array, wanted: Array, lines: Index, draws: Ar
 
 
 # --------------------------------------------------------------------------------------------------
-# Walking the chain: each row is dealt a label at random, and changed as little as fits that label.
-#
-# A step's variable was drawn from its chances given the row's true label and raw cells. It is moved
-# to its chances given the dealt label and the repaired cells. If the chances are right, the
-# repaired row is a draw for the dealt label, and so is independent of the true one.
+# Going through the chain, step by step, for a block of rows.
 
 _BLOCK = 8192
 _RARE = 30
@@ -120,8 +124,8 @@ class Batch(NamedTuple):
 
 def repair_rows(chain: Chain, batch: Batch, rows: Index, new: Sequence[ParsedColumn]) -> None:
     """Write the repair of these rows into ``new``."""
-    for block, walk in _walks(chain, batch, rows):
-        for cells, own in zip(new, walk.new, strict=False):
+    for block, repair in _repaired_blocks(chain, batch, rows):
+        for cells, own in zip(new, repair.new, strict=False):
             cells.put(block, own)
 
 
@@ -135,11 +139,13 @@ def plan_swaps(chain: Chain, batch: Batch) -> Index:
     chain["fitted"], first = np.unique(secret.short(batch.hashes), return_index=True)
     if chain["by_rank"]:  # A person's own rows share their rare values, and must go on doing so.
         return first
-    walks = [walk for _, walk in _walks(chain, batch, first)]
-    before, after = np.hstack([w.before for w in walks]), np.hstack([w.after for w in walks])
+    blocks = [repair for _, repair in _repaired_blocks(chain, batch, first)]
+    before, after = np.hstack([w.before for w in blocks]), np.hstack([w.after for w in blocks])
     for at, step in enumerate(chain["steps"]):
         levels = step["levels"]
-        is_single = np.append(levels["low"] == levels["high"], np.ones(len(levels["marks"]), bool))
+        is_single = np.append(
+            levels["low"] == levels["high"], np.ones(len(levels["categories"]), bool)
+        )
         is_rare = np.append(is_single & (levels["counts"] < _RARE), False)
         queues: dict[tuple[int, ...], list[int]] = defaultdict(list)
         moved = (before[at] != after[at]) & (step["role"] == "value")
@@ -158,12 +164,16 @@ def plan_swaps(chain: Chain, batch: Batch) -> Index:
     return first
 
 
-def _walks(chain: Chain, batch: Batch, rows: Index) -> Iterator[tuple[Index, "_Walk"]]:
+def _repaired_blocks(
+    chain: Chain, batch: Batch, rows: Index
+) -> Iterator[tuple[Index, "_BlockRepair"]]:
     for start in range(0, len(rows), _BLOCK):
         block = rows[start : start + _BLOCK]
         own = batch.take(block)
         slots = pd.Index(chain["fitted"]).get_indexer(secret.short(own.hashes))
-        walk = _Walk(chain, links.with_families(own.table, chain["families"]), own.labels, slots)
+        repair = _BlockRepair(
+            chain, links.with_families(own.table, chain["families"]), own.labels, slots
+        )
         draws = secret.uniforms(own.hashes, 1 + 3 * len(chain["steps"]))
         if own.people is not None:
             # A Gaussian copula: a person's rows share draws as far as they share values.
@@ -171,16 +181,20 @@ def _walks(chain: Chain, batch: Batch, rows: Index) -> Iterator[tuple[Index, "_W
             shared = secret.uniforms(own.people, len(alike))
             draws = ndtr(np.sqrt(alike) * ndtri(shared) + np.sqrt(1 - alike) * ndtri(draws))
         for at in range(len(chain["steps"])):
-            walk.step(at, draws[:, 1 + 3 * at : 4 + 3 * at].T)
-        yield block, walk
+            repair.step(at, draws[:, 1 + 3 * at : 4 + 3 * at].T)
+        yield block, repair
 
 
 def _strata(chain: Chain, step: Step, found: Sequence[Index] | Index) -> list[Index]:
     return [label_strata(chain["steps"][label])[found[label]] for label in step["ratios"]]
 
 
-class _Walk:
-    """``slots`` has each row's position among the fitted ones, or -1."""
+class _BlockRepair:
+    """The state of some rows on their way through the chain.
+
+    ``before`` and ``after`` have each row's level in each step, raw and repaired, and ``raw`` and
+    ``new`` have its cells. ``slots`` has each row's position among the fitted ones, or -1.
+    """
 
     def __init__(
         self, chain: Chain, table: list[ParsedColumn], labels: list[ParsedColumn], slots: Index
@@ -192,13 +206,14 @@ class _Walk:
         self.after = [found.copy() for found in self.before]
 
     def step(self, at: int, draws: Array) -> None:
+        """Repair one variable. ``draws`` has three uniform numbers for each row."""
         step = self.steps[at]
         column = step["column"]
         if step["role"] == "given":
             if lookup := self.chain["lookups"].get(column):
                 parent = lookup["parents"][0]
                 moved = self.raw[parent].differ(self.new[parent]) | (self.before[at] == NO_LEVEL)
-                rows = np.flatnonzero(moved & (self.new[parent].marks >= NUMBER))
+                rows = np.flatnonzero(moved & (self.new[parent].categories >= NUMBER))
                 self.new[column].put(rows, links.looked_up(lookup, self.new[parent].take(rows)))
             self.after[at] = level_of(step["levels"], self.new[column])
             return
@@ -210,8 +225,8 @@ class _Walk:
         _, drew, takes = swaps[pd.Index(step["swaps"][:, 0]).get_indexer(self.slots)].T
         self.after[at] = np.where(self.after[at] == drew, takes, self.after[at])
         moved = np.flatnonzero(is_drawn | (self.after[at] != self.before[at]))
-        if step["role"] == "habit":
-            self._set_habit(step, self.after[at], draws[2])
+        if step["role"] == "pattern":
+            self._set_pattern(step, self.after[at], draws[2])
         elif step["role"] in ("value", "residual"):
             size = self.chain["formats"][column]["step"]
             if len(step["held"]):
@@ -225,7 +240,7 @@ class _Walk:
             self._keep_order(at)
 
     def _to_move(self, at: int) -> tuple[Index, Array, Array]:
-        """The rows whose chances change; and which must draw a bin afresh, and which a level."""
+        """The rows that may have to move; and which must draw a bin afresh, and which a level."""
         step, before = self.steps[at], self.before[at]
         is_fresh = (before == NO_LEVEL) | (step["role"] == "label")
         is_lost = is_fresh | (self.is_new & np.isin(before, step["unsure"]))
@@ -238,12 +253,12 @@ class _Walk:
         return np.flatnonzero(differs), is_fresh, is_lost | is_fresh
 
     def _bin_probabilities(self, at: int, rows: Index) -> tuple[Index, Array, Array]:
-        """These rows' bins, and the chances of all bins before and after."""
+        """These rows' bins, and the probabilities of all bins before and after."""
         step = self.steps[at]
         old = bin_of(step["levels"], self.before[at][rows])
-        homes = np.append(step["levels"]["homes"], -1)[old]
+        bin_groups = np.append(step["levels"]["bin_groups"], -1)[old]
         own, wanted = (
-            bin_probabilities(self.steps, step, one, rows, homes)
+            bin_probabilities(self.steps, step, one, rows, bin_groups)
             for one in (self.before, self.after)
         )
         return old, own, wanted
@@ -316,6 +331,7 @@ class _Walk:
         return is_lost
 
     def _apply_formula(self, step: Step, moved: Index, values: ParsedColumn) -> None:
+        """Work a column out from its repaired parents and residual, within what it could hold."""
         column = step["column"]
         formula, size = self.chain["formulas"][column], self.chain["formats"][column]["step"]
         left = cells_of(self.chain, step, self.raw, []).take(slice(None))
@@ -334,7 +350,7 @@ class _Walk:
             numbers = np.where(np.isnan(numbers), np.nan, nearest(levels["pool"], numbers))
         else:
             numbers = _reflected(numbers, levels["low"][0], levels["high"][-1], size)
-        self.new[column].put(rows, ParsedColumn(numbers, left.marks[rows]))
+        self.new[column].put(rows, ParsedColumn(numbers, left.categories[rows]))
 
     def _keep_order(self, at: int) -> None:
         """Mend the few rows in which this step has put an end before its start."""
@@ -357,15 +373,15 @@ class _Walk:
             mirrored = nearest(pool, mirrored) if len(pool) else mirrored
             numbers[rows] = (np.minimum if column == first else np.maximum)(mirrored, limits[rows])
 
-    def _set_habit(self, step: Step, found: Index, draws: Array) -> None:
+    def _set_pattern(self, step: Step, found: Index, draws: Array) -> None:
         column = step["column"]
-        wanted = step["levels"]["marks"][found]
-        have = cells_of(self.chain, step, self.new, []).marks
+        wanted = step["levels"]["categories"][found]
+        have = cells_of(self.chain, step, self.new, []).categories
         rows = np.flatnonzero((have != wanted) & (have > 0) & (wanted > 0))
         numbers, own = self.new[column].numbers, self.chain["formats"][column]
         levels = levels_of(self.chain, column)
         numbers[rows] = conformed(
-            step["habit"], numbers[rows], wanted[rows], own, levels, draws[rows]
+            step["pattern"], numbers[rows], wanted[rows], own, levels, draws[rows]
         )
 
 

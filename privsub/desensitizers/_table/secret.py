@@ -69,7 +69,7 @@ def of_rows(
 
     It is of the fewest columns that make the row rare, so that a change in others leaves it alone.
     """
-    probabilities, n_rows = log_probabilities(chain, table, labels), len(table[0].marks)
+    probabilities, n_rows = log_probabilities(chain, table, labels), len(table[0].categories)
     hashes, is_common = np.empty(n_rows, dtype=object), np.ones(n_rows, dtype=bool)
     for columns in _column_sets(chain):
         rows = np.flatnonzero(is_common)
@@ -144,12 +144,14 @@ def _of_columns(
     key: str, chain: Chain, table: Sequence[ParsedColumn], columns: list[int]
 ) -> list[bytes]:
     whole = links.with_families(table, chain["families"])
-    parts = [np.zeros((len(table[0].marks), 1))]
+    parts = [np.zeros((len(table[0].categories), 1))]
     for column in columns:
         cells = whole[column]
         if chain["formats"][column]["kind"] == "numbers":  # the same after a trip through float32
             with np.errstate(over="ignore"):
-                cells = ParsedColumn(cells.numbers.astype(np.float32).astype(float), cells.marks)
+                cells = ParsedColumn(
+                    cells.numbers.astype(np.float32).astype(float), cells.categories
+                )
         parts.append(_comparable(cells))
     return [_hashed(key, row.tobytes()) for row in np.hstack(parts)]
 
@@ -182,4 +184,4 @@ def _hashed(key: str, content: bytes) -> bytes:
 
 def _comparable(cells: ParsedColumn) -> Array:
     """Bytes that are equal for equal cells, whatever their NaN, their zero or the machine."""
-    return np.column_stack([np.nan_to_num(cells.numbers) + 0.0, cells.marks]).astype("<f8")
+    return np.column_stack([np.nan_to_num(cells.numbers) + 0.0, cells.categories]).astype("<f8")

@@ -112,6 +112,7 @@ def _coded(name: str, values: Array) -> Label:
 
 
 def _banded(label: Label) -> Label:
+    """Unlike ``banded``, this must give a row of weight 2 the effect of two rows."""
     order = np.argsort(label.values)
     below = np.cumsum(label.row_weights[order])
     # Where the running weight passes each quarter, which is the same for a repeated row.

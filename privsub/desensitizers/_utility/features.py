@@ -1,4 +1,9 @@
-"""The non-linear features in which UtilityDesensitizer looks for the utility label."""
+"""The non-linear features in which UtilityDesensitizer looks for the utility label.
+
+Random Fourier features (Rahimi and Recht, 2007) stand in for an RBF kernel. A linear eraser on them
+removes non-linear traces of the label too, and unlike a kernel's landmarks they keep no training
+row.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial, reduce

@@ -1,4 +1,9 @@
-"""What a check found, and what the checks have to go on."""
+"""What a check found, and what the checks have to go on.
+
+A check is a function from ``AttackResults`` to a list of ``Finding``. Each finding is one
+statistical test: a score with its error, and the baseline that it must beat. The baseline is the
+same test on the utility label alone, since no release that keeps that label can show less.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""One record for each check. To add a check, write its function and list it here."""
+"""One record for each check. To add a check, write its function and list it here.
+
+Average leakage misses much: a few rows that are given away, a leak that shows only beside ``y``, or
+one that adds up over a person's rows. Each check looks for one such way to fail. They divide one
+risk of a false alarm between them, by their ``share``.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,8 @@
-"""The checks that use how rows go together: by their owner, likeness or order."""
+"""The checks that use how rows go together: by their owner, likeness or order.
+
+A recipient gets a table, and not one row at a time. They can average a person's rows, match two
+rows to each other, or read a sorted label from the row number.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -40,8 +44,8 @@ def pooled(evidence: AttackResults) -> list[Finding]:
         if (alone := from_utility.get(size)) is not None:
             # The best of several is high by luck, which allows for the baseline's own noise.
             baseline = max(max(one.value, one.chance) for one in alone.estimates.values())
-            drawn_baseline = _without_luck(alone)
-        estimates, drawn = bags.estimates, (_without_luck(bags), drawn_baseline)
+            drawn_baseline = _fair_leakage(alone)
+        estimates, drawn = bags.estimates, (_fair_leakage(bags), drawn_baseline)
         share = size / sum(by_size) / len(estimates)  # the largest bags show most
         for name, estimate in estimates.items():
             near_certain = evidence.has_owners and reads_nearly_all(estimate)
@@ -51,7 +55,7 @@ def pooled(evidence: AttackResults) -> list[Finding]:
     return findings
 
 
-def _without_luck(bags: Pooled) -> float:
+def _fair_leakage(bags: Pooled) -> float:
     return max(0.0, bags.leakage(bags.fair_output()).value)
 
 

@@ -1,4 +1,8 @@
-"""The checks on one row at a time: on average, by class, and where the attacker is surest."""
+"""The checks on one row at a time: on average, by class, and where the attacker is surest.
+
+None trains an attacker of its own but ``knowing_utility``. The others score the same guesses in
+different ways.
+"""
 
 from functools import cache
 
@@ -7,6 +11,9 @@ from scipy import stats
 
 from privsub._input.types import Array, Index
 from privsub._measures import BALANCED_ACCURACY, PRECISION, ROC_AUC, wilson
+from privsub._utils.statistics import (
+    shares_of_class,
+)
 from privsub.attacks._registry import without_slow
 from privsub.evaluation._attack import Target, worst
 from privsub.evaluation._checks.finding import (
@@ -19,9 +26,6 @@ from privsub.evaluation._checks.finding import (
 from privsub.evaluation._release import STANDARDISED, Trial, Views
 from privsub.evaluation._split import Fold
 from privsub.report._records import ClassRecord
-
-# --------------------------------------------------------------------------------------------------
-# The checks that average over all test rows: leakage, ROC AUC, and leakage beside ``y``.
 
 _MOST_PRODUCT_COLUMNS = 3000
 _MOST_PRODUCT_VALUES = 4e7
@@ -101,6 +105,10 @@ def _within(view: Array, utility: Array) -> Array:
 # --------------------------------------------------------------------------------------------------
 # Recall by class: one class can be recognised nearly always, and hardly move the mean.
 
+# A class is exposed if its recall surely leads its false alarms by the first of these, and that
+# lead is above the average class's by the second.
+_EXPOSED_LEAD, _STANDS_OUT = 0.3, 0.25
+
 
 def class_records(evidence: AttackResults, confidence: float) -> list[ClassRecord]:
     """Each class's recall, beside how often rows of other classes are taken for it.
@@ -115,7 +123,7 @@ def class_records(evidence: AttackResults, confidence: float) -> list[ClassRecor
     overall = BALANCED_ACCURACY.estimate(label, best.output).excess
     present = np.unique(label.values)
     z = stats.norm.isf((1 - confidence) / (2 * len(present)))
-    weights = label.row_weights / np.bincount(label.values, label.row_weights)[label.values]
+    weights = shares_of_class(label.values, label.row_weights)
     guess = best.output.argmax(axis=1)
     from_utility = [one.output.argmax(axis=1) for one in evidence.from_utility]
 
@@ -134,7 +142,7 @@ def class_records(evidence: AttackResults, confidence: float) -> list[ClassRecor
         low, high = wilson(recall, 1 / np.sum(np.bincount(units, weights[own]) ** 2), z)
         # A class that y picks out just as well is y's doing, and no more exposed than y is.
         by_y = max((np.subtract(*rates(guesses, code)) for guesses in from_utility), default=0.0)
-        clear = low - false_alarms > max(0.3, by_y)
+        clear = low - false_alarms > max(_EXPOSED_LEAD, by_y)
         records.append(
             {
                 "label": label.name,
@@ -144,7 +152,7 @@ def class_records(evidence: AttackResults, confidence: float) -> list[ClassRecor
                 "low": low,
                 "high": high,
                 "false_alarms": false_alarms,
-                "exposed": bool(clear and recall - false_alarms > overall + 0.25),
+                "exposed": bool(clear and recall - false_alarms > overall + _STANDS_OUT),
             }
         )
     return sorted(
@@ -161,6 +169,8 @@ def class_records(evidence: AttackResults, confidence: float) -> list[ClassRecor
 _SIZES = (8, 12, 16, 24, 32, 64, 128, 512, 2048)
 # Guesses that are right this often give their rows away.
 CERTAIN = 0.99
+# Averaging the attacks cancels each one's false confidence, so that test gets most of the risk.
+_AVERAGE_SHARE = 0.6
 
 
 def most_exposed(evidence: AttackResults) -> list[Finding]:
@@ -168,12 +178,14 @@ def most_exposed(evidence: AttackResults) -> list[Finding]:
     truth = evidence.truth
     odds, n_rows = _blind_odds(truth), len(truth.label.values)
     from_utility = [_Ranking(truth.label.values, one.output) for one in evidence.from_utility]
-    # Averaging cancels each attack's own false confidence, so it gets most of the risk.
     together = np.mean([result.output for result in evidence.results], axis=0)
-    tests = [("all together", together, 0.6)]
-    tests += [(one.attack, one.output, 0.4 / evidence.n_tests) for one in evidence.results]
+    tests = [("all together", together, _AVERAGE_SHARE)]
+    tests += [
+        (one.attack, one.output, (1 - _AVERAGE_SHARE) / evidence.n_tests)
+        for one in evidence.results
+    ]
     if evidence.context.utility_is_released:
-        tests += [(UTILITY_ALONE, one.output, 0.6) for one in evidence.from_utility]
+        tests += [(UTILITY_ALONE, one.output, _AVERAGE_SHARE) for one in evidence.from_utility]
     on_other_rows = cache(lambda: _rankings_of_training_rows(evidence))
     findings = []
     for attack, output, share in tests:

@@ -1,4 +1,9 @@
-"""A small additive model of the private label, with a term for each column."""
+"""A small additive model of the private label, with a term for each column.
+
+To say what one column adds, a model must be fitted with and without it. A ridge regression on the
+columns' levels can leave out any of its terms in closed form, so that is quick for hundreds of
+columns. It is weaker than the audit's attackers, and only explains a verdict: it never decides one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,6 +14,11 @@ from scipy import linalg, stats
 from privsub._input.label import Label
 from privsub._input.types import Array, Index
 from privsub._measures import Estimate, IndependentDraws, leakage_measure
+from privsub._utils.statistics import (
+    crosstab,
+    shares_of_class,
+    size_ranks,
+)
 
 # --------------------------------------------------------------------------------------------------
 # A column's numbers as a few levels, which a small model can learn from.
@@ -17,6 +27,9 @@ _MOST_CATEGORIES = 128
 # Numbers with no more values than this may be codes, so each value gets a level.
 _MOST_CODES = 64
 _ROWS_A_LEVEL = 15
+# Two variables are copies if either leaves only this share of the errors in guessing the other, or
+# if they are correlated by more than the second.
+_COPY_ERRORS, _COPY_CORRELATION = 0.2, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,7 +78,7 @@ def variables_of(values: Array, n_train: int) -> list[Variable]:
 
 
 def _of_categories(codes: Index) -> Variable:
-    ranks = np.argsort(np.argsort(-np.bincount(codes), kind="stable"))
+    ranks = size_ranks(np.bincount(codes))
     own = np.minimum(ranks, _MOST_CATEGORIES - 1)[codes]
     return Variable(own, int(own.max()) + 1, None, codes if len(ranks) > _MOST_CATEGORIES else None)
 
@@ -112,15 +125,17 @@ def crossed(variables: list[Variable], n_train: int) -> Variable:
 
 def are_copies(one: Variable, other: Variable) -> bool:
     """Whether each nearly gives the other, in other units or under other names."""
-    shape = (one.n_levels, other.n_levels)
-    counts = np.bincount(one.codes * shape[1] + other.codes, minlength=shape[0] * shape[1])
-    table = counts.reshape(shape) / len(one.codes)
-    if all(1 - t.max(axis=0).sum() <= 0.2 * (1 - t.sum(axis=1).max()) for t in (table, table.T)):
+    table = crosstab(one.codes, other.codes, (one.n_levels, other.n_levels)) / len(one.codes)
+    if all(
+        1 - t.max(axis=0).sum() <= _COPY_ERRORS * (1 - t.sum(axis=1).max())
+        for t in (table, table.T)
+    ):
         return True
     if one.size is None or other.size is None:
         return False
     return bool(
-        abs(one.size @ other.size) > 0.9 * np.sqrt(one.size @ one.size * (other.size @ other.size))
+        abs(one.size @ other.size)
+        > _COPY_CORRELATION * np.sqrt(one.size @ one.size * (other.size @ other.size))
     )
 
 
@@ -194,7 +209,7 @@ def _balanced(label: Label) -> Array:
     """Weights with a mean of 1, under which all classes count alike."""
     weights = label.row_weights
     if not label.continuous:
-        weights = weights / np.bincount(label.values, weights)[label.values]
+        weights = shares_of_class(label.values, weights)
     return (weights / weights.mean()).astype(np.float32)
 
 

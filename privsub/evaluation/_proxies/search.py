@@ -1,4 +1,8 @@
-"""The search for the columns that leak: alone, beside the others, or only in pairs."""
+"""The search for the columns that leak: alone, beside the others, or only in pairs.
+
+The training rows suggest which columns and pairs to test, and only the test rows can confirm one.
+All tests share one small risk, so a clean table seldom has a column named.
+"""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import combinations
@@ -11,6 +15,9 @@ from privsub._input.features import AttackerInput
 from privsub._input.label import Label, banded
 from privsub._input.sampling import balanced_sample
 from privsub._input.types import Array, Index
+from privsub._utils.statistics import (
+    standard_score,
+)
 from privsub.evaluation._proxies.columns import users_columns
 from privsub.evaluation._proxies.model import (
     AdditiveRidge,
@@ -24,7 +31,7 @@ from privsub.evaluation._proxies.model import (
 from privsub.evaluation._split import Fold, strata_of
 
 # --------------------------------------------------------------------------------------------------
-# Quick looks at the training rows, which choose what is worth a model and a test.
+# Quick tests on the training rows, which choose what is worth a model and a test.
 
 _MOST_SCREENED_ROWS = 3000
 _MOST_PAIRS = 12
@@ -85,9 +92,7 @@ def interacting(
     squares = sum(_squared_scores(basis, contrast) for contrast in contrasts)
     totals = np.add.reduceat(np.add.reduceat(squares, starts, axis=0), starts, axis=1)
     widths = np.array([shape.shape[1] for shape in shapes])
-    degrees = np.outer(widths, widths) * len(contrasts)
-    # Wilson and Hilferty's normal form of a chi-square lets unlike pairs be ranked together.
-    scores = (np.cbrt(totals / degrees) - 1 + 2 / (9 * degrees)) * np.sqrt(4.5 * degrees)
+    scores = standard_score(totals, np.outer(widths, widths) * len(contrasts))
     found = _best(scores * (owners[:, None] < owners), _MOST_PAIRS)
 
     first, own = basis[:, starts[:_MOST_IN_TRIPLES]], owners[:_MOST_IN_TRIPLES]
@@ -141,6 +146,7 @@ _MOST_SCREENED = 2000
 _MOST_JOINED = 20
 _MOST_LEVELS = 500
 _MOST_OF_ONE_COLUMN = 6
+# The standard score from which a detail of a column, such as its last digit, gets a term.
 _TELLING = 6.0
 
 
