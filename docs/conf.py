@@ -1,8 +1,11 @@
 """Sphinx settings. Build with ``make docs``."""
 
 import os
+import sys
 
 import privsub
+
+sys.path.append(os.path.abspath("_ext"))
 
 project = "privsub"
 copyright = "2026, the privsub developers"
@@ -14,6 +17,7 @@ extensions = [
     "sphinx.ext.autosummary",
     "numpydoc",
     "sphinx_gallery.gen_gallery",
+    "links",
 ]
 exclude_patterns = ["_build"]
 templates_path = ["_templates"]

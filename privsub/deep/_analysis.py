@@ -15,11 +15,11 @@ from privsub._persistence.versions import public
 
 @public("privsub.deep")
 def private_target_information(rho: ArrayLike, *, n_classes: int = 10) -> Array:
-    """The mutual information between the private class and the target (equation 13).
+    """How much the private class says of the target, by the DisP paper's equation 13.
 
-    Each of ``n_classes`` equally likely targets has a private class of its own, as each digit
-    of biased MNIST has a colour. Logarithms have the base ``n_classes``, so the result runs from
-    0, at ``rho = 1 / n_classes``, to 1.
+    It is their mutual information. Each of ``n_classes`` equally likely targets has a private class
+    of its own, as each digit of biased MNIST has a colour. Logarithms have the base ``n_classes``,
+    so the result runs from 0, at ``rho = 1 / n_classes``, to 1.
 
     Parameters
     ----------
@@ -47,10 +47,11 @@ def private_target_information(rho: ArrayLike, *, n_classes: int = 10) -> Array:
 
 @public("privsub.deep")
 def private_prediction_information(rho: ArrayLike, b: ArrayLike, *, n_classes: int = 10) -> Array:
-    """The mutual information between the private class and the prediction (equation 15).
+    """How much a prediction says of the private class, by the DisP paper's equation 15.
 
-    The classifier is right wherever a row has its target's own private class. On any other row
-    it names the target with probability ``b``, and otherwise follows the private class.
+    It is their mutual information. The classifier is right wherever a row has its target's own
+    private class. On any other row it names the target with probability ``b``, and otherwise
+    follows the private class.
 
     Parameters
     ----------
@@ -84,7 +85,7 @@ def estimate_tendency(
     sensitive_features: Data,
     among: Literal["errors", "conflicts"] = "errors",
 ) -> float:
-    """Estimate the tendency ``b``: how seldom a classifier follows the private class.
+    """How seldom a classifier follows the private class, which the DisP paper calls ``b``.
 
     Parameters
     ----------

@@ -45,12 +45,13 @@ _BOOKKEEPING = ("train_batch_count", "valid_batch_count", "train_loss_best", "va
 class DisPNet(ClassifierMixin, DisPParams, TakesModules):
     """A neural classifier whose ``transform`` gives scores that hide the private label.
 
-    It is trained with two penalties. DisP (Tartaglione, Gennari and Grangetto, 2022) stops the
-    classifier leaning on the private label, and a kernel penalty makes the private classes look
-    alike within each utility class. The scores serve that one task; audit them before a release.
+    It is trained with two penalties. DisP, for "disentangling private classes" (Tartaglione,
+    Gennari and Grangetto, 2022), stops the classifier leaning on the private label. A kernel
+    penalty makes the private classes look alike within each utility class. The scores serve that
+    one task. Audit them before a release.
 
-    The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch +
-    gamma_hide * R_hide``.
+    The loss is ``eta * cross_entropy + gamma_mem * R_mem + gamma_batch * R_batch + gamma_hide *
+    R_hide``.
 
     Parameters
     ----------
@@ -80,8 +81,8 @@ class DisPNet(ClassifierMixin, DisPParams, TakesModules):
         Add ``log P(utility class | private class)`` to the logits in training, so that reading
         the private class gains the network nothing (Hong and Yang, 2021).
     oversample : float, default=0.0
-        Draw rare (utility, private) cells more often: a cell of ``n`` rows in proportion to
-        ``n ** (1 - oversample)``. 0 draws each row once an epoch, and 1 draws all cells alike.
+        Draw rare pairs of a utility and a private class more often: a pair of ``n`` rows in
+        proportion to ``n ** (1 - oversample)``. 0 draws each row once an epoch.
     augment : callable or torch.nn.Module, default=None
         Applied to each training batch, on the device, such as :class:`privsub.deep.RandomWarp`.
     weights : str or path, default=None
@@ -118,13 +119,19 @@ class DisPNet(ClassifierMixin, DisPParams, TakesModules):
         The share of rows, or of ``groups``, held out for validation unless ``fit`` gets ``X_val``.
     restore_best : bool, default=True
         With a validation set, end with the weights of the epoch of lowest validation loss.
-        A callback with ``load_best=True`` decides in its place.
+        A callback with ``load_best=True`` decides in its place. The hiding comes in between 15%
+        and 55% of the first 30 epochs, and no epoch is kept, or stops the run, before it is whole.
     callbacks : list of skorch callbacks, default=None
         They are copied; the copies are in ``net_.callbacks_``. ``set_params`` and a search
-        reach them as ``callbacks__name__parameter``.
+        reach them as ``callbacks__name__parameter``. They see the utility classes as 0, 1, 2 and
+        so on. One of your own ends training by setting ``net.finished = True``, and
+        ``max_epochs`` also counts the epochs that ``LoadInitState`` loads.
     checkpoint : str or path, default=None
         A folder where the run is saved after each epoch. A later ``fit`` with the same
-        parameters and data resumes it; any other run gets a file of its own.
+        parameters and data resumes it; any other run gets a file of its own. Of your own
+        callbacks, it keeps the attributes that end in an underscore and are plain data or have a
+        ``state_dict``. Lazy images are known by their labels and a sample of 32, and functions by
+        their names: empty the folder if you change only those, or a callback of your own.
     sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
         The type of each private column. A continuous one is cut into five quantile bins.
     device : str, default="auto"
@@ -132,6 +139,7 @@ class DisPNet(ClassifierMixin, DisPParams, TakesModules):
         model falls back to the CPU where its GPU is absent.
     mixed_precision : bool or "auto", default="auto"
         Train in bfloat16, or in scaled float16 on older GPUs. ``"auto"`` does so on CUDA only.
+        An optimiser that needs a closure, such as LBFGS, never trains in float16.
     num_workers : int, default=0
         The number of processes that read batches ahead, for images that are slow to decode.
     verbose : bool, default=False

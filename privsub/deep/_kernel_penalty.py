@@ -113,7 +113,7 @@ _FARTHEST_PUSH = 0.5
 
 @public("privsub.deep")
 class KernelPenalty(nn.Module):
-    """How differently a batch of features is distributed in each private class, given the target.
+    """A penalty that makes the private classes look alike, for your own training loop.
 
     It is the root of the mean squared maximum mean discrepancy (MMD) between each private class
     and its utility class, on whitened features. Add it to the task's loss with a weight near 1,

@@ -45,9 +45,10 @@ def check_codes(batch_name: str, n_rows: int, **labels: Tensor) -> None:
 
 @public("privsub.deep")
 class TanhNormalize(nn.Module):
-    """The bottleneck's activation: ``tanh(v) / max(||tanh(v)||, eps)`` for each row.
+    """Apply a tanh, and scale each row to length 1, as :class:`DisPLoss` expects.
 
-    Half-precision input gives float32 output, since ``eps`` would round to zero.
+    That is ``tanh(v) / max(||tanh(v)||, eps)``. Half-precision input gives float32 output, since
+    ``eps`` would round to zero.
 
     Parameters
     ----------
@@ -74,10 +75,10 @@ class TanhNormalize(nn.Module):
 
 @public("privsub.deep")
 class DisPLoss(nn.Module):
-    """The two terms of the DisP penalty (Tartaglione, Gennari and Grangetto, 2022).
+    """The DisP paper's penalty, for your own training loop (Tartaglione and others, 2022).
 
-    Both measure how far features of the same private class and another target are from being
-    orthogonal. ``r_mem`` compares each row with running means of earlier batches, and
+    Both of its terms measure how far features of the same private class and another target are from
+    being orthogonal. ``r_mem`` compares each row with running means of earlier batches, and
     ``r_batch`` with the other rows of its batch. Add them, weighted, to the task's loss.
 
     A call in training mode updates the running means before it uses them; after ``eval()`` it
@@ -97,7 +98,7 @@ class DisPLoss(nn.Module):
     Attributes
     ----------
     memory : Tensor of shape (n_targets, n_private, n_features)
-        The running mean of each (target, private class) cell. It is a buffer: it starts at
+        The running mean of each pair of a target and a private class. It is a buffer: it starts at
         zero, carries no gradient, follows ``to(device)`` and is part of ``state_dict()``.
 
     Examples

@@ -62,7 +62,7 @@ def audit(
     max_leakage: float | None = None,
     sample_weight: Column = None,
 ) -> PrivacyReport:
-    """Measure what a representation leaks, and what it is still good for.
+    """Attack a release, and say whether it may go and what it is still good for.
 
     Half of the rows fit a copy of the estimator, 30% train the attackers and the utility model
     on its output, and 20% test them. A second set of attackers trains on the fitting rows, as in

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse, special
 
 from privsub._input.label import Label
-from privsub._input.types import Index
+from privsub._input.types import Array, Index
 from privsub.report._certificate import Certificate
 
 # Shevtsova's constant (2010) in the Berry-Esseen inequality, for terms that need not be alike.
@@ -38,6 +38,7 @@ class CertifyingRows:
             by_row = _BalancedAccuracy(self.label, own, by_group=False)
             by_row.widen_to(_BalancedAccuracy(label, groups, by_group=False))
             self._scores.append(by_row)
+        self.class_sizes = np.min([score.class_sizes for score in self._scores], axis=0)
 
     def observed(self, cells: Index) -> float:
         """The best score that any function of the cell has on these rows."""
@@ -111,6 +112,11 @@ class _BalancedAccuracy:
         # the widest one.
         self._weighted = bool(np.ptp(own.row_weights)) or not by_group
         self._widening = 1.0
+
+    @property
+    def class_sizes(self) -> Array:
+        """How many rows of equal weight would say as much of each class."""
+        return 1 / (self._label.n_classes**2 * self._class_squares * self._widening)
 
     def widen_to(self, whole: "_BalancedAccuracy") -> None:
         """Take these units to be at least as unequal as those of a ``whole`` that includes them."""

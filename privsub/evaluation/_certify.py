@@ -130,7 +130,7 @@ def certify(
     sample_weight: Column = None,
     sensitive_type: LabelKinds = "auto",
 ) -> Certificate:
-    """Bound the leakage of any discrete output, against every attacker.
+    """Prove a limit on what any attacker can read from an output of a few values.
 
     Parameters
     ----------

@@ -43,7 +43,7 @@ class MissingPrivateLabel(BaseException):
 
 @public("privsub")
 class PrivacyAttackScorer(BaseEstimator):
-    """Score an estimator by attacking the features that it would release. Greater is more private.
+    """A scorer for searches, which attacks what an estimator releases. Greater is more private.
 
     Attackers are trained and tested by cross-fitting inside the rows being scored, on the same
     views as in :func:`audit`. The worst attack on the worst private column counts. A high score is

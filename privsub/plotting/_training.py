@@ -16,7 +16,7 @@ _PANELS = {"r": "DisP penalty R", "loss": "loss", "accuracy": "accuracy"}
 
 @public("privsub.plotting")
 class TrainingDisplay:
-    """R, loss and accuracy by epoch: dashed on the training rows, solid on the validation rows.
+    """DisPNet's penalty, loss and accuracy by epoch. Training is dashed, and validation solid.
 
     Parameters
     ----------

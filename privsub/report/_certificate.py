@@ -10,7 +10,10 @@ from privsub._persistence.versions import Versioned, public
 @public("privsub")
 @dataclass
 class Certificate(Versioned):
-    """With probability ``confidence``, no attacker who sees one row's cell beats ``bound``.
+    """A proved limit on how well any attacker can read the private label.
+
+    With probability ``confidence``, no attacker who sees one row's output beats ``bound``. The
+    few outputs that a release can take are called cells.
 
     It assumes that the certified rows, or groups, are independent draws from the population met
     in use, that they played no part in making the cells, and that the attacker sees nothing else.

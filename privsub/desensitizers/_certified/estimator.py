@@ -59,12 +59,14 @@ def _classifies(model: "CertifiedDesensitizer") -> bool:
 
 @public("privsub")
 class CertifiedDesensitizer(BaseDesensitizer):
-    """Release one of a few cells for each row, with a bound on leakage against every attacker.
+    """Release a decision or a score, with a proof of how little any attacker can read.
 
-    With ``max_leakage``, it finds the most useful cells whose bound meets that limit. Without, it
-    rounds the wrapped estimator's output and reports the bound. The certificate comes from
-    held-out rows, so it speaks for data like them, and for an attacker who sees one row's cell
-    and nothing else. ``transform``, ``predict`` and ``predict_proba`` depend on the cell alone.
+    Every row becomes one of a few outputs, which the parameters call cells. With ``max_leakage``,
+    it finds the most useful outputs that meet that limit. Without, it rounds the wrapped
+    estimator's output, and reports the bound.
+
+    The proof comes from held-out rows. It speaks for data like them, and for an attacker who sees
+    one row's output and nothing else.
 
     Parameters
     ----------

@@ -212,9 +212,9 @@ class Rows(NamedTuple):
 
 
 class Budget(NamedTuple):
-    """One private column's classes, and the margin that its certificate will add to a score."""
+    """What one private column's certificate will rest on: held-out rows by class, and a margin."""
 
-    n_classes: int
+    class_sizes: Array
     margin: float
 
 
@@ -278,8 +278,9 @@ class _RulePath:
     ) -> None:
         self._goal, self._rows, self._weights, self._seed = goal, rows, weights, seed
         self._class_shares = np.maximum(weights @ rows.private, 1e-12)
+        self._class_sizes = np.concatenate([budget.class_sizes for budget in budgets])
         self._margins = np.array([budget.margin for budget in budgets])
-        n_classes = [budget.n_classes for budget in budgets]
+        n_classes = [len(budget.class_sizes) for budget in budgets]
         self._chance = 1 / np.array(n_classes)
         ratios = rows.private / self._class_shares
         self._values = np.column_stack([np.ones(len(weights)), rows.targets, ratios])
@@ -334,8 +335,14 @@ class _RulePath:
             weights, bias = rule["weights"][:, kept], rule["bias"][kept]
             return self.judged({"weights": weights, "charges": charges, "bias": bias})
         sizes, sums, recalls = self._sums(cells, len(counts))
-        means, leakages = sums / sizes[:, None], self._problem.leakage(recalls)
-        leakage, bound = float(leakages.max()), float(np.max(leakages + self._margins))
+        # Noise alone makes some class lead in each cell, so more cells get a higher bound. Were
+        # that ignored, the first rule might have many cells, and fail a limit that two could meet.
+        noise = np.random.default_rng(self._seed).normal(size=(32, *recalls.shape))
+        noise *= np.sqrt(np.abs(recalls * (1 - recalls)) / self._class_sizes)
+        seen = self._problem.leakage(recalls + np.concatenate([noise, -noise])).mean(axis=0)
+        means = sums / sizes[:, None]
+        bound = float(np.max(seen + self._margins))
+        leakage = float(self._problem.leakage(recalls).max())
         return Candidate(rule, means, leakage, bound, merit(self._goal, sizes, sums, means))
 
     def _sums(self, cells: Index, n_cells: int) -> tuple[Array, Array, Array]:

@@ -104,7 +104,7 @@ def budgets_of(
     """What to expect of the held-out rows, judging by the fitting rows."""
     growth, risk = holdout / (1 - holdout), (1 - confidence) / len(own)
     return [
-        Budget(one.label.n_classes, one.margin(1 / one.label.n_classes, risk, growth))
+        Budget(growth * one.class_sizes, one.margin(1 / one.label.n_classes, risk, growth))
         for one in own[:n_columns]
     ]
 

@@ -46,10 +46,10 @@ class GeneralDesensitizer(BaseDesensitizer):
     It never reads ``y``; if you know the task, :class:`UtilityDesensitizer` keeps more and leaks
     less. What it releases depends on the data:
 
-    - Where people have many rows each, a row becomes one of a few *cells* that everyone uses
-      alike, so that many rows together tell little of the person. That is so when at least half
-      of the rows lie in three or more ``groups`` of 40 rows or more. Without ``groups``, six or
-      more such private classes are taken for people if their rows differ as people's do, and
+    - Where people have many rows each, a row becomes one of a few states, called *cells*, that
+      everyone uses alike, so that many rows together tell little of the person. That is so when at
+      least half of the rows lie in three or more ``groups`` of 40 rows or more. Without ``groups``,
+      six or more such private classes are taken for people if their rows differ as people's do, and
       otherwise ``fit`` asks.
     - Otherwise a small network learns a *code* that is distributed alike in each private class,
       and moves it onto prototypes. Fitting that needs the ``torch`` extra.

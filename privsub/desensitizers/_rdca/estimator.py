@@ -90,12 +90,14 @@ def _leading(components: Array, n_components: int | None) -> Array:
 
 @public("privsub")
 class RDCA(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
-    """Ridge discriminant component analysis.
+    """Find the directions that separate classes, by ridge discriminant component analysis.
 
-    The components solve ``S_B w = power * (S + rho I) w``, where ``S`` is the covariance of
-    ``X`` and ``S_B`` that of its class means. The first ``n_signal_`` span the signal subspace
-    of ``y``, and the others its noise subspace, in order of variance. This estimator hides
-    nothing: see :class:`RDCADesensitizer`.
+    This is the paper's own transform, and it hides nothing: for that, use
+    :class:`RDCADesensitizer`.
+
+    The components solve ``S_B w = power * (S + rho I) w``, where ``S`` is the covariance of ``X``
+    and ``S_B`` that of its class means. The first ``n_signal_`` separate the classes of ``y``. The
+    others do not, and come in order of variance.
 
     Parameters
     ----------
@@ -173,11 +175,14 @@ class RDCA(Versioned, OnnxHooks, TransformerMixin, BaseEstimator):
 
 @public("privsub")
 class RDCADesensitizer(BaseDesensitizer):
-    """Project on the noise subspace of the private label.
+    """Remove the directions in which the private classes differ, against linear attackers.
 
-    Afterwards every private class has the same mean on the fitting rows, and a continuous label
-    is uncorrelated with every column. **That stops linear attackers only.** The utility label
-    is never read, so the features stay general.
+    Afterwards every private class has the same mean on the fitting rows, and a continuous label is
+    uncorrelated with every column. **That stops linear attackers only.** The utility label is never
+    read, so the features stay general.
+
+    RDCA is ridge discriminant component analysis. Its paper calls what is kept the noise subspace
+    of the private label, and what is removed the signal subspace.
 
     Parameters
     ----------
@@ -190,8 +195,8 @@ class RDCADesensitizer(BaseDesensitizer):
         all are kept, unless they are more than half as many as the rows: the output of the
         fitting rows would then give their classes away, so the smallest are removed too.
     output : {"components", "features"}, default="components"
-        Coordinates in the noise subspace, or the input's own columns with the signal taken out.
-        At ``ridge=0``, ``"features"`` is LEACE.
+        New columns for the directions that are kept, or the input's own columns, changed.
+        At ``ridge=0``, ``"features"`` is LEACE (least-squares concept erasure).
     sensitive_type : {"auto", "categorical", "continuous"} or list of them, default="auto"
         How to read each private column. ``"auto"`` reads fractions and dates as continuous, and
         up to 30 whole numbers as classes. It refuses more, which may be ages or ids.

@@ -106,16 +106,16 @@ def _like(old: nw.Series, column: pd.Series) -> nw.Series:
 
 @public("privsub")
 class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
-    """Repair a table in place: the same columns and types, with few cells changed.
+    """Hide the private label in a table that people can read, by changing few of its cells.
 
-    Each row is dealt a private label at random, and is changed as little as it takes to look like
-    a row with that label. The table as a whole keeps its distribution.
+    Each row is dealt a private label at random, and is changed as little as it takes to look like a
+    row with that label. The table keeps its columns, types and distribution.
 
     **Pass ``y`` only if it goes out with the table.** The two together then show no more than ``y``
     alone does, and the table by itself shows about as much. Without ``y``, it shows nothing.
 
-    **The fitted model stays with the owner of the data.** It holds the secret key of the repair
-    and how each class differs, and ``transform`` needs the private label. Ship only its output.
+    **The fitted model stays with the owner of the data.** It holds the secret key of the repair and
+    how each class differs, and ``transform`` needs the private label. Ship only its output.
 
     Parameters
     ----------

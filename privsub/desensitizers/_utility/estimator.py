@@ -85,19 +85,19 @@ class UtilityMap(TypedDict):
 
 @public("privsub")
 class UtilityDesensitizer(BaseDesensitizer):
-    """Keep only the directions that ``y`` needs, inside the private label's noise subspace.
+    """Keep only what predicts the utility label, for one known task.
 
-    The output has one column fewer than ``y`` has classes, or one for a continuous ``y``. It
-    serves that task alone, and holds against non-linear attackers far better than
-    :class:`RDCADesensitizer`. It still reveals whatever ``y`` itself reveals. Columns of
-    unlike units are rescaled, where cross-validation shows that this keeps more of ``y``.
+    The output has one column fewer than ``y`` has classes, or one for a continuous ``y``. It holds
+    against non-linear attackers far better than :class:`RDCADesensitizer` does. It still reveals
+    whatever ``y`` itself reveals. Columns may be in any units.
 
     Parameters
     ----------
     kernel : {"rbf", "linear"}, default="rbf"
+        ``"linear"`` needs more columns than there are pairs of a utility and a private class.
     ridge : float, default=0.1
-        A multiple of the features' mean variance. More is smoother. With the RBF kernel it is the
-        least: where ``y`` is noisy, it is raised for as long as cross-validation allows.
+        A multiple of the features' mean variance. More is smoother. If ``y`` is noisy, the RBF
+        model raises this by cross-validation, and ``ridge_`` is the value that it used.
     conditional : bool, default=True
         Make the private classes' means equal within each utility class. ``False`` makes them
         equal overall, which also removes the linear trace of ``y``, at a cost in utility.
@@ -110,9 +110,10 @@ class UtilityDesensitizer(BaseDesensitizer):
         where the private classes look like people with many rows, as
         :class:`GeneralDesensitizer` judges it.
     gamma : float, default=0.4
-        The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
+        The width of the kernel, as in an SVM. Unlike :class:`DisPNet`'s ``gamma``, it is no
+        protection. The RBF kernel is ``exp(-gamma * squared distance / total variance)``.
     n_fourier : int, default=4000
-        The number of random Fourier features.
+        The number of random Fourier features. The fit's time grows with its square.
     sensitive_type, utility_type : {"auto", "categorical", "continuous"} or list, default="auto"
         How to read each column of the two labels. ``"auto"`` reads fractions and dates as
         continuous, and up to 30 whole numbers as classes. It refuses more, which may be ages or
