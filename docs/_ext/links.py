@@ -12,7 +12,6 @@ from sphinx import addnodes
 
 DOCS = Path(__file__).parents[1]
 NOT_GUIDES = {"index", "contributing"}
-MOST_GUIDES = 3
 # A name, and then perhaps a call or a method.
 CODE = re.compile(r"(\w+)(?:[(.].*)?")
 
@@ -42,17 +41,22 @@ def link_to_api(app, doctree):
             link.append(code)
 
 
+def weight(name, text):
+    """How much a guide says of a name. A section of its own outweighs any number of mentions."""
+    return len(re.findall(rf"\b{name}[`(.]", text)) + 100 * (f"## {name}\n" in text)
+
+
 def link_to_guides(app, what, name, obj, options, lines):
-    """Under an object's summary, list the guides that speak of it most."""
+    """Under an object's summary, list the guides that name it, from the one that says most."""
     module, _, own = name.rpartition(".")
     if public_names().get(own) != module:
         return
     counts = {
-        page.stem: len(re.findall(rf"\b{own}[`(.]", page.read_text("utf-8")))
+        page.stem: weight(own, page.read_text("utf-8"))
         for page in sorted(DOCS.glob("*.md"))
         if page.stem not in NOT_GUIDES
     }
-    guides = sorted(filter(counts.get, counts), key=counts.get, reverse=True)[:MOST_GUIDES]
+    guides = sorted(filter(counts.get, counts), key=counts.get, reverse=True)
     if guides:
         links = ", ".join(f":doc:`/{guide}`" for guide in guides)
         end = next(at for at, line in enumerate([*lines, ""]) if at > 1 and not line.strip())

@@ -33,10 +33,10 @@ class CertifyingRows:
     ) -> None:
         self.label, self._grouped = label.take(rows), groups is not None
         own = None if groups is None else groups[rows]
-        self._scores = [_BalancedAccuracy(self.label, own, by_group=True)]
+        self._scores = [_AttackerScore(self.label, own, by_group=True)]
         if groups is not None and np.ptp(np.unique(_pairs(label, groups), return_counts=True)[1]):
-            by_row = _BalancedAccuracy(self.label, own, by_group=False)
-            by_row.widen_to(_BalancedAccuracy(label, groups, by_group=False))
+            by_row = _AttackerScore(self.label, own, by_group=False)
+            by_row.widen_to(_AttackerScore(label, groups, by_group=False))
             self._scores.append(by_row)
         self.class_sizes = np.min([score.class_sizes for score in self._scores], axis=0)
 
@@ -84,7 +84,7 @@ def bound_leakage(cells: Index, evidence: list[CertifyingRows], confidence: floa
     )
 
 
-class _BalancedAccuracy:
+class _AttackerScore:
     """A balanced accuracy in which each group of a class counts equally, or else each row."""
 
     def __init__(self, label: Label, groups: Index | None, *, by_group: bool) -> None:
@@ -118,7 +118,7 @@ class _BalancedAccuracy:
         """How many rows of equal weight would say as much of each class."""
         return 1 / (self._label.n_classes**2 * self._class_squares * self._widening)
 
-    def widen_to(self, whole: "_BalancedAccuracy") -> None:
+    def widen_to(self, whole: "_AttackerScore") -> None:
         """Take these units to be at least as unequal as those of a ``whole`` that includes them."""
         own, all_units = (one.n_units * one._totals @ one._totals for one in (self, whole))
         self._widening = max(1.0, all_units / own)

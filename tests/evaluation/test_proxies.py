@@ -86,6 +86,15 @@ def test_dummies_count_as_their_column(drop_first):
         assert list(proxies(dummies.to_numpy(float), private)) == ["x2 to x5"]
 
 
+def test_flags_that_share_only_a_verb_are_not_named_after_it():
+    X, private, _ = noise(1)
+    X["is_married"], X["is_single"] = (
+        (X["noise 0"] + private > 0.5),
+        (X["noise 0"] + private <= 0.5),
+    )
+    assert list(proxies(X.drop(columns="noise 0"), private)) == ["is_married to is_single"]
+
+
 def test_gaps_and_weekdays_go_under_their_columns():
     X, private, rng = noise(2)
     X["income"] = np.where(rng.random(N) < 0.5 * private, np.nan, rng.normal(size=N))

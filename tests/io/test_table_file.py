@@ -180,6 +180,11 @@ def test_no_cell_is_passed_over(tmp_path):
         read(tmp_path, "sex,,a\nF,,1\nM,Mr,2\n")
 
 
+def test_a_point_that_may_mark_thousands_is_not_taken_for_decimal(tmp_path):
+    with pytest.raises(ValueError, match=r"'12\.000'.*ambiguous"):
+        read(tmp_path, "sex,a\nF,12.000\nM,950\n")
+
+
 def test_a_workbooks_own_numbers_do_not_depend_on_the_decimal_mark(tmp_path):
     pd.DataFrame({"a": [1.234, "2,5"]}).to_excel(tmp_path / "t.xlsx", index=False)
     assert TableFile(tmp_path / "t.xlsx", decimal=",").read().a.tolist() == [1.234, 2.5]

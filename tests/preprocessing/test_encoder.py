@@ -145,3 +145,12 @@ def test_codes_that_were_parsed_as_one_number_are_refused():
     encoder = TableEncoder(classes=["a"]).fit(pd.DataFrame({"a": ["250.1", "250.10"] * 3}))
     with pytest.raises(ValueError, match="dtype=str"):
         encoder.transform(pd.DataFrame({"a": [250.1]}))
+
+
+@pytest.mark.parametrize("kind", ["timedelta", "objects", "text"])
+def test_a_duration_is_read_as_seconds_and_said_to_be(kind):
+    waits = pd.Series(pd.to_timedelta([60, 90, 600, 5400], unit="s"))
+    column = {"timedelta": waits, "objects": waits.astype(object), "text": waits.astype(str)}[kind]
+    encoder = TableEncoder().fit(pd.DataFrame({"wait": column, "n": [1, 2, 3, 5]}))
+    assert (encoder.durations_, encoder.mean_[0]) == (["wait"], 1537.5)
+    assert "seconds" in encoder.summary_["wait"]

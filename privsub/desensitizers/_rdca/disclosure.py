@@ -74,14 +74,14 @@ LEAST_ROWS = 3
 _N_HOSTS = 2
 
 
-def sealed(moments: Moments) -> Moments:
+def anonymised(moments: Moments) -> Moments:
     """Moments that give the same solution, and that can be merged with those of further rows."""
-    labels = tuple(_sealed_label(label, moments) for label in moments.labels)
+    labels = tuple(_anonymised_label(label, moments) for label in moments.labels)
     factor = None if moments.factor is None else _mixed(moments.factor)
     return replace(moments, labels=labels, factor=factor)
 
 
-def _sealed_label(label: LabelMoments, moments: Moments) -> LabelMoments:
+def _anonymised_label(label: LabelMoments, moments: Moments) -> LabelMoments:
     if 0 < label.n_unknown < LEAST_ROWS:
         label = _without_unknown_rows(label)
     if label.classes is None:

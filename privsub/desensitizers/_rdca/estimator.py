@@ -35,10 +35,10 @@ from privsub._persistence.versions import State, Versioned, public
 from privsub._utils.errors import Setting, SettingError
 from privsub.base import BaseDesensitizer
 from privsub.desensitizers._rdca.disclosure import (
+    anonymised,
     gather_counting,
     gives_classes_away,
     safe_width,
-    sealed,
 )
 from privsub.desensitizers._rdca.moments import Form, Moments, SavedMoments, merge
 from privsub.desensitizers._rdca.projection import Eraser, project, rebuild
@@ -320,7 +320,7 @@ class RDCADesensitizer(BaseDesensitizer):
     def __getstate__(self) -> State:
         state = super().__getstate__()
         if "_moments_" in state:
-            state["_moments_"] = sealed(Moments.from_state(self._moments_)).to_state()
+            state["_moments_"] = anonymised(Moments.from_state(self._moments_)).to_state()
         return state
 
     def __sklearn_tags__(self) -> Tags:

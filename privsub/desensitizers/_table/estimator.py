@@ -269,7 +269,7 @@ class TableDesensitizer(OneToOneFeatureMixin, BaseDesensitizer):
         raw, new = (dict(zip(self._names_, self._cells(one), strict=True)) for one in (X, released))
         needed = dict(zip(self._names_, self._needed_, strict=True))
         target = None if y is None else first_column_of_y(y, X, self.utility_type)
-        return fidelity.compare(raw, new, needed, target)
+        return fidelity.distances(raw, new, needed, target)
 
     def summary(self) -> pd.DataFrame:
         """Say what the repair does to each column of the fitted rows.

@@ -69,7 +69,7 @@ def least_change(cells: ParsedColumn, labels: Sequence[ParsedColumn]) -> float:
     return float(least)
 
 
-def compare(
+def distances(
     raw: Mapping[str, ParsedColumn],
     new: Mapping[str, ParsedColumn],
     needed: Mapping[str, float],

@@ -186,7 +186,7 @@ class _Screen:
         return [other for other in ranked[:most] if scores[other] > _SURE]
 
 
-def fit_steps(
+def learn_steps(
     chain: Chain,
     table: Sequence[ParsedColumn],
     labels: Sequence[ParsedColumn],

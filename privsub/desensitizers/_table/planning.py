@@ -69,7 +69,7 @@ def fit_chain(
     order = sorted(telling, key=lambda j: (j not in steady, telling[j]))
     for column in planner.parents_first(order):
         steps += planner.steps_of(column)
-    learning.fit_steps(chain, planner.table, labels, rng)
+    learning.learn_steps(chain, planner.table, labels, rng)
     return chain
 
 
