@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import count, groupby
 from operator import itemgetter
-from types import SimpleNamespace
+from types import ModuleType
 from typing import TypeAlias
 
 import numpy as np
@@ -68,7 +68,7 @@ class Tensor:
     def __matmul__(self, other: Operand) -> "Tensor":
         return self.apply("MatMul", other)
 
-    def __array_namespace__(self, *, api_version: str | None = None) -> SimpleNamespace:
+    def __array_namespace__(self, *, api_version: str | None = None) -> ModuleType:
         return _ARRAY_API
 
     def astype(self, dtype: DTypeLike) -> "Tensor":
@@ -129,8 +129,8 @@ class Tensor:
 
 
 # As much of the array API as ``GeneralDesensitizer`` uses. Its reductions are all along a row.
-_ARRAY_API = SimpleNamespace(
-    __name__="onnx",
+_ARRAY_API = ModuleType("privsub_onnx")
+vars(_ARRAY_API).update(
     sum=lambda x, axis, keepdims: x.row_sum(),
     max=lambda x, axis, keepdims: x.row_max(),
     argmax=lambda x, axis: x.row_argmax(),
